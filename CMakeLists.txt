@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.18)
+project(cunest LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+add_compile_options(-Wall -Wextra)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+include_directories(src/cunest/include)
+
+add_subdirectory(native/cpu)
+add_subdirectory(native/heap)
+add_subdirectory(native/transfer)

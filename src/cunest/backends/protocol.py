@@ -1,0 +1,70 @@
+"""What the rest of cunest needs of a device. Addresses and streams are plain integers."""
+
+from __future__ import annotations
+
+from typing import Literal, Protocol
+
+from cunest.backends.code import Binary, Compiler, Program
+
+DEFAULT_STREAM = 0
+
+
+class Fence(Protocol):
+    """A point in a stream. One that was never recorded is done."""
+
+    def record(self, stream: int) -> None:
+        """Move the fence to the present end of `stream`."""
+
+    def done(self) -> bool: ...
+
+    def wait(self) -> None:
+        """Block, without the GIL. Raises `KernelError` if the device has faulted."""
+
+    def hold(self, stream: int) -> None:
+        """Make later work in `stream` wait for the fence."""
+
+
+class Pinned(Protocol):
+    """Host memory that the device can reach at `address`. It is freed with this object."""
+
+    address: int
+    view: memoryview
+
+
+class Device(Protocol):
+    """One GPU, or the CPU. Copies are queued in `stream`.
+
+    Ordinary host memory may be reused as soon as `copy_in` returns; pinned memory only once the
+    stream has passed the copy. The target of `copy_out` is filled once the stream has passed it.
+    """
+
+    kind: Literal["cuda", "cpu"]
+    index: int
+    name: str
+    total_memory: int
+    compiler: Compiler
+    own_stream: int
+    """For the host's reads and writes of idle nests. It waits for no other stream."""
+
+    def stream_handle(self, stream: object) -> int:
+        """The handle of a user's `stream=` argument, or an `ArgumentError`."""
+
+    def fence(self) -> Fence: ...
+
+    def pinned(self, nbytes: int) -> Pinned: ...
+
+    def copy_in(self, target: int, host_source: int, nbytes: int, stream: int) -> None: ...
+
+    def copy_out(self, host_target: int, source: int, nbytes: int, stream: int) -> None: ...
+
+    def copy_within(self, target: int, source: int, nbytes: int, stream: int) -> None: ...
+
+    def zero(self, target: int, nbytes: int, stream: int) -> None: ...
+
+    def wait(self, stream: int) -> None:
+        """Block until `stream` is empty, without the GIL."""
+
+    def load(self, binary: Binary) -> Program: ...
+
+    def driver_calls(self) -> dict[str, int]:
+        """Addresses of the driver's functions, for native code. The CPU has none."""

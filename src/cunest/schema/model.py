@@ -1,0 +1,179 @@
+"""The one type model: how a value lies in device memory, and what it becomes in Python.
+
+Annotations, debug information and Arrow schemas all turn into these classes. The containers'
+layouts are those of `cunest/layouts.hpp`.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+POINTER_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number or a bool, in native byte order."""
+
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def align(self) -> int:
+        return self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Enum:
+    """An enumeration that is stored as `base`."""
+
+    name: str
+    cls: type[enum.Enum]
+    base: Scalar
+
+    @property
+    def size(self) -> int:
+        return self.base.size
+
+    @property
+    def align(self) -> int:
+        return self.base.align
+
+
+@dataclass(frozen=True)
+class FixedArray:
+    """`item[length]`, a tuple in Python."""
+
+    item: Type
+    length: int
+
+    @property
+    def size(self) -> int:
+        return self.item.size * self.length
+
+    @property
+    def align(self) -> int:
+        return self.item.align
+
+
+@dataclass(frozen=True)
+class Vector:
+    """`cunest::vector<item>`: a list in Python, or a 1-D array when `as_array`."""
+
+    item: Type
+    as_array: bool = False
+    size = 24
+    align = POINTER_BYTES
+
+
+@dataclass(frozen=True)
+class String:
+    """`cunest::string`: a `str`, or `bytes` when `binary`."""
+
+    binary: bool = False
+    size = 24
+    align = POINTER_BYTES
+
+
+@dataclass(frozen=True)
+class Bag:
+    """`cunest::bag<item>`: a list in any order."""
+
+    item: Type
+    size = POINTER_BYTES
+    align = POINTER_BYTES
+
+
+@dataclass(frozen=True)
+class NdArray:
+    """`cunest::ndarray<item, ndim>`: a C-contiguous array."""
+
+    item: Scalar
+    ndim: int
+    align = POINTER_BYTES
+
+    @property
+    def size(self) -> int:
+        return 16 + 8 * self.ndim
+
+
+@dataclass(frozen=True)
+class Span:
+    """`cunest::span<item, ndim>`: a strided window on memory that it does not own."""
+
+    item: Type
+    ndim: int
+    align = POINTER_BYTES
+
+    @property
+    def size(self) -> int:
+        return 8 + 16 * self.ndim
+
+
+@dataclass(frozen=True)
+class Count:
+    """An array's length as a sum of products: each term is a factor times sibling fields."""
+
+    text: str
+    terms: tuple[tuple[int, tuple[str, ...]], ...]
+
+
+Extent: TypeAlias = Count | Literal["one", "block", "c-string"]
+"""How much a pointer leads to: a counted array, one object, its whole block, or text to a NUL."""
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """`target*`. In `T**`, a count of the inner level names fields of the same struct."""
+
+    target: Type
+    extent: Extent = "one"
+    nullable: bool = True
+    size = POINTER_BYTES
+    align = POINTER_BYTES
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Bytes that cannot be copied, such as a union. A copy that needs them is a `SchemaError`."""
+
+    name: str
+    size: int
+    align: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Field:
+    """One member of a struct. `name` is the Python attribute."""
+
+    name: str
+    type: Type
+    offset: int
+
+
+@dataclass(eq=False)
+class Struct:
+    """A dataclass with a layout. It is filled in after creation, so that types can form cycles.
+
+    `reflected` marks a layout that came from the compiler: there a field that holds None is zero.
+    """
+
+    name: str
+    cls: type[Any]
+    fields: tuple[Field, ...] = field(default=(), repr=False)
+    size: int = 0
+    align: int = 1
+    reflected: bool = False
+
+
+Type: TypeAlias = (
+    Scalar | Enum | FixedArray | Vector | String | Bag | NdArray | Span | Pointer | Opaque | Struct
+)
