@@ -1,0 +1,160 @@
+// How the containers make, move, check and destroy their elements. An element may be a C array,
+// which is what a Python tuple becomes.
+#pragma once
+
+#include "../heap/format.hpp"
+
+namespace cunest {
+
+using size_t = decltype(sizeof 0);
+
+namespace detail {
+
+// NVRTC has no <new>, and a second plain placement form would clash with it where there is one.
+struct Place {
+    void* address;
+};
+
+}  // namespace detail
+
+// std::move, for sources without <utility>. It takes `T&`, so an unqualified call that finds both
+// is not ambiguous.
+template <class T>
+__device__ constexpr T&& move(T& value) {
+    return static_cast<T&&>(value);
+}
+
+}  // namespace cunest
+
+__device__ inline void* operator new(cunest::size_t, cunest::detail::Place place) {
+    return place.address;
+}
+__device__ inline void operator delete(void*, cunest::detail::Place) {}
+
+namespace cunest::detail {
+
+// Containers hold global memory only. Told so, the compiler gives them the loads of a raw pointer
+// parameter in place of generic ones.
+template <class T>
+__device__ inline T* in_global_memory(T* pointer) {
+#if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
+    __builtin_assume(__isGlobal(pointer));
+#endif
+    return pointer;
+}
+
+__device__ inline void require_index(u64 index, u64 size) {
+    if (index >= size) heap::fault(heap::kOutOfBounds, index, size);
+}
+
+__device__ inline void check_index([[maybe_unused]] u64 index, [[maybe_unused]] u64 size) {
+#ifdef CUNEST_CHECKED
+    require_index(index, size);
+#endif
+}
+
+// More than any heap holds. Products stop here, so that an absurd count fails to allocate where it
+// would otherwise wrap to a small block.
+constexpr u64 kTooMany = 1ull << 60;
+
+__device__ inline u64 capped_product(u64 a, u64 b) {
+    return b != 0 && a > kTooMany / b ? kTooMany : a * b;
+}
+
+template <class T>
+constexpr u64 kBlockAlign = alignof(T) > heap::kGranule ? alignof(T) : heap::kGranule;
+
+// True if memory of nest `from` may not be handed to a container at `where`. A container outside
+// every nest, such as a local variable, may hold the memory of any.
+__device__ inline bool crosses_nests(const void* where, const heap::Nest* from) {
+    const heap::Nest* to = heap::nest_of(where);
+    return to != nullptr && to != from;
+}
+
+// The base of the containers that copy with `assign`.
+struct Assignable {};
+
+// Each `place` below is raw memory.
+template <class T>
+struct Element {
+    __device__ static void make(T* place) { ::new (Place{place}) T(); }
+
+    __device__ static void move(T* place, T& from) {
+        ::new (Place{place}) T(static_cast<T&&>(from));
+    }
+
+    // False if a container could not be copied whole. `place` holds an object even then.
+    __device__ static bool copy(T* place, const T& from) {
+        if constexpr (__is_base_of(Assignable, T)) {
+            return (::new (Place{place}) T())->assign(from);
+        } else {
+            ::new (Place{place}) T(from);
+            return true;
+        }
+    }
+
+    __device__ static void destroy(T* item) { item->~T(); }
+};
+
+template <class T, size_t N>
+struct Element<T[N]> {
+    __device__ static void make(T (*place)[N]) {
+        for (T& part : *place) Element<T>::make(&part);
+    }
+
+    __device__ static void move(T (*place)[N], T (&from)[N]) {
+        for (size_t i = 0; i < N; ++i) Element<T>::move(*place + i, from[i]);
+    }
+
+    __device__ static bool copy(T (*place)[N], const T (&from)[N]) {
+        bool whole = true;
+        for (size_t i = 0; i < N; ++i) whole &= Element<T>::copy(*place + i, from[i]);
+        return whole;
+    }
+
+    __device__ static void destroy(T (*item)[N]) {
+        for (T& part : *item) Element<T>::destroy(&part);
+    }
+};
+
+template <class T>
+__device__ inline void destroy_range(T* first, T* last) {
+    if constexpr (!__has_trivial_destructor(T)) {
+        for (; first != last; ++first) Element<T>::destroy(first);
+    }
+}
+
+// A bytewise move within one nest: `from` is raw memory afterwards.
+template <class T>
+__device__ inline void relocate(T* place, T* from) {
+    struct alignas(T) Bytes {
+        unsigned char bytes[sizeof(T)];
+    };
+    *reinterpret_cast<Bytes*>(place) = *reinterpret_cast<Bytes*>(from);
+}
+
+// Keeps a value while its container grows, since the original may be one of the elements.
+template <class T>
+struct Staged {
+    union {
+        T value;
+    };
+    bool whole = true;
+
+    __device__ explicit Staged(const T& from) { whole = Element<T>::copy(&value, from); }
+    __device__ explicit Staged(T&& from) { Element<T>::move(&value, from); }
+    __device__ ~Staged() { Element<T>::destroy(&value); }
+};
+
+// T(args...) where there is such a constructor, else T{args...}, which fills a plain struct.
+template <class T, class... Args>
+__device__ auto build(int, Args&&... args) -> decltype(T(static_cast<Args&&>(args)...)) {
+    return T(static_cast<Args&&>(args)...);
+}
+
+template <class T, class... Args>
+__device__ T build(long, Args&&... args) {
+    return T{static_cast<Args&&>(args)...};
+}
+
+}  // namespace cunest::detail

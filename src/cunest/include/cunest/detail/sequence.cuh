@@ -1,0 +1,190 @@
+// What vector and string have in common: one block of elements that grows.
+#pragma once
+
+#include "elements.cuh"
+
+namespace cunest::detail {
+
+// The block has `kSpare` elements past the capacity. All memory under a sequence, that of nested
+// containers included, is in the nest of that block.
+template <class T, u64 kSpare>
+class Sequence : public Assignable {
+public:
+    using value_type = T;
+    using size_type = size_t;
+    using reference = T&;
+    using const_reference = const T&;
+    using iterator = T*;
+    using const_iterator = const T*;
+
+    Sequence(const Sequence&) = delete;
+    Sequence& operator=(const Sequence&) = delete;
+
+    __device__ size_t size() const { return at_.size; }
+    __device__ bool empty() const { return at_.size == 0; }
+    __device__ size_t capacity() const { return borrowed() ? at_.size : at_.capacity; }
+
+    __device__ T* data() { return in_global_memory(at_.data); }
+    __device__ const T* data() const { return in_global_memory(at_.data); }
+    __device__ T* begin() { return data(); }
+    __device__ const T* begin() const { return data(); }
+    __device__ T* end() { return data() + at_.size; }
+    __device__ const T* end() const { return data() + at_.size; }
+
+    __device__ T& operator[](size_t i) {
+        check_index(i, at_.size);
+        return data()[i];
+    }
+    __device__ const T& operator[](size_t i) const {
+        check_index(i, at_.size);
+        return data()[i];
+    }
+
+    // Checked in every build.
+    __device__ T& at(size_t i) {
+        require_index(i, at_.size);
+        return data()[i];
+    }
+    __device__ const T& at(size_t i) const {
+        require_index(i, at_.size);
+        return data()[i];
+    }
+
+    __device__ T& front() { return (*this)[0]; }
+    __device__ const T& front() const { return (*this)[0]; }
+    __device__ T& back() { return (*this)[at_.size - 1]; }
+    __device__ const T& back() const { return (*this)[at_.size - 1]; }
+
+    __device__ bool reserve(size_t count) { return count <= capacity() || grow(count, false); }
+
+    __device__ void shrink_to_fit() {
+        if (at_.size >= at_.capacity) return;
+        if (at_.size == 0) return reset();
+        // Not `reallocate`, which would leave the elements in a block that still fits them.
+        void* block = heap::allocate(heap::nest_of(at_.data), bytes_for(at_.size), kBlockAlign<T>);
+        if (block == nullptr) return;
+        T* items = static_cast<T*>(block);
+        for (u64 i = 0; i < at_.size + kSpare; ++i) relocate(items + i, at_.data + i);
+        heap::release(at_.data);
+        at_ = {items, at_.size, at_.size};
+    }
+
+    __device__ void clear() { truncate(0); }
+
+    __device__ void pop_back() {
+        check_index(at_.size - 1, at_.size);
+        truncate(at_.size - 1);
+    }
+
+protected:
+    __device__ constexpr Sequence() : at_{} {}
+    __device__ Sequence(Sequence&& other) noexcept : at_{} { take(other); }
+    __device__ ~Sequence() { dispose(at_); }
+
+    __device__ Sequence& operator=(Sequence&& other) noexcept {
+        if (this == &other) return *this;
+        // The old elements go last: `other` may be part of one, as in `a = move(a[0].children)`.
+        const VectorLayout<T> old = at_;
+        at_ = {};
+        take(other);
+        dispose(old);
+        return *this;
+    }
+
+    __device__ bool borrowed() const { return at_.capacity == 0 && at_.data != nullptr; }
+
+    __device__ void set_size(u64 count) {
+        at_.size = count;
+        if constexpr (kSpare != 0) data()[count] = T();
+    }
+
+    __device__ void truncate(u64 count) {
+        if (count == at_.size) return;
+        if (borrowed()) heap::fault(heap::kBorrowedGrew, count, at_.size);
+        destroy_range(at_.data + count, at_.data + at_.size);
+        set_size(count);
+    }
+
+    // Room for `count` elements, more than there are, at a constant cost for each over time.
+    __device__ bool make_room(u64 count) { return count <= at_.capacity || grow(count, true); }
+
+    // The same for a caller that names the size it wants: the first block is not padded.
+    __device__ bool make_room_for_all(u64 count) {
+        return count <= at_.capacity || grow(count, at_.capacity != 0);
+    }
+
+    __device__ bool holds(const void* pointer) const {
+        return reinterpret_cast<u64>(pointer) - reinterpret_cast<u64>(at_.data) <
+               at_.size * sizeof(T);
+    }
+
+    VectorLayout<T> at_;
+
+private:
+    static constexpr u64 kFirstBytes = 32;
+
+    struct Grown {
+        T* data;
+        u64 capacity;
+    };
+
+    __device__ static u64 bytes_for(u64 count) {
+        return capped_product(count, sizeof(T)) + kSpare * sizeof(T);
+    }
+
+    // Out of line, so that a loop around push_back stays small. It takes and gives values, so that
+    // such a loop can keep the fields in registers.
+    __device__ __attribute__((noinline)) static Grown regrown(const void* where, T* data, u64 size,
+                                                              u64 capacity, u64 count, bool ample) {
+        if (data != nullptr && capacity == 0) heap::fault(heap::kBorrowedGrew, count, size);
+        u64 bytes = bytes_for(ample && count < 2 * capacity ? 2 * capacity : count);
+        if (ample) bytes = heap::room_for(bytes < kFirstBytes ? kFirstBytes : bytes);
+        capacity = bytes / sizeof(T) - kSpare;
+        bytes = bytes_for(capacity);
+        void* block = data != nullptr
+                          ? heap::reallocate(heap::nest_of(data), data, bytes, kBlockAlign<T>)
+                          : heap::allocate(heap::nest_for(where), bytes, kBlockAlign<T>);
+        return {static_cast<T*>(block), capacity};
+    }
+
+    __device__ bool grow(u64 count, bool ample) {
+        const u64 size = at_.size;
+        const Grown grown = regrown(this, at_.data, size, at_.capacity, count, ample);
+        if (grown.data == nullptr) return false;
+        at_.data = grown.data;
+        at_.capacity = grown.capacity;
+        set_size(size);
+        return true;
+    }
+
+    __device__ static void dispose(const VectorLayout<T>& old) {
+        if (old.capacity == 0) return;
+        destroy_range(old.data, old.data + old.size);
+        heap::release(old.data);
+    }
+
+    __device__ void reset() {
+        dispose(at_);
+        at_ = {};
+    }
+
+    // Into an empty sequence. If a copy to another nest finds no memory, `other` keeps its
+    // elements.
+    __device__ void take(Sequence& other) {
+        if (other.at_.data == nullptr) return;
+        const void* home = other.borrowed() ? static_cast<const void*>(&other) : other.at_.data;
+        if (crosses_nests(this, heap::nest_of(home))) return take_across(other);
+        at_ = other.at_;
+        other.at_ = {};
+    }
+
+    __device__ __attribute__((noinline)) void take_across(Sequence& other) {
+        const u64 count = other.at_.size;
+        if (!reserve(count)) return;
+        for (u64 i = 0; i < count; ++i) Element<T>::move(at_.data + i, other.at_.data[i]);
+        if (count != 0) set_size(count);
+        other.reset();
+    }
+};
+
+}  // namespace cunest::detail
