@@ -1,0 +1,108 @@
+"""DLPack capsules: reading another library's, and making our own."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cunest.errors import ArgumentError
+
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+"""Values of `DLDeviceType`."""
+
+VERSION = (1, 0)
+LEGACY_STREAM = 1
+"""DLPack forbids 0 for a CUDA stream, because it could mean either default stream."""
+NO_STREAM = -1
+
+_TENSOR = struct.Struct("PiiiBBHPPQ")
+_HEADER = struct.Struct("IIPPQ")
+_DEVICE_OFFSET = 8
+_READ_ONLY = 1
+_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+
+# Prototypes of our own: `ctypes.pythonapi` shares its functions' signatures with every library.
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Tensor(NamedTuple):
+    """A `DLTensor`. `strides` count bytes, and None means C order."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    dtype: np.dtype[Any]
+    readonly: bool
+
+
+def read(capsule: object) -> Tensor:
+    """Describe a capsule's tensor, which stays valid as long as the capsule is kept.
+
+    The capsule is not marked as used, so its own destructor calls the producer's deleter.
+    """
+    address, readonly = _find_tensor(capsule)
+    data, _, _, ndim, code, bits, lanes, shape, strides, offset = _TENSOR.unpack(
+        ctypes.string_at(address, _TENSOR.size)
+    )
+    if code not in _KINDS or lanes != 1 or bits % 8 or (code == 5 and bits < 64):
+        name = "bfloat16" if code == 4 else f"DLPack type {code} of {lanes} x {bits} bits"
+        raise ArgumentError(f"an array of {name} has no cunest type; convert it first")
+    dtype = np.dtype(f"{_KINDS[code]}{bits // 8}")
+    steps = tuple([step * dtype.itemsize for step in _integers(strides, ndim)]) if strides else None
+    return Tensor((data or 0) + offset, _integers(shape, ndim), steps, dtype, readonly)
+
+
+def write(
+    tensor: Tensor, device: tuple[int, int], owner: object, max_version: tuple[int, int] | None
+) -> object:
+    """A capsule for `tensor`. It keeps `owner` alive until the consumer lets go.
+
+    NumPy makes the capsule, from an array that is never read, and then the device is corrected.
+    That gives a native deleter, which is safe on any thread and while Python shuts down.
+    """
+    array = np.asarray(_Described(tensor, owner))
+    versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    capsule = array.__dlpack__(max_version=max_version) if versioned else array.__dlpack__()
+    address, _ = _find_tensor(capsule)
+    (ctypes.c_int32 * 2).from_address(address + _DEVICE_OFFSET)[:] = list(device)
+    if tensor.address == 0:
+        # NumPy takes no null pointer, so it was given a stand-in.
+        ctypes.c_void_p.from_address(address).value = None
+    return capsule
+
+
+class _Described:
+    def __init__(self, tensor: Tensor, owner: object) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.address or id(self), tensor.readonly),
+            "shape": tensor.shape,
+            "strides": tensor.strides,
+            "typestr": tensor.dtype.str,
+        }
+
+
+def _find_tensor(capsule: object) -> tuple[int, bool]:
+    name = _capsule_name(capsule) if type(capsule).__name__ == "PyCapsule" else None
+    if name == b"dltensor":
+        return capsule_pointer(capsule, name), False
+    if name != b"dltensor_versioned":
+        raise ArgumentError("__dlpack__ did not return an unused DLPack capsule")
+    address = capsule_pointer(capsule, name)
+    major, _, _, _, flags = _HEADER.unpack(ctypes.string_at(address, _HEADER.size))
+    if major != VERSION[0]:
+        raise ArgumentError(f"the array uses DLPack {major}, and cunest reads DLPack {VERSION[0]}")
+    return address + _HEADER.size, bool(flags & _READ_ONLY)
+
+
+def _integers(address: int, count: int) -> tuple[int, ...]:
+    return struct.unpack(f"{count}q", ctypes.string_at(address, 8 * count)) if count else ()
