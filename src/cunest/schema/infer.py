@@ -1,0 +1,113 @@
+"""Finds the type of a value that comes with no annotation.
+
+A nested list is read one level at a time, with loops that run in C. A dataclass gives its own type,
+so nothing under one is looked at. Where a level mixes kinds, its first value decides, and the
+upload reports the first that does not fit.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cunest.errors import SchemaError
+from cunest.schema.annotations import MAX_NESTING, scalar_of, type_of
+from cunest.schema.model import FixedArray, NdArray, Pointer, Scalar, String, Type, Vector
+
+_Level: TypeAlias = Callable[[], Iterable[Any]]
+"""Gives all the values at one depth, anew at each call."""
+
+Describe: TypeAlias = Callable[[Any], tuple[np.dtype[Any], int] | None]
+"""Gives the dtype and dimensions of an array of another library, and None for anything else."""
+
+_NUMBERS = (int, float, np.number, np.bool_)
+
+
+def infer(value: object, describe: Describe = lambda value: None) -> Type:
+    """The type of `value`, or a `SchemaError` if the value does not tell."""
+    return _of_level(lambda: (value,), 0, describe)
+
+
+def _of_level(level: _Level, depth: int, describe: Describe) -> Type:
+    kinds = set(map(type, level()))
+    first = next((value for value in level() if value is not None), None)
+    if first is None:
+        raise SchemaError(
+            f"{_path(depth)}: {'None' if kinds else 'an empty list'} does not tell its type; "
+            "pass the type as well, as in cn.to_device(value, list[cn.f32])"
+        )
+    if isinstance(first, enum.Enum):
+        return type_of(type(first))
+    if isinstance(first, _NUMBERS):
+        return _number({kind for kind in kinds if issubclass(kind, _NUMBERS)}, depth)
+    if isinstance(first, str | bytes | bytearray):
+        return String(binary=not isinstance(first, str))
+    if isinstance(first, list | tuple | range):
+        if np.ndarray in kinds:
+            return _host_array([row for row in level() if isinstance(row, np.ndarray)], depth)
+        return _sequence(level, kinds, depth, describe)
+    if isinstance(first, np.ndarray):
+        mixed = len(kinds) > 1
+        return _host_array([a for a in level() if not mixed or isinstance(a, np.ndarray)], depth)
+    if description := describe(first):
+        return _array(*description, depth)
+    if dataclasses.is_dataclass(type(first)):
+        struct = type_of(type(first))
+        return Pointer(struct) if type(None) in kinds else struct
+    raise SchemaError(f"{_path(depth)}: {type(first).__name__} has no layout in device memory")
+
+
+def _number(kinds: set[type], depth: int) -> Scalar:
+    """As in NumPy, Python's own numbers take the width of any NumPy scalars beside them."""
+    sized = [np.dtype(kind) for kind in kinds if issubclass(kind, np.generic)]
+    plain = [
+        0.0 if issubclass(kind, float) else False if kind is bool else 0
+        for kind in kinds
+        if not issubclass(kind, np.generic)
+    ]
+    return _scalar(np.result_type(*sized, *plain), depth)
+
+
+def _sequence(level: _Level, kinds: set[type], depth: int, describe: Describe) -> Type:
+    if depth >= MAX_NESTING:
+        raise SchemaError(f"value: lists may nest at most {MAX_NESTING} deep, and hold no cycle")
+    rows: list[Sequence[Any]] = list(level())
+    if not kinds <= {list, tuple}:
+        rows = [row for row in rows if isinstance(row, list | tuple | range)]
+    if depth >= 3:
+        # Lists that hold each other would multiply at every level.
+        rows = list(dict(zip(map(id, rows), rows, strict=True)).values())
+    inner: _Level = (lambda: rows[0]) if len(rows) == 1 else lambda: itertools.chain(*rows)
+    item = _of_level(inner, depth + 1, describe)
+    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, rows))) == 1:
+        return FixedArray(item, len(rows[0]))
+    return Vector(item)
+
+
+def _host_array(arrays: list[np.ndarray[Any, Any]], depth: int) -> Type:
+    dtypes = set(map(operator.attrgetter("dtype"), arrays))
+    if len(dtypes) > 1:
+        # `np.array([])` is float64 by accident, so empty arrays have no say.
+        dtypes = {array.dtype for array in arrays if array.size} or dtypes
+    return _array(np.result_type(*(_scalar(d, depth).dtype for d in dtypes)), arrays[0].ndim, depth)
+
+
+def _array(dtype: np.dtype[Any], ndim: int, depth: int) -> Type:
+    item = _scalar(dtype, depth)
+    return item if ndim == 0 else Vector(item, as_array=True) if ndim == 1 else NdArray(item, ndim)
+
+
+def _scalar(dtype: np.dtype[Any], depth: int) -> Scalar:
+    if scalar := scalar_of(dtype):
+        return scalar
+    raise SchemaError(f"{_path(depth)}: the dtype {dtype} has no layout in device memory")
+
+
+def _path(depth: int) -> str:
+    return "value" + "[:]" * depth

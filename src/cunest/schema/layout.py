@@ -1,0 +1,93 @@
+"""When two types have the same layout.
+
+Field names, offsets, sizes and scalar types count. The names of structs do not, nor does anything
+that only Python sees: list or array, `str` or `bytes`, a pointer's count.
+"""
+
+from __future__ import annotations
+
+import hashlib
+
+from cunest.schema.model import (
+    Enum,
+    FixedArray,
+    NdArray,
+    Opaque,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+    Type,
+)
+from cunest.schema.names import cpp_name
+from cunest.schema.walk import children
+
+
+def fingerprint(type: Type) -> str:
+    """A short digest that is equal, in any module or process, for types with the same layout."""
+    numbers: dict[Struct, int] = {}
+    words, queue = [], [type]
+    for each in queue:
+        if isinstance(each, Struct):
+            if each in numbers:
+                words.append(f"#{numbers[each]}")
+                continue
+            numbers[each] = len(numbers)
+        words.append(_shape(each))
+        queue += children(each)
+    return hashlib.sha256("\n".join(words).encode()).hexdigest()[:32]
+
+
+def difference(expected: Type, got: Type) -> str | None:
+    """Where the two layouts first differ, in words, or None if they are the same."""
+    seen: set[tuple[Type, Type]] = set()
+    queue = [(expected, got, "")]
+    for a, b, where in queue:
+        if a is b or (a, b) in seen:
+            continue
+        seen.add((a, b))
+        if _shape(a) != _shape(b):
+            return _explain(a, b, where)
+        if isinstance(a, Struct) and isinstance(b, Struct):
+            pairs = zip(a.fields, b.fields, strict=True)
+            queue += [(x.type, y.type, f"{a.name}.{x.name}") for x, y in pairs]
+        elif not (_points_to_unknown(a) or _points_to_unknown(b)):
+            queue += [(x, y, where) for x, y in zip(children(a), children(b), strict=True)]
+    return None
+
+
+def _points_to_unknown(type: Type) -> bool:
+    """Whether this is `void*`, or points to a struct that its source only declares."""
+    return isinstance(type, Pointer) and isinstance(type.target, Opaque) and not type.target.size
+
+
+def _shape(type: Type) -> str:
+    """All that counts of `type`, apart from the types under it."""
+    match type:
+        case Scalar():
+            return type.dtype.name
+        case Struct():
+            return f"struct {type.size} {[(field.name, field.offset) for field in type.fields]}"
+        case Enum():
+            return f"enum {type.size}"
+        case Opaque():
+            return f"opaque {type.size} {type.name}"
+        case FixedArray():
+            return f"array {type.length}"
+        case NdArray() | Span():
+            return f"{type.__class__.__name__} {type.ndim}"
+    return type.__class__.__name__
+
+
+def _explain(a: Type, b: Type, where: str) -> str:
+    if not (isinstance(a, Struct) and isinstance(b, Struct)):
+        return f"{where + ': ' if where else ''}expected {cpp_name(a)}, got {cpp_name(b)}"
+    wanted, given = ([field.name for field in struct.fields] for struct in (a, b))
+    if wanted != given:
+        return f"{a.name}: expected the fields ({', '.join(wanted)}), got ({', '.join(given)})"
+    for x, y in zip(a.fields, b.fields, strict=True):
+        if x.type.size != y.type.size:
+            return _explain(x.type, y.type, f"{a.name}.{x.name}")
+        if x.offset != y.offset:
+            return f"{a.name}.{x.name}: expected at offset {x.offset}, got {y.offset}"
+    return f"{a.name}: expected {a.size} bytes, got {b.size}"

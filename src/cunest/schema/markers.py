@@ -1,0 +1,45 @@
+"""The annotations that cunest adds to Python's own. A type checker sees the plain Python type."""
+
+from dataclasses import dataclass
+from typing import Annotated, TypeAlias, TypeVar
+
+import numpy as np
+
+from cunest.errors import SchemaError
+from cunest.schema.model import Scalar
+
+MAX_NDIM = 32
+
+BAG = "cunest.Bag"
+REF = "cunest.Ref"
+
+T = TypeVar("T")
+
+i8: TypeAlias = Annotated[int, Scalar(np.dtype(np.int8))]
+i16: TypeAlias = Annotated[int, Scalar(np.dtype(np.int16))]
+i32: TypeAlias = Annotated[int, Scalar(np.dtype(np.int32))]
+i64: TypeAlias = Annotated[int, Scalar(np.dtype(np.int64))]
+u8: TypeAlias = Annotated[int, Scalar(np.dtype(np.uint8))]
+u16: TypeAlias = Annotated[int, Scalar(np.dtype(np.uint16))]
+u32: TypeAlias = Annotated[int, Scalar(np.dtype(np.uint32))]
+u64: TypeAlias = Annotated[int, Scalar(np.dtype(np.uint64))]
+f16: TypeAlias = Annotated[float, Scalar(np.dtype(np.float16))]
+f32: TypeAlias = Annotated[float, Scalar(np.dtype(np.float32))]
+f64: TypeAlias = Annotated[float, Scalar(np.dtype(np.float64))]
+
+Bag: TypeAlias = Annotated[list[T], BAG]
+"""A list that any number of threads may push to at once. Its order is not kept."""
+
+Ref: TypeAlias = Annotated[T, REF]
+"""A pointer to a dataclass that is never null."""
+
+
+@dataclass(frozen=True)
+class ndim:
+    """The number of dimensions of an array: `Annotated[NDArray[np.float32], cn.ndim(2)]`."""
+
+    value: int
+
+    def __post_init__(self) -> None:
+        if type(self.value) is not int or not 1 <= self.value <= MAX_NDIM:
+            raise SchemaError(f"ndim({self.value!r}): expected an integer from 1 to {MAX_NDIM}")

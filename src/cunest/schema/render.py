@@ -1,0 +1,70 @@
+"""Writes the C++ definitions of dataclasses and enums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cunest.errors import SchemaError
+from cunest.schema.identifiers import check_identifier
+from cunest.schema.model import Enum, Scalar, Struct, Type
+from cunest.schema.names import cpp_name
+from cunest.schema.walk import inline_order, reachable
+
+
+def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
+    """The structs and enums that `types` reach, by their C++ names."""
+    named: dict[str, Struct | Enum] = {}
+    for type in reachable(*types):
+        if isinstance(type, Struct | Enum):
+            if isinstance(type, Struct) and type.reflected:
+                raise SchemaError(
+                    f"{type.name} comes from module.structs, so types= cannot define it again; "
+                    "include its C++ definition in the source instead"
+                )
+            check_identifier(type.name, type.cls.__qualname__)
+            other = named.setdefault(type.name, type)
+            if other.cls is not type.cls:
+                a, b = (f"{each.cls.__module__}.{each.cls.__qualname__}" for each in (other, type))
+                raise SchemaError(f"{a} and {b} would both be {type.name} in C++; rename one")
+    return named
+
+
+def render(types: Iterable[Type]) -> str:
+    """C++ that defines `types` and all they refer to, and asserts every size and offset."""
+    roots = list(types)
+    named = named_types(roots).values()
+    structs = [type for type in named if isinstance(type, Struct)]
+    lines = ["#include <stddef.h>"] if structs else []
+    if any(isinstance(t, Scalar) and t.dtype.name == "float16" for t in reachable(*roots)):
+        lines.append("#include <cuda_fp16.h>")
+    lines += [_enum(type) for type in named if isinstance(type, Enum)]
+    lines += [f"struct {struct.name};" for struct in structs]
+    lines += [_struct(struct) for struct in inline_order(structs)]
+    lines += [_assertions(struct) for struct in structs]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _enum(type: Enum) -> str:
+    lines = [f"enum class {type.name} : {cpp_name(type.base)} {{"]
+    for name, member in type.cls.__members__.items():
+        check_identifier(name, f"{type.name}.{name}")
+        value = int(member.value)
+        # The most negative integer has no literal of its own.
+        literal = f"{value + 1}ll - 1" if value < 0 else f"{value}ull"
+        lines.append(f"    {name} = {literal},")
+    return "\n".join([*lines, "};"])
+
+
+def _struct(struct: Struct) -> str:
+    # Types are qualified, so that a field may have the name of one.
+    fields = [f"    {cpp_name(field.type, field.name, scope='::')};" for field in struct.fields]
+    return "\n".join([f"struct {struct.name} {{", *fields, "};"])
+
+
+def _assertions(struct: Struct) -> str:
+    name = struct.name
+    facts = [f"sizeof({name}) == {struct.size}", f"alignof({name}) == {struct.align}"]
+    for field in struct.fields:
+        facts.append(f"offsetof({name}, {field.name}) == {field.offset}")
+        facts.append(f"sizeof({name}::{field.name}) == {field.type.size}")
+    return "\n".join(f'static_assert({fact}, "cunest misjudged this layout");' for fact in facts)

@@ -1,0 +1,52 @@
+"""Questions about a type and the types under it. All of them are safe on cyclic types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Span, Struct, Type, Vector
+
+
+def children(type: Type) -> tuple[Type, ...]:
+    """The types that `type` holds or points to."""
+    if isinstance(type, Struct):
+        return tuple(field.type for field in type.fields)
+    if isinstance(type, Pointer):
+        return (type.target,)
+    if isinstance(type, FixedArray | Vector | Bag | NdArray | Span):
+        return (type.item,)
+    return ()
+
+
+def reachable(*roots: Type) -> Iterator[Type]:
+    """Each of `roots` and every type under them, once, in an order that depends on nothing else."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for type in found:
+        yield type
+        for child in children(type):
+            if child not in seen:
+                seen.add(child)
+                found.append(child)
+
+
+def element(type: Type) -> Type:
+    """`type` without its fixed array dimensions."""
+    while isinstance(type, FixedArray):
+        type = type.item
+    return type
+
+
+def inline_order(structs: list[Struct]) -> list[Struct]:
+    """`structs`, each after those that it holds by value. Any that holds itself is left out."""
+    ordered: list[Struct] = []
+    waiting = dict.fromkeys(structs)
+    while ready := [
+        struct
+        for struct in waiting
+        if not any(element(field.type) in waiting for field in struct.fields)
+    ]:
+        ordered += ready
+        for struct in ready:
+            del waiting[struct]
+    return ordered
