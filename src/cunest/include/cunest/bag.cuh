@@ -138,11 +138,10 @@ private:
 
     // Raw memory for one element, or null.
     __device__ T* claim() {
-        const u32 lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
         u32 peers = __match_any_sync(__activemask(), reinterpret_cast<u64>(this));
         for (;;) {
             const int leader = __ffs(peers) - 1;
-            const u32 rank = __popc(peers & ((1u << lane) - 1));
+            const u32 rank = __popc(peers & ((1u << heap::lane()) - 1));
             Places places{};
             if (rank == 0) places = take_places(__popc(peers));
             const u32 count = __shfl_sync(peers, places.count, leader);
@@ -172,7 +171,7 @@ private:
             return {};
         }
         u64 newest;
-        while ((newest = newest_now()) == kStarting) heap::pause();
+        for (u32 round = 0; (newest = newest_now()) == kStarting; ++round) heap::pause(round);
         return {reinterpret_cast<T*>(newest), 0};
     }
 
@@ -180,9 +179,9 @@ private:
                                                          u32 wanted) {
         const u64 place = ticket % kFailure, failures = ticket - place;
         if (place > capacity) {
-            while (newest_now() == reinterpret_cast<u64>(full)) {
+            for (u32 round = 0; newest_now() == reinterpret_cast<u64>(full); ++round) {
                 if (fresh(full->count) / kFailure != failures / kFailure) return {};
-                heap::pause();
+                heap::pause(round);
             }
             return {items(full), 0};
         }

@@ -43,6 +43,15 @@ __device__ inline T* in_global_memory(T* pointer) {
     return pointer;
 }
 
+// Null for a local variable, which is in no nest. The compiler folds the test, so the variable's
+// address does not escape and it can live in registers.
+__device__ inline const void* unless_local(const void* where) {
+#if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
+    if (!__isGlobal(where)) return nullptr;
+#endif
+    return where;
+}
+
 __device__ inline void require_index(u64 index, u64 size) {
     if (index >= size) heap::fault(heap::kOutOfBounds, index, size);
 }
@@ -67,7 +76,7 @@ constexpr u64 kBlockAlign = alignof(T) > heap::kGranule ? alignof(T) : heap::kGr
 // True if memory of nest `from` may not be handed to a container at `where`. A container outside
 // every nest, such as a local variable, may hold the memory of any.
 __device__ inline bool crosses_nests(const void* where, const heap::Nest* from) {
-    const heap::Nest* to = heap::nest_of(where);
+    const heap::Nest* to = heap::nest_of(unless_local(where));
     return to != nullptr && to != from;
 }
 

@@ -59,14 +59,17 @@ public:
 
     __device__ void shrink_to_fit() {
         if (at_.size >= at_.capacity) return;
-        if (at_.size == 0) return reset();
+        if (at_.size == 0) {
+            dispose(at_);
+            return set(nullptr, 0, 0);
+        }
         // Not `reallocate`, which would leave the elements in a block that still fits them.
         void* block = heap::allocate(heap::nest_of(at_.data), bytes_for(at_.size), kBlockAlign<T>);
         if (block == nullptr) return;
         T* items = static_cast<T*>(block);
         for (u64 i = 0; i < at_.size + kSpare; ++i) relocate(items + i, at_.data + i);
         heap::release(at_.data);
-        at_ = {items, at_.size, at_.size};
+        set(items, at_.size, at_.size);
     }
 
     __device__ void clear() { truncate(0); }
@@ -78,15 +81,13 @@ public:
 
 protected:
     __device__ constexpr Sequence() : at_{} {}
-    __device__ Sequence(Sequence&& other) noexcept : at_{} { take(other); }
+    __device__ Sequence(Sequence&& other) noexcept { set(taken_from(other)); }
     __device__ ~Sequence() { dispose(at_); }
 
+    // The old elements go last, since `other` may be part of one, as in `a = move(a[0].children)`.
     __device__ Sequence& operator=(Sequence&& other) noexcept {
-        if (this == &other) return *this;
-        // The old elements go last: `other` may be part of one, as in `a = move(a[0].children)`.
-        const VectorLayout<T> old = at_;
-        at_ = {};
-        take(other);
+        const VectorLayout<T> taken = taken_from(other), old = at_;
+        set(taken);
         dispose(old);
         return *this;
     }
@@ -149,7 +150,7 @@ private:
 
     __device__ bool grow(u64 count, bool ample) {
         const u64 size = at_.size;
-        const Grown grown = regrown(this, at_.data, size, at_.capacity, count, ample);
+        const Grown grown = regrown(unless_local(this), at_.data, size, at_.capacity, count, ample);
         if (grown.data == nullptr) return false;
         at_.data = grown.data;
         at_.capacity = grown.capacity;
@@ -163,27 +164,36 @@ private:
         heap::release(old.data);
     }
 
-    __device__ void reset() {
-        dispose(at_);
-        at_ = {};
+    // Field by field: the compiler fills a whole struct from a constant in global memory.
+    __device__ void set(T* data, u64 size, u64 capacity) {
+        at_.data = data;
+        at_.size = size;
+        at_.capacity = capacity;
     }
 
-    // Into an empty sequence. If a copy to another nest finds no memory, `other` keeps its
-    // elements.
-    __device__ void take(Sequence& other) {
-        if (other.at_.data == nullptr) return;
-        const void* home = other.borrowed() ? static_cast<const void*>(&other) : other.at_.data;
-        if (crosses_nests(this, heap::nest_of(home))) return take_across(other);
-        at_ = other.at_;
-        other.at_ = {};
+    __device__ void set(const VectorLayout<T>& to) { set(to.data, to.size, to.capacity); }
+
+    // The elements of `other`, in memory that this sequence may hold. If a copy to another nest
+    // finds no memory there are none, and `other` is left as it was.
+    __device__ VectorLayout<T> taken_from(Sequence& other) {
+        VectorLayout<T> from = other.at_;
+        const void* home = other.borrowed() ? unless_local(&other) : from.data;
+        if (from.data != nullptr && crosses_nests(this, heap::nest_of(home))) {
+            from.data = from.size ? moved_to(heap::nest_of(unless_local(this)), from) : nullptr;
+            from.size = from.capacity = from.data != nullptr ? from.size : 0;
+            if (from.data == nullptr) return from;
+        }
+        other.set(nullptr, 0, 0);
+        return from;
     }
 
-    __device__ __attribute__((noinline)) void take_across(Sequence& other) {
-        const u64 count = other.at_.size;
-        if (!reserve(count)) return;
-        for (u64 i = 0; i < count; ++i) Element<T>::move(at_.data + i, other.at_.data[i]);
-        if (count != 0) set_size(count);
-        other.reset();
+    __device__ __attribute__((noinline)) static T* moved_to(heap::Nest* nest,
+                                                            VectorLayout<T> from) {
+        T* items = static_cast<T*>(heap::allocate(nest, bytes_for(from.size), kBlockAlign<T>));
+        if (items == nullptr) return nullptr;
+        for (u64 i = 0; i < from.size + kSpare; ++i) Element<T>::move(items + i, from.data[i]);
+        dispose(from);
+        return items;
     }
 };
 
