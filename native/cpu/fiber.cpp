@@ -1,0 +1,87 @@
+#include "fiber.hpp"
+
+#include <sys/mman.h>
+
+#include <atomic>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace cunest::cpu {
+namespace {
+
+// A guard splits a mapping in two, and Linux allows a process about 65,000 mappings.
+std::atomic<int> guards_left{16384};
+
+}  // namespace
+
+Stack::Stack() {
+    void* start = mmap(nullptr, kGuardBytes + kBytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (start == MAP_FAILED) return;
+    madvise(start, kGuardBytes + kBytes, MADV_NOHUGEPAGE);
+    guarded_ = guards_left.load() > 0 && mprotect(start, kGuardBytes, PROT_NONE) == 0;
+    guards_left -= guarded_;
+    base_ = static_cast<char*>(start) + kGuardBytes;
+}
+
+Stack::~Stack() {
+    if (base_) munmap(base_ - kGuardBytes, kGuardBytes + kBytes);
+    guards_left += guarded_;
+}
+
+// Frames of an abandoned fiber never return, so AddressSanitizer would keep their red zones.
+static void forget_frames([[maybe_unused]] char* stack, [[maybe_unused]] std::size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+    __asan_unpoison_memory_region(stack, bytes);
+#endif
+}
+
+#ifdef CUNEST_UCONTEXT
+
+void Context::prepare(char* stack, std::size_t bytes, void (*start)()) {
+    forget_frames(stack, bytes);
+    getcontext(&state_);
+    state_.uc_stack = {stack, 0, bytes};
+    state_.uc_link = nullptr;
+    makecontext(&state_, start, 0);
+}
+
+void Context::switch_to(Context& next) { swapcontext(&state_, &next.state_); }
+
+#else
+
+// swapcontext makes a system call for the signal mask, which costs a hundred times as much.
+extern "C" void cunest_switch_stack(void** save, void* next);
+asm(R"(
+    .pushsection .text
+    .hidden cunest_switch_stack
+    .globl cunest_switch_stack
+    .type cunest_switch_stack, @function
+cunest_switch_stack:
+    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+    mov %rsp, (%rdi)
+    mov %rsi, %rsp
+    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+    ret
+    .size cunest_switch_stack, . - cunest_switch_stack
+    .popsection
+)");
+
+void Context::prepare(char* stack, std::size_t bytes, void (*start)()) {
+    forget_frames(stack, bytes);
+    // Six saved registers, the address to go to, and a null return address that ends backtraces.
+    auto* frame = reinterpret_cast<std::uintptr_t*>(stack + bytes) - 8;
+    for (int i = 0; i < 8; ++i) frame[i] = 0;
+    frame[6] = reinterpret_cast<std::uintptr_t>(start);
+    stack_pointer_ = frame;
+}
+
+void Context::switch_to(Context& next) {
+    cunest_switch_stack(&stack_pointer_, next.stack_pointer_);
+}
+
+#endif
+
+}  // namespace cunest::cpu

@@ -1,0 +1,49 @@
+// What compiled kernels call. In `cunest check`, host code can reach some of these as well.
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "worker.hpp"
+
+using namespace cunest::cpu;
+
+Tally cunest_cpu_barrier(bool vote) { return Worker::running()->barrier(vote); }
+
+Word cunest_cpu_warp(WarpOp op, unsigned mask, Word value, unsigned source) {
+    return Worker::running()->warp(op, mask, value, source);
+}
+
+unsigned cunest_cpu_active_mask(const char* file, unsigned line) {
+    return Worker::running()->active_mask(Word(file) << 16 ^ line);
+}
+
+unsigned cunest_cpu_lane() { return Worker::running()->fiber().thread % kWarpSize; }
+unsigned cunest_cpu_worker() { return Worker::running()->index(); }
+void* cunest_cpu_dynamic_shared() { return Worker::own().dynamic_shared(); }
+void cunest_cpu_yield() { Worker::running()->yield(); }
+
+void cunest_cpu_spin() {
+    Worker* worker = Worker::running();
+    if (worker && ++worker->fiber().spins % 256 == 0) worker->yield();
+}
+
+void cunest_cpu_fail(const char* kind, const char* text) {
+    if (Worker* worker = Worker::running()) worker->fail(kind, text);
+    std::abort();
+}
+
+void cunest_cpu_trap() { cunest_cpu_fail("trap", "trapped"); }
+
+// Formats first, so that a bad `%s` faults while the stream is not locked.
+int cunest_cpu_print(const char* format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    const int length = std::vsnprintf(nullptr, 0, format, again);
+    va_end(again);
+    if (length < 0) return length;
+    std::string text(length, '\0');
+    std::vsnprintf(text.data(), length + 1, format, args);
+    std::fwrite(text.data(), 1, length, stdout);
+    return length;
+}

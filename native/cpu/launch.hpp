@@ -1,0 +1,68 @@
+// One launch of a kernel, and the fault that may end it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "cunest/cpu/abi.hpp"
+
+#define CUNEST_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace cunest::cpu {
+
+using Address = std::uintptr_t;
+
+// Addresses inside call instructions, innermost first, ended by a zero if there are fewer.
+struct Trace {
+    static constexpr int kDepth = 24;
+    Address frames[kDepth];
+
+    // Follows unwind tables, which is slow and works through signal handlers and any library.
+    static Trace here();
+};
+
+// backends/cpu/native.py mirrors the next two.
+struct Fault {
+    char kind[24];
+    char text[320];
+    Address address;
+    Index thread, block;
+    Trace trace;
+    Trace allocated, freed;  // of the block concerned, in a checked launch
+};
+
+struct Request {
+    const Entry* entry;
+    const char* params;
+    Index grid, block;
+    unsigned shared;
+    unsigned workers;    // 0 is one for each core
+    unsigned gather;     // whether __activemask() waits for the rest of the warp
+    const void* checks;  // what a checked module's hooks need, or null
+};
+
+class Worker;
+
+// What the checkers add to a launch.
+struct Observer {
+    virtual void begin_block(Worker& worker) = 0;
+    virtual void end_blocks(Worker& worker) = 0;
+
+protected:
+    ~Observer() = default;
+};
+
+struct Launch : Request {
+    Observer* observer = nullptr;
+    Fault* fault = nullptr;  // written by whoever sets `stopped`
+    std::atomic<bool> stopped{false};
+    alignas(64) std::atomic<std::uint64_t> next_block{0};
+
+    std::uint64_t blocks() const { return std::uint64_t(grid.x) * grid.y * grid.z; }
+    unsigned threads() const { return block.x * block.y * block.z; }
+};
+
+// Runs every block, on this thread and on idle ones of the pool. False if the kernel faulted.
+bool run(Launch& launch);
+
+}  // namespace cunest::cpu

@@ -1,0 +1,207 @@
+#include "worker.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "signals.hpp"
+
+namespace cunest::cpu {
+
+Worker& Worker::own() {
+    static thread_local std::unique_ptr<Worker> worker(new Worker);
+    return *worker;
+}
+
+void Worker::work(Launch& launch, unsigned index, unsigned workers) {
+    launch_ = &launch;
+    index_ = index;
+    builtins_ = launch.entry->builtins();
+    *builtins_.block_size = launch.block;
+    *builtins_.grid_size = launch.grid;
+    threads_ = launch.threads();
+    // Small blocks are taken several at a time, so that workers do not fight over the counter.
+    batch_ = std::clamp<std::uint64_t>(launch.blocks() / (workers * 16), 1, kMaxThreads / threads_);
+    block_ = block_end_ = 0;
+    started_ = threads_;
+    live_ = 0;
+    fibers_used_ = 0;
+    idle_.clear();
+    idle_.reserve(kMaxThreads);
+
+    SignalStack signal_stack;
+    running_ = this;
+    if (sigsetjmp(escape_, 0) == 0) {
+        fiber_ = idle_fiber();
+        home_.switch_to(fiber_->context);
+    }
+    running_ = nullptr;
+    fiber_ = nullptr;
+    if (launch.observer) launch.observer->end_blocks(*this);
+}
+
+void Worker::fiber_main() { running_->run_threads(); }
+
+void Worker::run_threads() {
+    Fiber& self = *fiber_;
+    const Entry entry = *launch_->entry;
+    const char* const params = launch_->params;
+    const Index size = launch_->block;
+    for (;;) {
+        if (live_ == 0) {
+            if (!begin_block()) self.context.switch_to(home_);
+        } else if (started_ == threads_ || !ready_.empty() || gathering_) {
+            idle_.push_back(&self);
+            resume(next_fiber());
+        }
+        self.thread = started_++;
+        *builtins_.thread = self.index = next_index_;
+        if (++next_index_.x == size.x) {
+            next_index_.x = 0;
+            if (++next_index_.y == size.y) next_index_.y = 0, ++next_index_.z;
+        }
+        entry.call(entry.body, params);
+        end_thread(self.thread);
+    }
+}
+
+bool Worker::begin_block() {
+    if (block_ == block_end_) {
+        block_ = launch_->next_block.fetch_add(batch_, std::memory_order_relaxed);
+        block_end_ = block_ + batch_;
+    }
+    if (block_ >= launch_->blocks() || launch_->stopped.load(std::memory_order_relaxed)) {
+        return false;
+    }
+    const Index grid = launch_->grid;
+    const std::uint64_t row = block_ / grid.x;
+    *builtins_.block = {unsigned(block_ % grid.x), unsigned(row % grid.y), unsigned(row / grid.y)};
+    ++block_;
+
+    started_ = 0;
+    live_ = threads_;
+    next_index_ = {};
+    arriving_ = {};
+    gathering_ = 0;
+    ready_.head = ready_.tail;
+    at_barrier_.head = at_barrier_.tail;
+    yielded_.head = yielded_.tail;
+    for (unsigned first = 0; first < threads_; first += kWarpSize) {
+        const unsigned lanes = std::min(threads_ - first, kWarpSize);
+        warps_[first / kWarpSize] = {~0u >> (kWarpSize - lanes), 0, 0};
+    }
+    if (launch_->observer) launch_->observer->begin_block(*this);
+    return true;
+}
+
+// A thread that has ended counts as present at every later barrier and warp operation.
+inline void Worker::end_thread(unsigned thread) {
+    const unsigned number = thread / kWarpSize;
+    Warp& warp = warps_[number];
+    warp.live &= ~(1u << thread % kWarpSize);
+    --live_;
+    for (unsigned rest = warp.waiting; rest; rest &= warp.waiting) {
+        const unsigned mask = parked_[number * kWarpSize + __builtin_ctz(rest)]->mask;
+        rest &= ~mask;
+        complete_warp_op(number, mask);
+    }
+    if (arriving_.arrived && arriving_.arrived == live_) open_barrier();
+}
+
+Fiber* Worker::idle_fiber() {
+    if (!idle_.empty()) {
+        Fiber* fiber = idle_.back();
+        idle_.pop_back();
+        return fiber;
+    }
+    if (fibers_used_ == fibers_.size()) {
+        auto made = std::make_unique<Fiber>();
+        if (!made->stack.base()) fail("out-of-memory", "found no memory for a thread's stack");
+        fibers_.push_back(std::move(made));
+    }
+    Fiber* fiber = fibers_[fibers_used_++].get();
+    // Stacks that all start at the same offset in a page would share a few cache sets.
+    fiber->context.prepare(fiber->stack.base(), Stack::kBytes - fibers_used_ % 64 * 192,
+                           fiber_main);
+    fiber->unchecked = 0;
+    return fiber;
+}
+
+// Threads that can go on come first, which keeps the number of fibers low. Those that poll come
+// last, since they may be waiting for any of the others.
+Fiber* Worker::next_fiber() {
+    if (!ready_.empty()) return ready_.pop();
+    if (gathering_ && (started_ % kWarpSize == 0 || started_ == threads_)) {
+        complete_gathers();
+        return ready_.pop();
+    }
+    if (started_ < threads_) return idle_fiber();
+    if (yielded_.empty()) {
+        fail("deadlock",
+             "cannot go on: its threads wait at barriers or warp operations that the others "
+             "never reach");
+    }
+    if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+    sched_yield();
+    while (!yielded_.empty()) ready_.push(yielded_.pop());
+    return ready_.pop();
+}
+
+void Worker::resume(Fiber* next) {
+    Fiber* self = fiber_;
+    if (next == self) return;
+    fiber_ = next;
+    self->context.switch_to(next->context);
+}
+
+void Worker::park() {
+    const Fiber& self = *fiber_;
+    resume(next_fiber());
+    *builtins_.thread = self.index;
+}
+
+void Worker::yield() {
+    yielded_.push(fiber_);
+    park();
+}
+
+void Worker::open_barrier() {
+    // No thread can arrive at a second barrier and open it before all have read this.
+    passed_ = arriving_;
+    arriving_ = {};
+    while (!at_barrier_.empty()) ready_.push(at_barrier_.pop());
+}
+
+Tally Worker::barrier(bool vote) {
+    at_barrier_.push(fiber_);
+    arriving_.agreed += vote;
+    if (++arriving_.arrived == live_) {
+        if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+        open_barrier();
+    }
+    park();
+    return passed_;
+}
+
+Fault* Worker::claim_fault(const char* kind, const char* text, Address address) {
+    if (launch_->stopped.exchange(true)) return nullptr;
+    Fault* fault = launch_->fault;
+    *fault = {};
+    std::snprintf(fault->kind, sizeof(fault->kind), "%s", kind);
+    std::snprintf(fault->text, sizeof(fault->text), "%s", text);
+    fault->address = address;
+    fault->thread = *builtins_.thread;
+    fault->block = *builtins_.block;
+    fault->trace = Trace::here();
+    return fault;
+}
+
+void Worker::leave() { siglongjmp(escape_, 1); }
+
+void Worker::fail(const char* kind, const char* text, Address address) {
+    claim_fault(kind, text, address);
+    leave();
+}
+
+}  // namespace cunest::cpu

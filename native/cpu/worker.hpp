@@ -1,0 +1,117 @@
+// An OS thread that runs blocks, one at a time.
+//
+// A block's threads run in order on one fiber, and another fiber starts only when a thread has to
+// wait. So a kernel without barriers never switches stacks.
+#pragma once
+
+#include <csetjmp>
+#include <memory>
+#include <vector>
+
+#include "fiber.hpp"
+#include "launch.hpp"
+
+namespace cunest::cpu {
+
+constexpr unsigned kWarpSize = 32;
+constexpr unsigned kMaxThreads = 1024;
+constexpr unsigned kMaxShared = 227 << 10;
+constexpr unsigned kSharedMargin = 64 << 10;  // an overrun this long harms nothing
+
+struct Fiber {
+    Context context;
+    Stack stack;
+    unsigned thread = 0;
+    Index index{};
+    int unchecked = 0;
+    unsigned spins = 0;
+
+    // The warp operation that the thread waits in.
+    WarpOp op{};
+    unsigned mask = 0, source = 0;
+    Word value = 0, result = 0;
+};
+
+class Worker {
+public:
+    // The calling thread's worker, made on first use.
+    static Worker& own();
+    // The same, but null unless the thread is running a kernel.
+    static Worker* running() { return running_; }
+
+    // Takes blocks until there are none, or the launch has stopped.
+    void work(Launch& launch, unsigned index, unsigned workers);
+
+    Tally barrier(bool vote);
+    Word warp(WarpOp op, unsigned mask, Word value, unsigned source);
+    unsigned active_mask(Word site);
+    void yield();
+
+    // Stops the launch. Only its first fault is kept, and only that caller gets the record.
+    Fault* claim_fault(const char* kind, const char* text, Address address);
+    // Abandons the block. Kernel frames are not unwound, as on a GPU.
+    [[noreturn]] void leave();
+    [[noreturn]] void fail(const char* kind, const char* text, Address address = 0);
+
+    Launch& launch() const { return *launch_; }
+    Fiber& fiber() const { return *fiber_; }
+    unsigned index() const { return index_; }
+    const Builtins& builtins() const { return builtins_; }
+    char* dynamic_shared() const { return shared_->bytes + kSharedMargin; }
+
+private:
+    struct Warp {
+        unsigned live, waiting, gathering;
+    };
+
+    // First in, first out. Each thread is in at most one queue.
+    struct Queue {
+        Fiber* items[kMaxThreads];
+        unsigned head = 0, tail = 0;
+        bool empty() const { return head == tail; }
+        void push(Fiber* fiber) { items[tail++ % kMaxThreads] = fiber; }
+        Fiber* pop() { return items[head++ % kMaxThreads]; }
+    };
+
+    struct alignas(1024) Shared {
+        char bytes[kSharedMargin + kMaxShared + kSharedMargin];
+    };
+
+    static void fiber_main();
+    void run_threads();
+    bool begin_block();
+    void end_thread(unsigned thread);
+    Fiber* idle_fiber();
+    Fiber* next_fiber();
+    void resume(Fiber* next);
+    void park();
+    void open_barrier();
+    void complete_warp_op(unsigned warp, unsigned mask);
+    void complete_gathers();
+
+    static inline thread_local Worker* running_ = nullptr;
+
+    Launch* launch_ = nullptr;
+    Builtins builtins_{};
+    Fiber* fiber_ = nullptr;
+    unsigned index_ = 0;
+
+    std::uint64_t block_ = 0, block_end_ = 0, batch_ = 1;
+    unsigned threads_ = 0, started_ = 0, live_ = 0;
+    Index next_index_{};
+
+    Tally arriving_{}, passed_{};
+    unsigned gathering_ = 0;  // a bit for each warp that has lanes in __activemask()
+    Warp warps_[kMaxThreads / kWarpSize];
+    Fiber* parked_[kMaxThreads];
+    Queue ready_, at_barrier_, yielded_;
+
+    std::vector<std::unique_ptr<Fiber>> fibers_;
+    std::size_t fibers_used_ = 0;  // those whose contexts belong to this launch
+    std::vector<Fiber*> idle_;
+    Context home_;
+    sigjmp_buf escape_;
+    std::unique_ptr<Shared> shared_{new Shared};
+};
+
+}  // namespace cunest::cpu

@@ -1,0 +1,69 @@
+"""The executor's C interface. The structures mirror cpu/abi.hpp and native/cpu/launch.hpp."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint, c_void_p
+from functools import cache
+from pathlib import Path
+
+import cunest.backends.cpu
+
+MAX_SHARED = 227 << 10
+
+
+def find_library(name: str) -> Path:
+    """An editable install keeps built files in a second folder of the package."""
+    paths = [Path(folder, name) for folder in cunest.backends.cpu.__path__]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
+LIBRARY = find_library("libcunest_cpu.so")
+
+Index = c_uint * 3
+Trace = c_size_t * 24
+
+
+class Entry(Structure):
+    _fields_ = (
+        ("call", c_void_p),
+        ("body", c_void_p),
+        ("builtins", c_void_p),
+        ("param_bytes", c_uint),
+        ("max_block", c_uint),
+    )
+
+
+class Request(Structure):
+    _fields_ = (
+        ("entry", POINTER(Entry)),
+        ("params", c_char_p),
+        ("grid", Index),
+        ("block", Index),
+        ("shared", c_uint),
+        ("workers", c_uint),
+        ("gather", c_uint),
+        ("checks", c_void_p),
+    )
+
+
+class Fault(Structure):
+    _fields_ = (
+        ("kind", c_char * 24),
+        ("text", c_char * 320),
+        ("address", c_size_t),
+        ("thread", Index),
+        ("block", Index),
+        ("trace", Trace),
+        ("allocated", Trace),
+        ("freed", Trace),
+    )
+
+
+@cache
+def executor() -> ctypes.CDLL:
+    """Its calls release the GIL."""
+    library = ctypes.CDLL(str(LIBRARY))
+    library.cunest_cpu_launch.argtypes = (POINTER(Request), POINTER(Fault))
+    library.cunest_cpu_launch.restype = c_bool
+    return library

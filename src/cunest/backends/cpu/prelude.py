@@ -1,0 +1,64 @@
+"""What every build shares, made once and kept in the cache: precompiled headers and objects."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from cunest.backends import store
+from cunest.backends.code import INCLUDE_DIR
+from cunest.backends.cpu import tools
+
+_KEPT = 10
+
+
+def precompiled_header(headers: Sequence[str], flags: Sequence[str], scratch: Path) -> Path:
+    """A header for `-include`. If the compiler rejects the precompiled form, it reads the text."""
+    text = "".join(f"#include <{header}>\n" for header in headers)
+    return _product(text, [*flags, "-x", "c++-header"], "prelude.h.gch", scratch).with_suffix("")
+
+
+def shared_object(source: str, flags: Sequence[str], scratch: Path) -> Path:
+    return _product(f"#include <{source}>\n", [*flags, "-c", "-x", "c++"], "prelude.o", scratch)
+
+
+def _product(text: str, flags: list[str], name: str, scratch: Path) -> Path:
+    stamps = [(path, path.stat().st_mtime_ns) for path in sorted(INCLUDE_DIR.rglob("*.*"))]
+    key = hashlib.sha256(repr((text, flags, stamps, tools.compiler_identity())).encode())
+    home = store.folder() / "cpu-prelude" / key.hexdigest()[:32]
+    if _intact(home, name):
+        return home / name
+    work = Path(tempfile.mkdtemp(dir=scratch))
+    (work / "prelude.h").write_text(text)
+    tools.run([tools.compiler(), *flags, work / "prelude.h", "-o", work / name])
+    (work / "size").write_text(str((work / name).stat().st_size))
+    # A cache that is full or read-only costs time, and nothing else.
+    with contextlib.suppress(OSError):
+        _publish(work, home)
+    return work / name
+
+
+def _intact(home: Path, name: str) -> bool:
+    try:
+        size = (home / name).stat().st_size
+        intact = (home / "size").read_bytes() == b"%d" % size and (home / "prelude.h").is_file()
+    except OSError:
+        intact = False
+    with contextlib.suppress(OSError):
+        os.utime(home) if intact else shutil.rmtree(home)
+    return intact
+
+
+def _publish(work: Path, home: Path) -> None:
+    store.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home.parent) as staging:
+        shutil.copytree(work, Path(staging, "entry")).rename(home)
+    by_last_use = sorted(home.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
+    for old in by_last_use[:-_KEPT]:
+        shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,173 @@
+"""Turns the parts of CUDA's syntax that no macro can reach into C++. No line changes its number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cunest.backends.code import INCLUDE_DIR
+from cunest.backends.cpu.source import Source
+
+_NOT_NAMES = frozenset(
+    {"__attribute__", "alignas", "decltype", "noexcept", "cunest_bounds_marker", "__declspec"}
+)
+_NOT_QUALIFIERS = frozenset({"else", "return", "do"})
+_SHARED = r"thread_local\s+__attribute__\s*\(\(retain,\s*cunest_shared_marker\)\)"
+_ATTRIBUTE = re.compile(r"\b(__attribute__|alignas)\s*(?=\()")
+
+
+class Kernel(NamedTuple):
+    """A `__global__` function's definition, with the offsets of its brackets."""
+
+    name: str
+    parameters: tuple[int, int]
+    body: tuple[int, int]
+    bounds: str
+
+
+def take_kernels(source: Source) -> list[Kernel]:
+    """Replace each `__global__` and `__launch_bounds__`, and list the definitions."""
+    for match in re.finditer(r"cunest_bounds_marker\s*\(", source.code):
+        source.replace(match.start(), source.closing(match.end() - 1) + 1, "")
+    kernels = []
+    for match in re.finditer(r"cunest_global_marker", source.code):
+        source.replace(*match.span(), "__attribute__((used, retain, noinline, noclone))")
+        if kernel := _definition(source, match.start()):
+            kernels.append(kernel)
+    return kernels
+
+
+def _definition(source: Source, start: int) -> Kernel | None:
+    name, parameters = "", None
+    for match in source.outermost(r"[({;]", start):
+        at = match.start()
+        if match[0] == "(" and parameters is None:
+            word = _word_before(source, _before_template_arguments(source, at))[1]
+            if word not in _NOT_NAMES:
+                name, parameters = word, (at, source.closing(at))
+        elif match[0] == "{" and parameters:
+            head = _statement_start(source, start)
+            bounds = re.compile(r"cunest_bounds_marker\s*\(").search(source.code, head, at)
+            limits = bounds and source.one_line(bounds.end(), source.closing(bounds.end() - 1))
+            return Kernel(name, parameters, (at, source.closing(at)), limits or "")
+        elif match[0] != "(":
+            break
+    return None
+
+
+def rewrite_launches(source: Source, shape: str) -> None:
+    """Make `kernel<<<a, b>>>(args)` into `(shape(a, b), kernel(args))`."""
+    for match in re.finditer(r"<<\s*<", source.code):
+        if _word_before(source, match.start())[1] == "operator":
+            continue
+        end = next(source.outermost(r">\s*>\s*>\s*(?=\()|;", match.end()), None)
+        if end is None or end[0] == ";":
+            raise source.error(match.start(), "this '<<<' has no '>>>' with arguments after it")
+        operands = source.one_line(match.end(), end.start())
+        source.insert(_callee_start(source, match.start()), f" ({shape}({operands}), ")
+        source.replace(match.start(), end.end(), "")
+        source.insert(source.closing(end.end()) + 1, ")")
+
+
+def _callee_start(source: Source, end: int) -> int:
+    """Walks back over a name such as `ns::table[i].kernel<T>` or `(*pointer)`."""
+    while True:
+        at = _skip_space(source, end)
+        if source.code[at - 1] in ")]":
+            end = source.opening(at - 1)
+            before, word = _word_before(source, end)
+            indexed = source.code[end] == "["
+            if not indexed and (not word or word in _NOT_QUALIFIERS):
+                # What precedes may be the condition of an `if`; only `f<T>()` goes on.
+                if word or source.code[before - 1] != ">":
+                    return end
+            continue
+        end = _word_before(source, _before_template_arguments(source, at))[0]
+        before, word = _word_before(source, end)
+        at = _skip_space(source, before if word == "template" else end)
+        if source.code.endswith(("->", "."), 0, at):
+            end = at - (1 if source.code[at - 1] == "." else 2)
+        elif source.code.endswith("::", 0, at):
+            end = at - 2
+            word = _word_before(source, _before_template_arguments(source, end))[1]
+            if not word or word in _NOT_QUALIFIERS:
+                return end
+        else:
+            return end
+
+
+def rewrite_dynamic_shared(source: Source) -> None:
+    """Make `extern __shared__ T a[];` a reference to the worker's buffer."""
+    for match in re.finditer(_SHARED, source.code):
+        start = _statement_start(source, match.start())
+        end = source.code.find(";", match.end())
+        # After a specifier, g++ takes only its own spelling of an alignment.
+        if aligned := re.compile(r"alignas\s*\(").search(source.code, match.end(), end):
+            close = source.closing(aligned.end() - 1)
+            source.replace(*aligned.span(), "__attribute__((aligned(")
+            source.insert(close, "))")
+        extern = re.compile(r"\bextern\b").search(source.code, start, end)
+        if extern is None:
+            continue
+        source.replace(*extern.span(), "static")
+        source.replace(*match.span(), "thread_local")
+        for first, last in source.split(match.end(), end):
+            names = list(top_level_words(source, first, last))
+            if not names:
+                raise source.error(match.start(), "cannot read this extern __shared__ declaration")
+            name = names[-1]
+            source.replace(*name.span(), f"(&{name[0]})")
+            source.insert(last, f" = *(decltype(&{name[0]}))cunest_cpu_dynamic_shared()")
+
+
+def top_level_words(source: Source, start: int, end: int) -> Iterator[re.Match[str]]:
+    """The words of a declaration that are in no bracket and are no attribute."""
+    for match in source.outermost(r"[A-Za-z_$][\w$]*|[;,)]", start):
+        if match.start() >= end:
+            return
+        if match[0] not in ";,)" and not _ATTRIBUTE.match(source.code, match.start()):
+            yield match
+
+
+def refuse_assembly(source: Source) -> None:
+    """Inline PTX cannot run here, but for a trap and an empty statement."""
+    for match in re.finditer(r"asm(?:__)?(?:\s+\w*volatile\w*)?\s*\(", source.code):
+        start, word = _word_before(source, match.start() + 3)
+        before = source.code[_skip_space(source, start) - 1]
+        statement = before in ";{})" or _word_before(source, start)[1] == "else"
+        if word not in ("asm", "__asm") or not statement:
+            continue
+        place = source.place(start)
+        if place.system or place.file.startswith(str(INCLUDE_DIR)):
+            continue
+        end = source.closing(match.end() - 1)
+        text = source.one_line(match.end(), end).strip()
+        if re.fullmatch(r'"\s*trap;\s*"', text):
+            source.replace(start, end + 1, "__trap()")
+        elif not re.match(r'""\s*(:|$)', text):
+            raise source.error(start, f"inline PTX cannot run on the CPU: asm({text})")
+
+
+def _statement_start(source: Source, at: int) -> int:
+    while at and source.code[at - 1] not in ";{}":
+        at -= 1
+    return at
+
+
+def _skip_space(source: Source, end: int) -> int:
+    while end and source.code[end - 1].isspace():
+        end -= 1
+    return end
+
+
+def _before_template_arguments(source: Source, end: int) -> int:
+    end = _skip_space(source, end)
+    return source.opening(end - 1) if source.code[end - 1] == ">" else end
+
+
+def _word_before(source: Source, end: int) -> tuple[int, str]:
+    start = end = _skip_space(source, end)
+    while start and (source.code[start - 1].isalnum() or source.code[start - 1] in "_$"):
+        start -= 1
+    return start, source.code[start:end]

@@ -1,0 +1,60 @@
+"""The steps from CUDA source to an object file, for modules and for whole programs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cunest.backends.code import INCLUDE_DIR
+from cunest.backends.cpu import tools
+from cunest.backends.cpu.source import Source
+from cunest.backends.cpu.variables import label_variables
+
+TOOLKIT_DIR = INCLUDE_DIR / "cunest" / "cpu" / "toolkit"
+
+COMMON_FLAGS = (
+    *("-w", "-fmax-errors=10", "-ftrack-macro-expansion=0", "-fno-show-column", "-gdwarf-4"),
+    # Kernels pun types freely, and nvcc lets them.
+    *("-fno-strict-aliasing", "-fno-math-errno", "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+    *("-ffunction-sections", "-fdata-sections", "-fno-plt", "-fno-ipa-icf"),
+    # Debug information then names each file as the compiler was given it.
+    "-fdebug-prefix-map=/proc/self/cwd=.",
+    # The host writes device variables that no code in the unit writes.
+    "-fno-ipa-reference-addressable",
+    # An allocation counts even if nothing reads it, and a null pointer faults where it is used.
+    *(f"-fno-builtin-{name}" for name in ("malloc", "calloc", "realloc", "free", "printf")),
+    *("-fno-allocation-dce", "-fno-lifetime-dse", "-fno-delete-null-pointer-checks"),
+    *(f"-I{INCLUDE_DIR}", f"-I{TOOLKIT_DIR}"),
+)
+CUDA_FLAGS = (
+    *("-D__CUDACC__", "-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"),
+    *("-Wno-narrowing", "-fno-gnu-unique"),
+)
+# AddressSanitizer's instrumentation without its library: each access calls a hook of ours.
+CHECKED_FLAGS = (
+    *("-Og", "-fno-omit-frame-pointer", "-fsanitize=kernel-address", "-U__SANITIZE_ADDRESS__"),
+    "--param=asan-instrumentation-with-call-threshold=0",
+    *("--param=asan-stack=0", "--param=asan-globals=0"),
+)
+
+_LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+\.o: ?|(?<!\S)\./")
+
+
+def preprocess(file: Path, flags: Sequence[str | Path]) -> Source:
+    return Source(
+        tools.run([tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file])
+    )
+
+
+def compile_text(text: str, flags: Sequence[str], output: Path, gaps: bool) -> str:
+    """Compile preprocessed `text`, and return its assembly. `gaps` sets device variables apart."""
+    command = [tools.compiler(), *flags, "-S", "-o-", "-x", "c++-cpp-output", "-"]
+    assembly = label_variables(tools.run(command, text), gaps)
+    tools.run([tools.compiler(), "-c", "-x", "assembler", "-", "-o", output], assembly)
+    return assembly
+
+
+def tidy_link_errors(messages: str) -> str:
+    """Without the names of the linker and of temporary files."""
+    return _LINKER_NOISE.sub("", messages).strip()

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "../half.hpp"
+
+typedef __half half;
