@@ -1,5 +1,6 @@
 """Pointer-holding data on CUDA GPUs: one deep copy up, a fast in-kernel malloc, one copy back."""
 
+from cunest.backends.select import backend
 from cunest.errors import (
     ArgumentError,
     ClosedError,
@@ -11,6 +12,8 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
+from cunest.nests.nest import to_device, zeros
+from cunest.nests.process import memory_in_use, synchronize, trim
 from cunest.schema.markers import (
     Bag,
     Ref,
@@ -40,6 +43,7 @@ __all__ = [
     "PointerError",
     "Ref",
     "SchemaError",
+    "backend",
     "f16",
     "f32",
     "f64",
@@ -47,9 +51,14 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "memory_in_use",
     "ndim",
+    "synchronize",
+    "to_device",
+    "trim",
     "u8",
     "u16",
     "u32",
     "u64",
+    "zeros",
 ]

@@ -7,6 +7,8 @@ from typing import Literal, Protocol
 from cunest.backends.code import Binary, Compiler, Program
 
 DEFAULT_STREAM = 0
+PER_THREAD_STREAM = 2
+"""This handle names a different stream in each thread."""
 
 
 class Fence(Protocol):
@@ -15,7 +17,11 @@ class Fence(Protocol):
     def record(self, stream: int) -> None:
         """Move the fence to the present end of `stream`."""
 
-    def done(self) -> bool: ...
+    def record_all(self) -> None:
+        """Move the fence past the work that is now queued in every stream of the device."""
+
+    def done(self) -> bool:
+        """Also true once the device has faulted."""
 
     def wait(self) -> None:
         """Block, without the GIL. Raises `KernelError` if the device has faulted."""
@@ -43,6 +49,10 @@ class Device(Protocol):
     name: str
     total_memory: int
     compiler: Compiler
+    survives_faults: bool
+    """Whether the device can still be used after a kernel has faulted."""
+    owner_slots: int
+    """A kernel takes its owner from slot (dynamic shared bytes) % (this number)."""
     own_stream: int
     """For the host's reads and writes of idle nests. It waits for no other stream."""
 
@@ -61,10 +71,16 @@ class Device(Protocol):
 
     def zero(self, target: int, nbytes: int, stream: int) -> None: ...
 
+    def store(self, target: int, word: int, stream: int) -> None:
+        """Write 32 bits."""
+
     def wait(self, stream: int) -> None:
         """Block until `stream` is empty, without the GIL."""
 
     def load(self, binary: Binary) -> Program: ...
+
+    def allocation_site(self, address: int) -> tuple[str, int] | None:
+        """The file and line at which a checked kernel allocated a block, where that is known."""
 
     def driver_calls(self) -> dict[str, int]:
         """Addresses of the driver's functions, for native code. The CPU has none."""

@@ -76,8 +76,12 @@ CUNEST_SHARED constexpr Geometry geometry_of(u32 c) {
         bits_at = capacity * bytes;
         sizes_at = bits_at + bitmap_bytes(capacity);
     }
-    return {0xffffffffu / bytes + 1, 0xffffffffu / capacity + 1, u16(bytes), u16(capacity),
-            u16(bits_at),            u16(sizes_at)};
+    return {0xffffffffu / bytes + 1,
+            0xffffffffu / capacity + 1,
+            u16(bytes),
+            u16(capacity),
+            u16(bits_at),
+            u16(sizes_at)};
 }
 
 // ---- The slab table -----------------------------------------------------------------------------
@@ -132,12 +136,11 @@ constexpr u32 kShards = 128;
 
 struct Cursor {
     // From the low end: first slab (22 bits), flags (3), limit (15), next (24). `next` is on top so
-    // that it can wrap in a dry cursor.
+    // that it can wrap in a closed cursor.
     u64 word;
 
-    static constexpr u64 kDry = 1ull << 22;       // no run: take freed blocks, and do not refill
-    static constexpr u64 kFailed = 1ull << 23;    // the refill that wrote this found no memory
-    static constexpr u64 kCrowded = 1ull << 24;   // freed blocks were too contended: grow instead
+    static constexpr u64 kClosed = 1ull << 22;  // no run, and no ticket elects a refiller
+    static constexpr u64 kDry = 1ull << 23;     // closed for want of spare slabs: take freed blocks
     static constexpr u32 kLimitShift = 25;
     static constexpr u32 kNextShift = 40;
 
@@ -162,18 +165,17 @@ struct alignas(16) Page {
     u64 chunks[kSets + 1];
 };
 
-// All zero in a new nest, but for `owner` and `pages`.
+// All zero in a new nest, but for `owner`, `zone_words` and `pages`.
 struct Nest {
     Page home_page;  // for the first zone in which the nest got a slab
-    u64 owner;
     u64 failed_allocations;
-    u64 activity;     // high half: slab moves begun and ended. Low half: those still under way.
-    u32 lock;         // odd while held. It counts, so a thread can tell that it missed a holder.
-    u32 swept_at;     // the high half of `activity` when the cursors were last emptied
-    u32 refused;      // the fewest slabs that the host refused, or 0
-    u32 refused_at;   // `Mailroom::generation` at that time
-    u32 asked;        // requests sent to the host
-    u32 installed;    // answers taken in
+    u64 refusal;  // `Mailroom::generation` above the fewest slabs that the host refused in it
+    u64 stocked[kShards / 64];  // shards that were refilled since they were last swept
+    u32 moving;                 // threads that are carrying slabs to or from a cursor
+    u32 lock;  // on the mailbox; odd while held. It counts, so a thread can tell that it missed a
+               // turn.
+    u64 owner;
+    u64 zone_words;     // how many words of each of `zones` are in use
     u32 pages[kZones];  // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
     alignas(32) u64 cursors[kShards][kClasses];
@@ -209,6 +211,7 @@ enum FaultKind : u32 {
     kFailedNew,     // a: the size
     kOutOfBounds,   // a: the index, b: the size
     kBorrowedGrew,  // a: the size asked for, b: the fixed size
+    kOverwritten,   // a: the slab whose records make no sense
 };
 
 struct Fault {

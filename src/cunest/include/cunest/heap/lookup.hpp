@@ -15,7 +15,9 @@ struct Block {
 };
 
 CUNEST_SHARED constexpr u64 slab_offset(u32 slab) { return u64(slab) << kSlabShift; }
-CUNEST_SHARED constexpr u64 entry_offset(u32 slab) { return kArenaBytes + u64(slab) * sizeof(Slab); }
+CUNEST_SHARED constexpr u64 entry_offset(u32 slab) {
+    return kArenaBytes + u64(slab) * sizeof(Slab);
+}
 
 // What a classed slab's `bits_at` and `sizes_at` count from.
 CUNEST_SHARED constexpr u64 records_offset(u32 slab, u32 capacity) {

@@ -1,0 +1,205 @@
+"""One GPU, through its primary context."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
+
+from cunest.backends.code import Binary, Compiler, Program
+from cunest.backends.cuda.compiler import CudaCompiler
+from cunest.backends.cuda.driver import NOT_READY, call, cu, error_for, forked
+from cunest.backends.cuda.program import CudaProgram
+from cunest.backends.protocol import PER_THREAD_STREAM
+from cunest.backends.streams import handle_of
+from cunest.errors import ArgumentError, Error
+
+_NATIVE_CALLS = (
+    "cuCtxPopCurrent_v2",
+    "cuCtxPushCurrent_v2",
+    "cuMemAddressReserve",
+    "cuMemCreate",
+    "cuMemGetInfo_v2",
+    "cuMemMap",
+    "cuMemRelease",
+    "cuMemSetAccess",
+    "cuMemUnmap",
+)
+_ALREADY_CURRENT = nullcontext()
+_SPIN_SECONDS = 0.02
+
+
+def current_index() -> int:
+    status, device = cu.cuCtxGetDevice()
+    return 0 if status else int(device)
+
+
+class CudaDevice:
+    kind: Literal["cuda", "cpu"] = "cuda"
+    survives_faults = False
+    owner_slots = 16
+
+    def __init__(self, index: int) -> None:
+        call(cu.cuInit, 0)
+        count = call(cu.cuDeviceGetCount)
+        if not 0 <= index < count:
+            raise ArgumentError(f"device: expected a number from 0 to {count - 1}, got {index}")
+        self.index = index
+        self._device = call(cu.cuDeviceGet, index)
+        self.name: str = call(cu.cuDeviceGetName, 128, self._device).split(b"\0")[0].decode()
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{p}") for p in ("MAJOR", "MINOR"))
+        if major < 7 or not self._attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"):
+            raise Error(
+                f"{self.name} (compute capability {major}.{minor}) cannot run cunest, which needs "
+                "7.0 and virtual memory management; set CUNEST_BACKEND=cpu"
+            )
+        self.arch = f"sm_{major}{minor}"
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self.total_memory: int = call(cu.cuDeviceTotalMem, self._device)
+        self.compiler: Compiler = CudaCompiler(self.arch)
+        self.context = call(cu.cuDevicePrimaryCtxRetain, self._device)
+        self._context = int(self.context)
+        self.own_stream = int(
+            self.call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        )
+
+    def current(self) -> AbstractContextManager[None]:
+        """Make the context current. It stays so in a thread that had none, as with the runtime."""
+        current = int(call(cu.cuCtxGetCurrent))
+        if current == self._context:
+            return _ALREADY_CURRENT
+        if not current:
+            call(cu.cuCtxSetCurrent, self.context)
+            return _ALREADY_CURRENT
+        return _Pushed(self.context)
+
+    def call(self, function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
+        with self.current():
+            return call(function, *args)
+
+    def stream_handle(self, stream: object) -> int:
+        handle = handle_of(stream)
+        if handle > PER_THREAD_STREAM and int(call(cu.cuStreamGetCtx, handle)) != self._context:
+            raise ArgumentError(f"stream: it is not in the primary context of device {self.index}")
+        if handle and self.call(cu.cuStreamIsCapturing, handle):
+            raise ArgumentError(
+                "stream: it is being captured into a graph, and cunest's calls cannot be replayed"
+            )
+        return handle
+
+    def fence(self) -> CudaFence:
+        return CudaFence(self)
+
+    def pinned(self, nbytes: int) -> CudaPinned:
+        return CudaPinned(self, nbytes)
+
+    def copy_in(self, target: int, host_source: int, nbytes: int, stream: int) -> None:
+        self.call(cu.cuMemcpyHtoDAsync, target, host_source, nbytes, stream)
+
+    def copy_out(self, host_target: int, source: int, nbytes: int, stream: int) -> None:
+        self.call(cu.cuMemcpyDtoHAsync, host_target, source, nbytes, stream)
+
+    def copy_within(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        self.call(cu.cuMemcpyDtoDAsync, target, source, nbytes, stream)
+
+    def zero(self, target: int, nbytes: int, stream: int) -> None:
+        self.call(cu.cuMemsetD8Async, target, 0, nbytes, stream)
+
+    def store(self, target: int, word: int, stream: int) -> None:
+        self.call(cu.cuMemsetD32Async, target, word, 1, stream)
+
+    def wait(self, stream: int) -> None:
+        self.call(cu.cuStreamSynchronize, stream)
+
+    def load(self, binary: Binary) -> Program:
+        return CudaProgram(self, binary)
+
+    def allocation_site(self, address: int) -> tuple[str, int] | None:
+        return None
+
+    def driver_calls(self) -> dict[str, int]:
+        library = ctypes.CDLL("libcuda.so.1")
+        calls = {n: ctypes.cast(library[n], ctypes.c_void_p).value or 0 for n in _NATIVE_CALLS}
+        return calls | {"context": self._context}
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call(cu.cuDeviceGetAttribute, attribute, self._device))
+
+
+class _Pushed(AbstractContextManager[None]):
+    def __init__(self, context: object) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        call(cu.cuCtxPushCurrent, self._context)
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuCtxPopCurrent()
+
+
+class CudaFence:
+    # Events are reused, since destroying one is a driver call that a finaliser should not make.
+    _unused: dict[int, list[Any]] = {}  # noqa: RUF012
+
+    def __init__(self, device: CudaDevice) -> None:
+        self._device = device
+        self._pool = self._unused.setdefault(device.index, [])
+        self._recorded = False
+        self._event = None
+        try:
+            self._event = self._pool.pop()
+        except IndexError:
+            self._event = device.call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+
+    def __del__(self) -> None:
+        if self._event is not None:
+            self._pool.append(self._event)
+
+    def record(self, stream: int) -> None:
+        self._device.call(cu.cuEventRecord, self._event, stream)
+        self._recorded = True
+
+    def record_all(self) -> None:
+        try:
+            self._device.call(cu.cuCtxRecordEvent, self._device.context, self._event)
+            self._recorded = True
+        except RuntimeError:  # a driver from before CUDA 12.5, or a device that has faulted
+            self._device.call(cu.cuCtxSynchronize)
+
+    def done(self) -> bool:
+        return not self._recorded or cu.cuEventQuery(self._event)[0] != NOT_READY
+
+    def wait(self) -> None:
+        """Polls, since Ctrl-C cannot interrupt the driver's own wait."""
+        if not self._recorded:
+            return
+        start = time.perf_counter()
+        while (status := cu.cuEventQuery(self._event)[0]) == NOT_READY:
+            waited = time.perf_counter() - start
+            if waited > _SPIN_SECONDS:
+                time.sleep(min(waited / 200, 0.002))
+        if status:
+            raise error_for(status, "cuEventQuery")
+
+    def hold(self, stream: int) -> None:
+        if self._recorded:
+            self._device.call(cu.cuStreamWaitEvent, stream, self._event, 0)
+
+
+class CudaPinned:
+    def __init__(self, device: CudaDevice, nbytes: int) -> None:
+        flags = cu.CU_MEMHOSTALLOC_PORTABLE | cu.CU_MEMHOSTALLOC_DEVICEMAP
+        self.address = int(device.call(cu.cuMemHostAlloc, max(nbytes, 1), flags))
+        memory = (ctypes.c_ubyte * nbytes).from_address(self.address)
+        # Tied to the buffer, so that an array made from `view` keeps the memory too.
+        weakref.finalize(memory, _free_pinned, self.address).atexit = False
+        self.view = memoryview(memory).cast("B")
+
+
+def _free_pinned(address: int) -> None:
+    if not forked():
+        cu.cuMemFreeHost(address)

@@ -1,0 +1,69 @@
+"""Calls into the CUDA driver, with its errors turned into cunest's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
+
+__all__ = ["NOT_READY", "call", "cu", "error_for", "forked"]
+
+NOT_READY = 600
+_OUT_OF_MEMORY = 2
+_INVALID_HANDLE, _OUT_OF_RESOURCES = 400, 701
+_CAPTURE_ERRORS = range(900, 909)
+
+# After any of these, every call in the process fails in the same way.
+_FAULTS = {
+    700: ("invalid-access", "touched an address that is not device memory"),
+    702: ("timeout", "ran past the display driver's time limit"),
+    710: ("assert", "failed an assertion"),
+    714: ("stack-overflow", "overflowed or corrupted its stack"),
+    715: ("trap", "trapped or ran an illegal instruction"),
+    716: ("invalid-access", "touched a misaligned address"),
+    717: ("invalid-access", "used an address in the wrong memory space"),
+    718: ("invalid-access", "jumped to an invalid address"),
+    719: ("trap", "trapped"),
+}
+
+_pid = os.getpid()
+
+
+def forked() -> bool:
+    """Whether this process inherited the driver through `fork`. It cannot use it then."""
+    return os.getpid() != _pid
+
+
+def error_for(status: int, name: str) -> Error:
+    if forked():
+        return ClosedError(
+            "CUDA cannot be used in a process forked after its parent used it; "
+            "start processes with the 'spawn' method"
+        )
+    if status in _FAULTS:
+        kind, what = _FAULTS[status]
+        return KernelError(
+            f"a kernel {what}. CUDA cannot recover from that, so only close() works in this "
+            "process from now on. Run with CUNEST_BACKEND=cpu CUNEST_CHECK=1 to find the line.",
+            kind,
+        )
+    text = (
+        f"{name}: {(cu.cuGetErrorString(status)[1] or b'unknown error').decode()} ({int(status)})"
+    )
+    if status == _OUT_OF_MEMORY:
+        return OutOfMemory(f"{text}; free memory elsewhere, or call cn.trim()")
+    if status in (_INVALID_HANDLE, _OUT_OF_RESOURCES) or status in _CAPTURE_ERRORS:
+        return ArgumentError(text)
+    return Error(text)
+
+
+def call(function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
+    """The result of a driver function without its status: None, one value or a tuple."""
+    result = function(*args)
+    if result[0]:
+        raise error_for(result[0], function.__name__)
+    return None if len(result) == 1 else result[1] if len(result) == 2 else result[1:]

@@ -1,0 +1,90 @@
+// Where things are, as a kernel sees them: the arena, its table, the nests and the size classes.
+#pragma once
+
+#include "bits.cuh"
+#include "lookup.hpp"
+
+extern "C" {
+#ifdef CUNEST_FIRST_UNIT
+__constant__ cunest::heap::Context cunest_context;
+#else
+extern __constant__ cunest::heap::Context cunest_context;
+#endif
+}
+
+namespace cunest::heap {
+
+template <class T>
+CUNEST_HOT T* at_offset(u64 offset) {
+    return reinterpret_cast<T*>(cunest_context.arena + offset);
+}
+
+CUNEST_HOT u64 offset_of(const void* p) { return u64(p) - u64(cunest_context.arena); }
+CUNEST_HOT u32 slab_of(const void* p) { return u32(offset_of(p) >> kSlabShift); }
+CUNEST_HOT u32 slabs_for(u64 bytes) { return u32((bytes + kSlabBytes - 1) >> kSlabShift); }
+CUNEST_HOT bool in_arena(const void* p) { return offset_of(p) < slab_offset(kFirstControlSlab); }
+CUNEST_HOT Slab* entry_of(u32 slab) { return at_offset<Slab>(entry_offset(slab)); }
+CUNEST_HOT Nest* nest_at(u32 slab) { return at_offset<Nest>(slab_offset(slab)); }
+CUNEST_HOT Nest* holder_of(u32 slab) { return nest_at(nest_slab_of(load(&entry_of(slab)->owner))); }
+CUNEST_HOT Nest* launch_owner() { return nest_at(cunest_context.owners[owner_slot()]); }
+
+// The nest that holds `p`, or null if `p` is outside the arena.
+CUNEST_HOT Nest* nest_of(const void* p) {
+    const Unchecked unchecked;
+    return in_arena(p) ? holder_of(slab_of(p)) : nullptr;
+}
+
+// The nest in which an object at `where` grows.
+CUNEST_HOT Nest* nest_for(const void* where) {
+    const Unchecked unchecked;
+    return in_arena(where) ? holder_of(slab_of(where)) : launch_owner();
+}
+
+CUNEST_HOT Mailbox* mailbox_of(const Nest* nest) {
+    return &cunest_context.mailroom->boxes[slab_of(nest) - kFirstControlSlab];
+}
+
+struct Geometries {
+    Geometry of[kClasses];
+};
+
+CUNEST_SHARED constexpr Geometries all_geometries() {
+    Geometries all{};
+    for (u32 c = 0; c < kClasses; ++c) all.of[c] = geometry_of(c);
+    return all;
+}
+
+// Not __constant__: a warp that reads several classes from constant memory does so one by one.
+static __device__ const Geometries kGeometries = all_geometries();
+
+CUNEST_HOT Geometry geometry(u32 size_class) { return kGeometries.of[size_class]; }
+
+// The smallest class that holds `bytes`, which is at most kLargestClassed.
+CUNEST_HOT u32 class_of(u32 bytes) {
+    const u32 last = bytes ? bytes - 1 : 0;
+    if (last < 128) return last / kGranule;
+    if (last < 8192) {
+        const u32 top = 31 - __clz(last);
+        return top * 4 - 20 + (last >> (top - 2) & 3);
+    }
+    return 32 + (bytes > class_bytes(32)) + (bytes > class_bytes(33)) + (bytes > class_bytes(34));
+}
+
+CUNEST_HOT u64* freed_bits(u32 slab, Geometry g) {
+    return at_offset<u64>(records_offset(slab, g.capacity) + g.bits_at);
+}
+
+CUNEST_HOT u16* asked_sizes(u32 slab, Geometry g) {
+    return at_offset<u16>(records_offset(slab, g.capacity) + g.sizes_at);
+}
+
+// The `Memory` of lookup.hpp. It reads past the first-level cache, which may hold an older use.
+struct LiveMemory {
+    template <class T>
+    CUNEST_HOT T load(u64 offset) const {
+        return *at_offset<volatile T>(offset);
+    }
+    CUNEST_HOT Geometry geometry(u32 size_class) const { return heap::geometry(size_class); }
+};
+
+}  // namespace cunest::heap

@@ -1,0 +1,144 @@
+// Filling cursors with runs of spare slabs, and emptying them when memory is short.
+//
+// The one thread whose ticket equals a cursor's limit refills it. It never waits for anything, so
+// the threads that poll the cursor meanwhile cannot be kept long.
+#pragma once
+
+#include "freed.cuh"
+
+namespace cunest::heap {
+
+// A run has this many tickets for each thread that is waiting for it, up to the second figure. So a
+// busy cursor is rarely empty, and a quiet one ties up one slab.
+#ifndef CUNEST_TICKETS_PER_WAITER
+#define CUNEST_TICKETS_PER_WAITER 8
+#define CUNEST_MOST_TICKETS 8192
+#endif
+constexpr u32 kTicketsPerWaiter = CUNEST_TICKETS_PER_WAITER;
+constexpr u32 kMostTickets = CUNEST_MOST_TICKETS;
+
+constexpr u64 kDryCursor = Cursor::kClosed | Cursor::kDry;
+
+CUNEST_HOT bool is_dry(Cursor c) { return c.word & Cursor::kDry; }
+CUNEST_HOT bool is_open(Cursor c) { return !(c.word & Cursor::kClosed) && c.next() <= c.limit(); }
+CUNEST_HOT bool elects(Cursor c) { return !(c.word & Cursor::kClosed) && c.next() == c.limit(); }
+
+// A cursor is named by its offset from the first control slab, which tells its nest, shard and
+// class.
+struct CursorId {
+    u32 at;
+
+    static constexpr u32 kFirst = sizeof(Nest) - sizeof(u64) * kShards * kClasses;
+
+    CUNEST_HOT static CursorId of(const Nest* nest, u32 shard, u32 size_class) {
+        return {u32(offset_of(nest)) + kFirst + (shard * kClasses + size_class) * 8};
+    }
+    CUNEST_HOT u64* word() const { return at_offset<u64>(slab_offset(kFirstControlSlab) + at); }
+    CUNEST_HOT Nest* nest() const { return nest_at(kFirstControlSlab + (at >> kSlabShift)); }
+    CUNEST_HOT u32 shard() const { return (at % kSlabBytes - kFirst) / 8 / kClasses; }
+    CUNEST_HOT u32 size_class() const { return (at % kSlabBytes - kFirst) / 8 % kClasses; }
+};
+static_assert(u32(slab_offset(kFirstControlSlab)) == 0 &&
+              kControlSlabs * u64(kSlabBytes) == 1ull << 32);
+
+struct CUNEST_MAY_ALIAS __align__(16) Granule { u64 low, high; };
+
+CUNEST_HOT void format_classed(CursorId id, Run run) {
+    const Geometry g = geometry(id.size_class());
+    const Granule head{make_state(kFirstClass + id.size_class(), 0) | u64(id.shard()) << 32,
+                       id.nest()->owner};
+    for (u32 slab = run.first; slab < run.first + run.length; ++slab) {
+        *reinterpret_cast<Granule*>(entry_of(slab)) = head;
+        Granule* bits = reinterpret_cast<Granule*>(freed_bits(slab, g));
+        for (u32 i = 0; i < bitmap_bytes(g.capacity) / kGranule; ++i) bits[i] = {};
+    }
+}
+
+CUNEST_COLD void refill(CursorId id) {
+    Nest* nest = id.nest();
+    fetch_add(&nest->moving, 1u);
+    const Cursor spent{load(id.word())};
+    const u32 waiters = spent.next() - spent.limit();
+    const Geometry g = geometry(id.size_class());
+    const u32 tickets = least(waiters * kTicketsPerWaiter, kMostTickets);
+    const u32 most = least(power_of_two_from(__umulhi(tickets, g.capacity_inverse)), 64);
+
+    Run run{};
+    for (u32 spread = waiters > 1 ? 1 + most / 16 : 0; !run.length; ++spread) {
+        const Chunk chunk = find_chunk(nest, kSpareSet, spread);
+        if (!chunk.slabs) break;
+        run = claim_in_chunk(nest, chunk, 1, most, spread);
+    }
+    if (run.length) {
+        format_classed(id, run);
+        fence();  // a block may be freed as soon as the cursor shows, so its records come first
+        store(id.word(), run.first | u64(run.length * g.capacity) << Cursor::kLimitShift);
+        const u32 chunk = run.first / 64;
+        if (!load(chunk_word(nest, kSpareSet, chunk))) unmark_chunk(nest, kSpareSet, chunk);
+        fence();  // a sweeper that takes the shard's bit must find the run
+        fetch_or(&nest->stocked[id.shard() / 64], 1ull << id.shard() % 64);
+    } else {
+        store(id.word(), kDryCursor);
+    }
+    fetch_add(&nest->moving, ~0u);
+}
+
+// Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it.
+CUNEST_HOT void reopen(CursorId id) {
+    if (fetch_and(id.word(), ~Cursor::kDry) & Cursor::kDry) store(id.word(), 0ull);
+}
+
+// Closes a cursor, and turns the tickets that it has left into freed blocks and spare slabs.
+CUNEST_HOT void drain(CursorId id) {
+    Cursor cursor{load(id.word())};
+    for (;;) {
+        if (cursor.next() >= cursor.limit()) return;
+        const u64 found = compare_swap(id.word(), cursor.word, kDryCursor);
+        if (found == cursor.word) break;
+        cursor.word = found;
+    }
+    const Geometry g = geometry(id.size_class());
+    u32 slab = cursor.first() + __umulhi(cursor.next(), g.capacity_inverse);
+    const u32 end = cursor.first() + __umulhi(cursor.limit(), g.capacity_inverse);
+    if (const u32 used = cursor.next() - (slab - cursor.first()) * g.capacity) {
+        for (u32 index = used; index < g.capacity; index = (index | 63) + 1) {
+            const u32 count = least(g.capacity - index, 64 - index % 64);
+            fetch_or(freed_bits(slab, g) + index / 64, bit_range(index % 64, count));
+        }
+        fence();  // bits before counts
+        count_freed(slab++, id.size_class(), g.capacity, g.capacity - used);
+    }
+    retire_slabs(id.nest(), slab, end - slab);
+}
+
+// Drains the shards that were refilled since their last sweep. Threads share the work. True if this
+// one did any.
+CUNEST_COLD bool sweep(Nest* nest) {
+    bool swept = false;
+    for (u32 turn = 0; turn < kShards; ++turn) {
+        const u32 word = turn / 64;
+        const u64 shards = load(&nest->stocked[word]);
+        if (!shards) {
+            turn |= 63;
+            continue;
+        }
+        const u32 bit = any_bit(shards);
+        fetch_add(&nest->moving, 1u);
+        if (fetch_and(&nest->stocked[word], ~(1ull << bit)) >> bit & 1) {
+            for (u32 c = 0; c < kClasses; ++c) drain(CursorId::of(nest, word * 64 + bit, c));
+            fence();  // what was drained must show before the move counts as over
+            swept = true;
+        }
+        fetch_add(&nest->moving, ~0u);
+    }
+    return swept;
+}
+
+// For a thread that found no memory and that the host has refused. It gives up once these results
+// add up to kPatience: after three looks at a quiet heap, or many at one where memory is on its
+// way.
+CUNEST_HOT u32 scavenge(Nest* nest) {
+    return sweep(nest) || load(&nest->moving) ? 1 : kPatience / 3 + 1;
+}
+
+}  // namespace cunest::heap

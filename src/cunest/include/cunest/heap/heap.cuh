@@ -1,0 +1,45 @@
+// The heap as the containers and the entry points use it. format.hpp has its invariants.
+#pragma once
+
+#include "faults.cuh"
+
+// A GPU inlines these functions into each kernel. The CPU compiles them once, in the first unit.
+#ifdef CUNEST_CPU
+#define CUNEST_API
+#else
+#define CUNEST_API CUNEST_HOT
+#endif
+
+namespace cunest::heap {
+
+// Null if there is no memory, and the nest then reports it. `align` is a power of two, up to a
+// slab.
+CUNEST_API void* allocate(Nest* nest, u64 bytes, u64 align = kGranule);
+
+CUNEST_API void* allocate_zeroed(Nest* nest, u64 count, u64 size);
+
+// In place where it fits, else in a new block of `nest`. Null leaves `p` as it was.
+CUNEST_API void* reallocate(Nest* nest, void* p, u64 bytes, u64 align = kGranule);
+
+CUNEST_API void release(void* p);
+
+// For plain `new`, whose caller runs a constructor on the result without looking at it.
+CUNEST_HOT void* allocate_or_fault(Nest* nest, u64 bytes, u64 align = kGranule) {
+    void* p = allocate(nest, bytes, align);
+    if (!p) fault(kFailedNew, bytes);
+    return p;
+}
+
+// The most bytes that take no more memory than `bytes` do.
+CUNEST_HOT u64 room_for(u64 bytes) {
+    if (bytes > kArenaBytes) return bytes;
+    if (bytes > kLargestClassed) return u64(slabs_for(bytes)) << kSlabShift;
+    const Unchecked unchecked;
+    return geometry(class_of(u32(bytes))).bytes;
+}
+
+}  // namespace cunest::heap
+
+#if !defined(CUNEST_CPU) || defined(CUNEST_FIRST_UNIT)
+#include "blocks.cuh"
+#endif

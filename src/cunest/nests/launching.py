@@ -1,0 +1,141 @@
+"""Launching a kernel in order with the other work of its nests."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from cunest.backends.code import Dim3, Function, Program
+from cunest.backends.protocol import Device, Fence
+from cunest.errors import ClosedError, Error, KernelError
+from cunest.heap.arena import arena_of
+from cunest.heap.faults import explain
+from cunest.nests.janitor import Keepsake, janitor
+from cunest.nests.storage import Pending, Storage, reclaim_spares
+
+unraised: list[Pending] = []
+"""So that `synchronize` can raise the faults of kernels whose nests have been closed."""
+
+
+class Launcher:
+    """A program has a few slots for launch owners, and a launch names one by its shared memory.
+
+    A slot is rewritten in stream order, behind its last owner's fence. So launches with different
+    owners overlap, and one with the same owner as before writes nothing.
+    """
+
+    def __init__(self, device: Device, program: Program) -> None:
+        self._device = device
+        self._program = program
+        self._arena = arena_of(device)
+        self._slots_address = self._arena.attach(program)
+        self._count = device.owner_slots
+        self._owners = [0] * self._count
+        self._users: list[tuple[Fence, int] | None] = [None] * self._count
+        self._turn = 0
+        self._lock = threading.Lock()
+
+    def launch(
+        self,
+        function: Function,
+        grid: Dim3,
+        block: Dim3,
+        shared: int,
+        stream: int,
+        params: bytes,
+        storages: Collection[Storage],
+        owner: Storage,
+        keep: Sequence[object],
+    ) -> None:
+        arena = self._arena
+        if arena.inherited:
+            raise ClosedError("this module was inherited through fork, and belongs to the parent")
+        if arena.pool.pressed():
+            self._make_room(storages, owner)
+        if not storages or (len(storages) == 1 and owner in storages):
+            nests: Sequence[Storage] = (owner,)
+        else:
+            nests = sorted({owner, *storages}, key=id)  # one order of locks for all threads
+        locked = 0
+        try:
+            for nest in nests:
+                nest.check_open()
+                nest.lock.acquire()
+                locked += 1
+                self._enter(nest, stream)
+            arena.grower.wake()
+            with self._lock:
+                shared = self._name_owner(owner, shared, function.spare_shared, stream)
+                try:
+                    function.launch(grid, block, shared, stream, params)
+                except KernelError as error:
+                    self._faulted(error, nests)
+                finally:
+                    for nest in nests:
+                        nest.mark(stream)
+            if keep:
+                fence = self._device.fence()
+                fence.record(stream)
+                janitor.watch(Keepsake(fence, keep))
+        except KernelError as error:
+            raise explain(arena, error) from None
+        except BaseException:
+            with suppress(Error):  # what was queued may use memory that the caller now drops
+                self._device.wait(stream)
+            raise
+        finally:
+            for nest in nests[:locked]:
+                nest.lock.release()
+
+    def _enter(self, nest: Storage, stream: int) -> None:
+        if nest.closed:
+            nest.check_open()
+        if nest.pending:
+            nest.pending.raise_once()
+        nest.join(stream)
+        if not nest.region.prepared:
+            nest.region.prepare(stream)
+        nest.may_have_spares = True
+        nest.programs.add(self._program)
+        janitor.watch(nest)
+
+    def _name_owner(self, owner: Storage, shared: int, most_shared: int, stream: int) -> int:
+        """Put `owner` in a slot, and give the size of shared memory that names it."""
+        word, count = owner.region.owner, self._count
+        slot = self._owners.index(word) if word in self._owners else self._vacant_slot(stream)
+        padded = shared + (slot - shared) % count
+        if padded > most_shared:
+            padded, slot = shared, shared % count
+        if self._owners[slot] != word:
+            if user := self._users[slot]:
+                user[0].hold(stream)
+            self._owners[slot] = 0
+            self._device.store(self._slots_address + 4 * slot, owner.region.slab, stream)
+            self._owners[slot] = word
+        self._users[slot] = owner.fence, stream
+        return padded
+
+    def _vacant_slot(self, stream: int) -> int:
+        """One that `stream` can take without waiting for another, if there is any."""
+        for slot, user in enumerate(self._users):
+            if user is None or user[1] == stream or user[0].done():
+                return slot
+        self._turn += 1
+        return self._turn % self._count
+
+    def _make_room(self, storages: Collection[Storage], owner: Storage) -> None:
+        """The growth thread cannot take slabs from other nests, so do it ahead of the kernel."""
+        for nest in (owner, *storages):
+            nest.may_have_spares = False
+        reclaim_spares()
+
+    def _faulted(self, error: KernelError, nests: Sequence[Storage]) -> None:
+        """Launches do not wait, so a fault that is already known is kept for a call that does."""
+        if not self._device.survives_faults:
+            raise error
+        pending = Pending(explain(self._arena, error))
+        unraised[:] = [*(p for p in unraised if p.error), pending]
+        for nest in nests:
+            nest.pending = pending
+            nest.region.drain_cursors()

@@ -1,0 +1,188 @@
+"""Nests, and the calls that make them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from cunest.backends.arrays import describe_array
+from cunest.backends.select import get_device
+from cunest.errors import ArgumentError
+from cunest.nests.storage import Storage, whole_number
+from cunest.nests.view import view_of
+from cunest.schema.annotations import type_of
+from cunest.schema.infer import infer
+from cunest.schema.model import Type, Vector
+from cunest.schema.names import type_name
+from cunest.transfer.download import download
+from cunest.transfer.reach import unreached
+from cunest.transfer.upload import upload, zeroed
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`live_bytes` counts sizes as they were asked for; `reserved_bytes`, all that the nest holds."""
+
+    live_blocks: int
+    live_bytes: int
+    reserved_bytes: int
+    failed_allocations: int
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A live block that the root does not reach. Checked kernels record where it was allocated."""
+
+    address: int
+    size: int
+    file: str | None = None
+    line: int | None = None
+
+
+class Nest:
+    """One root value on a device, and all the memory under it. `to_device` and `zeros` make one."""
+
+    __slots__ = ("__weakref__", "_address", "_storage", "_type")
+
+    def __init__(self, storage: Storage, type: Type | None, address: int) -> None:
+        self._storage = storage
+        self._type = type
+        self._address = address
+        storage.rootless = type is None
+
+    @property
+    def device(self) -> int:
+        """The number of the nest's device."""
+        return self._storage.device.index
+
+    @property
+    def root(self) -> Any:
+        """A live view of the root value."""
+        return view_of(self._storage, self._root_type(), self._address, keeper=self)
+
+    def to_host(self) -> Any:
+        """A deep copy of the root, with all that kernels have added."""
+        storage = self._storage
+        with storage.settled():
+            return download(storage.region, self._root_type(), self._address, storage.borrowed)
+
+    def stats(self) -> Stats:
+        region = self._storage.region
+        with self._storage.settled():
+            return Stats(*region.totals(), region.reserved_bytes, region.failed_allocations())
+
+    def leaks(self) -> list[Leak]:
+        """The live blocks that the root does not reach."""
+        storage = self._storage
+        with storage.settled():
+            blocks = unreached(storage.region, self._type, self._address, storage.borrowed)
+        site = storage.device.allocation_site
+        return [Leak(address, size, *(site(address) or ())) for address, size in blocks]
+
+    def reserve(self, nbytes: int) -> None:
+        """Set `nbytes` aside now, so that kernels need not wait for growth."""
+        nbytes = whole_number("nbytes", nbytes)
+        with self._storage.settled():
+            self._storage.region.reserve(nbytes)
+
+    def synchronize(self) -> None:
+        """Wait for the nest's work, and raise any error that it left."""
+        with self._storage.settled():
+            pass
+
+    def close(self) -> None:
+        """Free everything, once queued work has ended. Does not wait."""
+        self._storage.close()
+
+    def __enter__(self) -> Self:
+        self._storage.check_open()
+        return self
+
+    def __exit__(self, kind: object, *details: object) -> None:
+        try:
+            # An exception on its way out is not replaced, nor kept waiting for a kernel.
+            if kind is None and not self._storage.closed:
+                self.synchronize()
+        finally:
+            self.close()
+
+    def __del__(self) -> None:
+        self._storage.close()
+
+    def __repr__(self) -> str:
+        what = "no root" if self._type is None else type_name(self._type)
+        storage = self._storage
+        if storage.closed or storage.arena.inherited:
+            return f"<cunest nest of {what}, closed>"
+        place = f"{storage.device.kind}:{self.device}"
+        return f"<cunest nest of {what} on {place}, {storage.bytes_in_use():,} bytes reserved>"
+
+    def _root_type(self) -> Type:
+        self._storage.check_open()
+        if self._type is None:
+            raise ArgumentError("module.heap has no root; see its blocks with leaks() or stats()")
+        return self._type
+
+
+def parts(nest: Nest) -> tuple[Storage, Type | None, int]:
+    """A nest's storage, and the type and address of its root."""
+    return nest._storage, nest._type, nest._address
+
+
+def make_nest(storage: Storage, type: Type | None, address: int) -> Nest:
+    return Nest(storage, type, address)
+
+
+@contextmanager
+def filling(limit: int | None, device: object, stream: object) -> Iterator[tuple[Storage, int]]:
+    """A new storage and the handle of the stream to fill it in. It is closed if that fails."""
+    target = get_device(device)
+    handle = target.stream_handle(stream)
+    storage = Storage(target, limit)
+    try:
+        with storage.queued(handle):
+            yield storage, handle
+    except BaseException:
+        storage.close()
+        raise
+
+
+def to_device(
+    value: object,
+    type: object = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest:
+    """Deep-copy `value` into a new nest. `value` may be changed as soon as this returns.
+
+    `type`, such as `list[Trace]`, is needed only where the value does not tell. `limit` caps the
+    bytes that the nest reserves.
+    """
+    layout = infer(value, describe_array) if type is None else type_of(type)
+    with filling(limit, device, stream) as (storage, handle):
+        address = upload(storage.region, value, layout, handle, storage.lend)
+    return Nest(storage, layout, address)
+
+
+def zeros(
+    type: object,
+    n: int | None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest:
+    """A nest of one zeroed `type`, or of a list of `n` of them.
+
+    Zero bytes are an empty container and a null pointer.
+    """
+    layout = type_of(type)
+    if n is not None:
+        n = whole_number("n", n)
+    with filling(limit, device, stream) as (storage, handle):
+        address = zeroed(storage.region, layout, n, handle)
+    return Nest(storage, layout if n is None else Vector(layout), address)

@@ -1,0 +1,241 @@
+"""A nest's memory over time: the order of its work, its pending errors and its release."""
+
+from __future__ import annotations
+
+import operator
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
+from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
+from cunest.heap.arena import arena_of
+from cunest.heap.faults import explain
+from cunest.heap.region import Region
+from cunest.nests.janitor import janitor
+
+
+class Pending:
+    """A fault of a kernel that ran at once. The first waiting call on any of its nests raises it."""
+
+    def __init__(self, error: KernelError) -> None:
+        self.error: KernelError | None = error
+
+    def raise_once(self) -> None:
+        error, self.error = self.error, None
+        if error:
+            raise error
+
+
+class Storage:
+    """`lock` guards all of it. `fence` follows the last work that was queued, in `stream`."""
+
+    closed = True  # until __init__ has made something to release
+
+    def __init__(self, device: Device, limit: int | None) -> None:
+        self.device = device
+        self.arena = arena_of(device)
+        self.arena.relieve = relieve
+        janitor.start()
+        self.lock = threading.RLock()
+        self.fence = device.fence()
+        self.stream = DEFAULT_STREAM
+        self.pending: Pending | None = None
+        self.programs: set[object] = set()
+        """The code of the kernels that may still be running."""
+        self.may_have_spares = False
+        self.rootless = False
+        """Whether it is the heap of a module."""
+        self.borrowed: list[tuple[int, int]] = []
+        self._lenders: list[object] = []
+        self._pins = 0
+        self._exported = False
+        self._released = False
+        self.region = Region(self.arena, None if limit is None else whole_number("limit", limit))
+        self.closed = False
+        _storages.add(self)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def check_open(self) -> None:
+        if self.arena.inherited:
+            raise ClosedError("this nest was inherited through fork, and belongs to the parent")
+        if self.closed:
+            raise ClosedError("this nest is closed")
+
+    def is_settled(self) -> bool:
+        """Whether `settled` would neither wait nor raise."""
+        faulted = self.pending and self.pending.error
+        return self.fence.done() and not faulted and not self.region.mailbox.failed
+
+    @contextmanager
+    def settled(self) -> Iterator[None]:
+        """Hold the nest idle, once its errors are raised. Work inside uses `device.own_stream`."""
+        self.check_open()
+        with self.lock:
+            self.check_open()
+            self.wait()
+            if self.pending or self.region.mailbox.failed or self.may_have_spares:
+                self._report()
+            yield
+
+    @contextmanager
+    def queued(self, stream: int) -> Iterator[None]:
+        """Hold the nest while work for it is queued in `stream`."""
+        self.check_open()
+        with self.lock:
+            self.check_open()
+            self.join(stream)
+            try:
+                yield
+            except BaseException:
+                with suppress(Error):
+                    self.mark(stream)
+                raise
+            self.mark(stream)
+
+    def wait(self) -> None:
+        try:
+            self.fence.wait()
+        except KernelError as error:
+            raise explain(self.arena, error) from None
+
+    def join(self, stream: int) -> None:
+        """Make later work in `stream` wait for the nest's."""
+        if stream != self.stream or stream == PER_THREAD_STREAM:
+            self.fence.hold(stream)
+
+    def mark(self, stream: int) -> None:
+        """Note that work for the nest has been queued in `stream`."""
+        self.stream = stream
+        try:
+            self.fence.record(stream)
+        except Error:
+            # Without a fence, only waiting keeps the memory from being reused under that work.
+            self.device.wait(stream)
+            raise
+
+    def lend(self, lender: object, address: int, nbytes: int) -> None:
+        """Keep a borrowed array alive as long as the nest."""
+        self._lenders.append(lender)
+        self.borrowed.append((address, nbytes))
+
+    def pin(self) -> Pin:
+        """Postpone the release until the result is dropped."""
+        with self.lock:
+            self.check_open()
+            self._pins += 1
+            self._exported = True
+            return Pin(self)
+
+    def unpin(self) -> None:
+        if not self.arena.inherited:
+            with self.lock:
+                self._pins -= 1
+                self._retire()
+
+    def close(self) -> None:
+        if not self.closed and not self.arena.inherited:
+            with self.lock:
+                self.closed = True
+                self._retire()
+
+    def tidy(self) -> bool:
+        """If the nest is idle, drop what its work needed, and release it if it is closed."""
+        if not self.lock.acquire(blocking=False):
+            return False
+        try:
+            if not self.fence.done():
+                return False
+            janitor.forget(self)
+            self.programs.clear()
+            if self.closed and not self._pins and not self._released:
+                self._released = True
+                self.region.close()
+                self._lenders.clear()
+            return True
+        finally:
+            self.lock.release()
+
+    def spare(self) -> None:
+        """If the nest is idle, give its unused slabs to the pool."""
+        if self.may_have_spares and self.lock.acquire(blocking=False):
+            try:
+                if not self.closed and self.fence.done():
+                    self._reclaim()
+            finally:
+                self.lock.release()
+
+    def bytes_in_use(self) -> int:
+        if self.arena.inherited or (self.closed and not self._pins):
+            return 0
+        with suppress(IndexError):  # another thread has just closed it
+            return self.region.reserved_bytes
+        return 0
+
+    def _report(self) -> None:
+        pending, self.pending = self.pending, None
+        if pending and pending.error:
+            self.region.mailbox.failed = 0  # the fault says more
+            pending.raise_once()
+        failure = self.region.failure() if self.region.mailbox.failed else None
+        if failure or self.arena.pool.pressed():
+            self._reclaim()
+        if failure:
+            raise failure
+
+    def _reclaim(self) -> None:
+        self.may_have_spares = False
+        with suppress(OutOfMemory):  # too little is left to load the kernels that do it
+            self.region.reclaim()
+
+    def _retire(self) -> None:
+        if not self.closed or self._pins:
+            return
+        if self._exported:
+            # Another library may have queued work on the memory, in any stream.
+            self._exported = False
+            with suppress(Error):
+                self.fence.record_all()
+        if not self.tidy():
+            janitor.watch(self)
+
+
+class Pin:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def __del__(self) -> None:
+        self._storage.unpin()
+
+
+_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
+
+
+def storages() -> list[Storage]:
+    """All that this process has made and not yet dropped."""
+    while True:
+        with suppress(RuntimeError):  # another thread added one
+            return [storage for storage in _storages if not storage.arena.inherited]
+
+
+def reclaim_spares() -> None:
+    for storage in storages():
+        storage.spare()
+
+
+def relieve() -> None:
+    """Bring all the memory that can be had back to the pool."""
+    for storage in storages():
+        if storage.closed:
+            storage.wait()
+    janitor.collect()
+    reclaim_spares()
+
+
+def whole_number(name: str, value: object) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 0:
+        raise ArgumentError(f"{name}: expected a whole number, 0 or more, got {value!r:.80}")
+    return operator.index(value)
