@@ -1,0 +1,136 @@
+// A host copy of those slabs of a nest that a walk has touched, with their table entries.
+#pragma once
+
+#include <nanobind/stl/tuple.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <memory>
+
+#include "python.hpp"
+
+namespace cunest::transfer {
+
+// A value for each slab, which starts as zero. It takes memory only near the slabs that are used.
+template <class T>
+class SlabMap {
+public:
+    T& operator[](u32 slab) {
+        auto& group = groups_[slab >> kShift];
+        if (!group) group = std::make_unique<T[]>(1 << kShift);
+        return group[slab & ((1 << kShift) - 1)];
+    }
+
+private:
+    static constexpr u32 kShift = 11;
+    std::array<std::unique_ptr<T[]>, (heap::kSlabs >> kShift)> groups_;
+};
+
+// `source` is a `SlabSource` of transfer/mirror.py, which decides how much to fetch and keeps it.
+class Mirror {
+public:
+    Mirror(nb::object source, u64 base, u64 owner)
+        : source(std::move(source)), base(base), owner(owner) {}
+
+    // The block of this nest that holds `address`. A slab that the nest does not hold has none.
+    heap::Block find(u64 address) {
+        const u64 offset = address - base;
+        if (offset >= heap::slab_offset(heap::kFirstControlSlab)) return {};
+        // Searching the marks is slow in a long block, into which many pointers may lead.
+        Page& page = page_of(offset);
+        if (page.entry == zeros()) return {};
+        if (offset - page.longest.start < page.longest.room) return page.longest;
+        const heap::Block block = heap::find_block(*this, owner, offset);
+        if (block.room > page.longest.room) page.longest = block;
+        return block;
+    }
+
+    bool in_arena(u64 address) const { return address - base < heap::kArenaBytes; }
+
+    // Borrowed arrays and a module's variables lie outside the nest, and are read directly.
+    void copy(char* target, u64 address, u64 bytes) {
+        if (bytes == 0) return;
+        if (bytes > heap::kLargestPacked || !in_arena(address) ||
+            page_of(address - base).entry == zeros()) {
+            source.attr("receive")(window_on(target, bytes, PyBUF_WRITE), address);
+            return;
+        }
+        for (u64 offset = address - base; bytes > 0;) {
+            const u64 within = offset % heap::kSlabBytes;
+            const u64 part = std::min(bytes, heap::kSlabBytes - within);
+            std::memcpy(target, page_of(offset).data + within, part);
+            target += part, offset += part, bytes -= part;
+        }
+    }
+
+    // Those bytes in one piece: in the mirror, or else in `spare`.
+    const char* bytes_at(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
+        const u64 offset = address - base, within = offset % heap::kSlabBytes;
+        if (in_arena(address) && within + bytes <= heap::kSlabBytes) {
+            return page_of(offset).data + within;
+        }
+        spare.reset(new char[bytes]);
+        copy(spare.get(), address, bytes);
+        return spare.get();
+    }
+
+    // The `Memory` of lookup.hpp. Slabs that the nest does not hold read as zeros.
+    template <class T>
+    T load(u64 offset) {
+        if (offset < heap::kArenaBytes) {
+            return transfer::load<T>(page_of(offset).data + offset % heap::kSlabBytes);
+        }
+        const u64 at = offset - heap::kArenaBytes;
+        const Page& page = page_of(heap::slab_offset(u32(at / sizeof(heap::Slab))));
+        return transfer::load<T>(page.entry + at % sizeof(heap::Slab));
+    }
+
+    static heap::Geometry geometry(u32 size_class) {
+        static constexpr auto kAll = [] {
+            std::array<heap::Geometry, heap::kClasses> all{};
+            for (u32 c = 0; c < heap::kClasses; ++c) all[c] = heap::geometry_of(c);
+            return all;
+        }();
+        return kAll[size_class];
+    }
+
+    const nb::object source;
+    const u64 base, owner;
+
+private:
+    struct Page {
+        const char* data;
+        const char* entry;
+        heap::Block longest;
+    };
+
+    static const char* zeros() {
+        static char bytes[heap::kSlabBytes];
+        return bytes;
+    }
+
+    Page& page_of(u64 offset) {
+        const u32 slab = u32(offset >> heap::kSlabShift);
+        Page* page = index_[slab];
+        return page ? *page : fetch(slab);
+    }
+
+    [[gnu::noinline]] Page& fetch(u32 slab) {
+        const auto [count, data, entries] =
+            nb::cast<std::tuple<u32, u64, u64>>(source.attr("fetch")(slab));
+        if (count == 0) index_[slab] = &pages_.emplace_back(Page{zeros(), zeros(), {}});
+        for (u32 i = 0; i < count; ++i) {
+            index_[slab + i] = &pages_.emplace_back(
+                Page{reinterpret_cast<const char*>(data + heap::slab_offset(i)),
+                     reinterpret_cast<const char*>(entries + i * sizeof(heap::Slab)),
+                     {}});
+        }
+        return *index_[slab];
+    }
+
+    SlabMap<Page*> index_;
+    std::deque<Page> pages_;
+};
+
+}  // namespace cunest::transfer

@@ -1,0 +1,158 @@
+// Which block each value of an upload gets, and the order in which blocks are filled.
+#include "pack.hpp"
+
+namespace cunest::transfer {
+namespace {
+
+[[noreturn]] void fail_held_twice() {
+    fail("DataError",
+         "a pointer leads to an object that is held by value in more than one place, so it has no "
+         "single address");
+}
+
+}  // namespace
+
+Packer::Packer(const Plan& plan, nb::handle spans, nb::handle fitter, nb::list trail)
+    : plan_(plan),
+      spans_(spans),
+      fitter_(fitter),
+      fit_(fitter.attr("fit")),
+      trail_(std::move(trail)),
+      placer_(spans) {}
+
+u64 Packer::pack_root(nb::handle value) {
+    const Node& node = plan_.root();
+    u64 address;
+    if (node.kind == Kind::kStruct) {
+        const bool exact = Py_IS_TYPE(value.ptr(), node.python_class());
+        const nb::object root = exact ? nb::borrow(value) : fit(value.ptr(), node);
+        if (node.surveyed) survey_.start_target(root.ptr(), node);
+        address = target_address(root.ptr(), node, true);
+    } else {
+        const Spot spot = placer_.take(node.size, node.align);
+        address = spot.address;
+        survey_.start_inline(value.ptr(), node, address);
+        start({nb::borrow(value), &node, spot, kSingle, true}, nullptr);
+    }
+    drain();
+    return address;
+}
+
+nb::bytes Packer::pack_inline(nb::handle value, u64 address, nb::bytes owner) {
+    const Node& node = plan_.root();
+    std::string bytes(node.size, '\0');
+    if (!spans_.is_none()) {
+        survey_.start_inline(value.ptr(), node, address);
+        if (node.kind == Kind::kStruct) targets_.entry(value.ptr(), &node) = address;
+    }
+    if (!(value.is_none() && node.nullable)) {
+        fill_other(value.ptr(), node, bytes.data(), {owner.c_str(), true});
+    }
+    drain();
+    return nb::bytes(bytes.data(), bytes.size());
+}
+
+void Packer::pack_items(nb::handle value, u64 address) {
+    const Node& node = plan_.root();
+    if (PyArray_Check(value.ptr())) return send_array(value.ptr(), *node.item, address);
+    survey_.start_inline(value.ptr(), node, 0);
+    if (Holding* holding = survey_.find(value.ptr(), node)) {
+        holding->items.address = address;
+        holding->copies = 1;
+    }
+    start({nb::borrow(value), node.item, Spot{address}, Py_SIZE(value.ptr()), true}, nullptr);
+    drain();
+}
+
+u64 Packer::target_address(PyObject* value, const Node& node, bool shared) {
+    u64* known = nullptr;
+    if (shared || node.surveyed || !plan_.plain_attributes) {
+        Holding* held = node.surveyed ? survey_.find(value, node) : nullptr;
+        if (held && held->holder) {
+            if (held->copies > 1) fail_held_twice();
+            return holder_address(*held->holder) + held->offset;
+        }
+        known = &targets_.entry(value, &node);
+        if (*known) return *known;
+    }
+    const Spot spot = placer_.take(node.size, node.align);
+    if (known) *known = spot.address;
+    start({nb::borrow(value), &node, spot, kSingle, false}, nullptr);
+    return spot.address;
+}
+
+u64 Packer::holder_address(Holding& holder) {
+    if (!holder.node) return holder.items.address;
+    if (holder.node->kind == Kind::kStruct) {
+        // The pointer that is being written does not lead to the holder, so an error in the holder
+        // must not get this pointer's path. From the queue it gets its own.
+        const int depth = std::exchange(depth_, kDeepest);
+        const u64 address = target_address(holder.object, *holder.node, true);
+        depth_ = depth;
+        return address;
+    }
+    if (holder.copies > 1) fail_held_twice();
+    holder.wanted = true;
+    if (!holder.items.address) holder.items = take_items(*holder.node, holder.length);
+    return holder.items.address;
+}
+
+Spot Packer::claim_items(Holding& holding, u64 count) {
+    if (count != holding.length) fail("DataError", "the list changed during the upload");
+    if (++holding.copies > 1) {
+        if (holding.wanted) fail_held_twice();
+        return take_items(*holding.node, count);
+    }
+    if (!holding.items.address) holding.items = take_items(*holding.node, count);
+    return holding.items;
+}
+
+Spot Packer::take_items(const Node& node, u64 count) {
+    u64 bytes;
+    if (__builtin_mul_overflow(count, node.item->size, &bytes) || bytes > heap::kArenaBytes) {
+        fail("OutOfMemory", std::to_string(count) + " elements are more than a device can hold");
+    }
+    const Spot spot = placer_.take(node.prefix() + bytes, node.item->align);
+    if (node.kind != Kind::kBag) return spot;
+    const detail::BagSegment segment{nullptr, 0, count, count};
+    placer_.write(spot, reinterpret_cast<const char*>(&segment), sizeof segment);
+    return spot.after(node.prefix());
+}
+
+void Packer::send_array(PyObject* array, const Node& item, u64 address) {
+    spans_.attr("send_array")(address, nb::handle(array), item.cls);
+}
+
+// A list that holds itself by value would be copied for ever, and so reach the queue again and
+// again. A list that is only shared can do that too, so Python takes one careful look.
+void Packer::watch_for_cycle(PyObject* value, const Node& node) {
+    if (cycles_checked_ || queued_lists_.entry(value, &node)++ == 0) return;
+    cycles_checked_ = true;
+    fitter_.attr("refuse_cycles")();
+}
+
+void Packer::start(Job job, const char* owner) {
+    pulse_.beat();
+    // A job that reads counts needs `owner`, which is gone once its struct is finished.
+    if (depth_ >= kDeepest && !job.item->flat && !job.item->counts) {
+        queue_.push_back(std::move(job));
+        return;
+    }
+    ++depth_;
+    run(job, owner);
+    --depth_;
+}
+
+void Packer::drain() {
+    for (; !queue_.empty(); queue_.pop_front()) {
+        try {
+            run(queue_.front(), nullptr);
+        } catch (const nb::python_error&) {
+            trail_.append(nb::make_tuple(queue_.front().value));
+            throw;
+        }
+    }
+    placer_.close();
+}
+
+}  // namespace cunest::transfer

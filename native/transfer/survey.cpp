@@ -1,0 +1,75 @@
+#include "survey.hpp"
+
+namespace cunest::transfer {
+namespace {
+
+bool is_record(PyObject* value, const Node& node) {
+    return Py_IS_TYPE(value, node.python_class()) ||
+           nb::hasattr(nb::handle(value).type(), "__dataclass_fields__");
+}
+
+}  // namespace
+
+void Survey::start_inline(PyObject* value, const Node& node, u64 address) {
+    outside_.items.address = address;
+    visit(value, node, &outside_, 0);
+    drain();
+}
+
+void Survey::start_target(PyObject* value, const Node& node) {
+    if (is_record(value, node)) meet(value, node);
+    drain();
+}
+
+Holding& Survey::meet(PyObject* object, const Node& node) {
+    u64& known = table_.entry(object, &node);
+    if (!known) known = reinterpret_cast<u64>(&holdings_.emplace_back(Holding{object, &node}));
+    return *reinterpret_cast<Holding*>(known);
+}
+
+void Survey::visit(PyObject* value, const Node& node, Holding* holder, u64 offset) {
+    if (!node.surveyed || value == Py_None) return;
+    pulse_.beat();
+    if (node.kind == Kind::kStruct) {
+        if (!is_record(value, node)) return;
+        Holding& held = meet(value, node);
+        held.holder = holder;
+        held.offset = offset;
+        ++held.copies;
+    } else if (node.kind == Kind::kOne) {
+        if (node.item->kind == Kind::kStruct && is_record(value, *node.item)) {
+            meet(value, *node.item);
+        }
+    } else if (is_list_or_tuple(value)) {
+        if (node.kind == Kind::kFixed) {
+            visit_items(value, *node.item, holder, offset);
+        } else if (Py_SIZE(value) > 0) {
+            meet(value, node);
+        }
+    }
+}
+
+void Survey::visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(sequence); ++i) {
+        const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(sequence, i));
+        visit(value.ptr(), item, holder, offset + i * item.size);
+    }
+}
+
+void Survey::drain() {
+    for (size_t next = 0; next < holdings_.size(); ++next) {
+        Holding& holding = holdings_[next];
+        if (holding.node->kind != Kind::kStruct) {
+            holding.length = Py_SIZE(holding.object);
+            visit_items(holding.object, *holding.node->item, &holding, 0);
+            continue;
+        }
+        for (const Field& field : holding.node->fields) {
+            if (!field.node->surveyed) continue;
+            const nb::object value = nb::getattr(holding.object, field.name, nb::none());
+            visit(value.ptr(), *field.node, &holding, field.offset);
+        }
+    }
+}
+
+}  // namespace cunest::transfer

@@ -1,0 +1,336 @@
+"""Live views of a nest's data. Each use follows the view's path from the root, and moves only that.
+
+A view has as few public names as it can, since each hides a field of the same name.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cunest.backends.arrays import c_strides
+from cunest.errors import ArgumentError, DataError
+from cunest.nests import view_edit, view_text
+from cunest.nests.storage import Storage
+from cunest.nests.view_place import Origin, Place, Visit, item_type, visiting
+from cunest.schema.layout import difference
+from cunest.schema.model import (
+    Bag,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
+from cunest.schema.names import type_name
+from cunest.transfer import paths, staging
+from cunest.transfer.fitting import Foreign, fit_exactly
+
+_ITERATION_CHUNK = 1 << 16
+
+
+class Elements(NamedTuple):
+    """Items that lie end to end in C order. `strides` count bytes. An empty array is at 0."""
+
+    address: int
+    item: Type
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class View:
+    """Part of a nest. It keeps the nest alive."""
+
+    __slots__ = ("_cunest_place",)
+    _cunest_place: Place
+
+    def __init__(self, place: Place) -> None:
+        object.__setattr__(self, "_cunest_place", place)
+
+    def to_host(self) -> Any:
+        """A deep copy of this part, independent of the nest."""
+        with visiting(self._cunest_place) as visit:
+            return visit.value()
+
+    def __repr__(self) -> str:
+        return view_text.describe(self._cunest_place)
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError("a view cannot be pickled or copied; use its nest, or view.to_host()")
+
+
+class StructView(View):
+    """A struct. Its fields are read and assigned as attributes, or by name as keys."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return read(_field(self, name, AttributeError))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        write(_field(self, name, AttributeError), value)
+
+    def __getitem__(self, name: str) -> Any:
+        return read(_field(self, name, KeyError))
+
+    def __setitem__(self, name: str, value: object) -> None:
+        write(_field(self, name, KeyError), value)
+
+    def __dir__(self) -> list[str]:
+        return [*_field_names(self), "to_host"]
+
+    __iter__ = None
+
+
+class ListView(View):
+    """A list, bag, tuple or array of anything but numbers."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        with visiting(self._cunest_place) as visit:
+            return visit.shape()[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        """An item, or a list of the items in a slice."""
+        place = self._cunest_place
+        if isinstance(index, slice):
+            return [read(place.item(i)) for i in range(len(self))[index]]
+        with visiting(place) as visit:
+            visit.enter(place.item(_checked(index, visit.shape()[0], place)))
+            return _present(visit)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        place = self._cunest_place
+        value = _detached(value, place)
+        with place.origin.storage.settled():
+            write(place.item(_checked(index, len(self), place)), value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (read(self._cunest_place.item(i)) for i in range(len(self)))
+
+    def append(self, value: object) -> None:
+        """Deep-copy one more item in. Growth invalidates device pointers into the list."""
+        place = self._cunest_place
+        view_edit.append(place, _detached(value, place), _adapter(place))
+
+    def extend(self, values: Iterable[object]) -> None:
+        """Deep-copy more items in: all of them or, on an error, none."""
+        place = self._cunest_place
+        items = list(values) if isinstance(values, Iterator) else _detached(values, place)
+        view_edit.extend(place, items, _adapter(place))
+
+    def resize(self, size: SupportsIndex) -> None:
+        """Drop the items from `size` on, or add zeroed ones."""
+        if not hasattr(size, "__index__") or operator.index(size) < 0:
+            raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
+        view_edit.resize(self._cunest_place, operator.index(size))
+
+
+class ArrayView(ListView):
+    """A list or array of numbers, or the part of an N-D array that some leading indices pick."""
+
+    __slots__ = ("_leading",)
+
+    def __init__(self, place: Place, leading: tuple[int, ...] = ()) -> None:
+        super().__init__(place)
+        self._leading = leading
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        item = item_type(self._cunest_place.type)
+        assert isinstance(item, Scalar)
+        return item.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return elements(self).shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def to_host(self) -> Any:
+        return self[:] if self._leading else super().to_host()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A number, a view of a row, or a NumPy copy of a slice of the first axis."""
+        place = self._cunest_place
+        device = place.origin.storage.device
+        with visiting(place) as visit:
+            address, shape, rows, leading = self._select(visit, index)
+            if shape and rows is None:
+                return ArrayView(place, leading)
+            array = np.empty(shape, self.dtype)
+            staging.receive(device, array.reshape(-1).view(np.uint8), address, device.own_stream)
+        if rows is None:
+            return array.item()
+        return array if rows.step == 1 else array[:: rows.step].copy()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Assign a number, or an array with the shape of a row or of a slice, in place."""
+        place = self._cunest_place
+        device = place.origin.storage.device
+        value = value.to_host() if isinstance(value, View) else value
+        with visiting(place) as visit:
+            address, shape, rows, leading = self._select(visit, index)
+            if rows is not None and rows.step != 1:
+                raise ArgumentError(f"{place}: a slice that is assigned must have a step of 1")
+            try:
+                array = fit_exactly(Scalar(self.dtype), shape, value)
+            except DataError as error:
+                raise DataError(f"{place}{paths.spell(leading)}: {error}") from None
+            staging.send_array(device, address, array, self.dtype, device.own_stream)
+            device.wait(device.own_stream)
+
+    def __iter__(self) -> Iterator[Any]:
+        length, *inner = self.shape
+        if inner:
+            yield from (ArrayView(self._cunest_place, (*self._leading, i)) for i in range(length))
+            return
+        for start in range(0, length, _ITERATION_CHUNK):
+            yield from self[start : start + _ITERATION_CHUNK].tolist()
+
+    def __repr__(self) -> str:
+        return view_text.describe(self._cunest_place, self._leading)
+
+    def _select(
+        self, visit: Visit, index: Any
+    ) -> tuple[int, tuple[int, ...], range | None, tuple[int, ...]]:
+        """The address and shape of what `index` covers, a slice's rows, and the indices before."""
+        indices = index if isinstance(index, tuple) else (index,)
+        last = indices[-1] if indices and isinstance(indices[-1], slice) else None
+        part, leading = _part(visit, (*self._leading, *(indices[:-1] if last else indices)))
+        if last is None:
+            return part.address, part.shape, None, leading
+        if not part.shape:
+            raise IndexError(f"{visit.place}: too many indices")
+        rows = range(part.shape[0])[last]
+        low, high = (min(rows[0], rows[-1]), max(rows[0], rows[-1]) + 1) if rows else (0, 0)
+        return part.address + low * part.strides[0], (high - low, *part.shape[1:]), rows, leading
+
+
+def view_of(storage: Storage, type: Type, address: int, keeper: object) -> Any:
+    """What `nest.root` gives."""
+    return read(Place(Origin(storage, "root", keeper), type, address))
+
+
+def read(place: Place) -> Any:
+    """A view of a struct, list or array, and the value of anything else."""
+    if isinstance(place.type, Struct | Vector | Bag | NdArray | FixedArray):
+        place.origin.storage.check_open()
+        return _view(place)
+    with visiting(place) as visit:
+        return _present(visit)
+
+
+def write(place: Place, value: object) -> None:
+    view_edit.assign(place, _detached(value, place), _adapter(place))
+
+
+def elements(view: ListView) -> Elements:
+    """Where the view's items are now."""
+    with visiting(view._cunest_place) as visit:
+        return _part(visit, view._leading if isinstance(view, ArrayView) else ())[0]
+
+
+def _view(place: Place) -> View:
+    if isinstance(place.type, Struct):
+        return StructView(place)
+    numbers = isinstance(item_type(place.type), Scalar) and not isinstance(place.type, Bag)
+    return ArrayView(place) if numbers else ListView(place)
+
+
+def _present(visit: Visit) -> Any:
+    type = visit.place.type
+    if isinstance(type, Struct | Vector | Bag | NdArray | FixedArray):
+        return _view(visit.place)
+    if not isinstance(type, Pointer) or type.extent == "c-string" or not visit.words()[0]:
+        return visit.value()
+    if type.extent != "one":
+        return _view(visit.place)
+    if not isinstance(type.target, Struct):
+        return visit.value()
+    visit.enter(visit.place.target())
+    return StructView(visit.place)
+
+
+def _part(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int, ...]]:
+    """The elements under some leading indices, and those indices made non-negative."""
+    place = visit.place
+    if isinstance(place.type, Bag):
+        raise ArgumentError(f"{place}: the items of a bag do not lie in one array")
+    item, shape, address = item_type(place.type), visit.shape(), visit.runs()[0][0]
+    if len(indices) > len(shape):
+        raise IndexError(f"{place}: too many indices")
+    leading = tuple(_checked(i, length, place) for i, length in zip(indices, shape, strict=False))
+    strides, taken = c_strides(shape, item.size), len(leading)
+    address = address + sum(map(operator.mul, leading, strides)) if math.prod(shape) else 0
+    return Elements(address, item, shape[taken:], strides[taken:]), leading
+
+
+def _checked(index: Any, length: int, place: Place) -> int:
+    if not hasattr(index, "__index__"):
+        raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
+    number = operator.index(index)
+    if not -length <= number < length:
+        raise IndexError(f"{place}: index {number} is out of range for {length} items")
+    return number % length
+
+
+def _field_names(view: StructView) -> list[str]:
+    type = view._cunest_place.type
+    assert isinstance(type, Struct)
+    return [field.name for field in type.fields]
+
+
+def _field(view: StructView, name: str, error: type[Exception]) -> Place:
+    place = view._cunest_place
+    assert isinstance(place.type, Struct)
+    for field in place.type.fields:
+        if field.name == name:
+            return place.field(field)
+    raise error(f"{place.type.name} has no field {name!r}; it has {', '.join(_field_names(view))}")
+
+
+def _detached(value: object, place: Place) -> Any:
+    """A view of another nest is copied out first, so that two nests are not locked at once."""
+    storage = place.origin.storage
+    if isinstance(value, View) and value._cunest_place.origin.storage is not storage:
+        return value.to_host()
+    return value
+
+
+def _adapter(place: Place) -> functools.partial[object]:
+    return functools.partial(_adapt, place.origin.storage)
+
+
+def _adapt(storage: Storage, value: object, type: Type) -> object:
+    """A pointer that is given a view of its own nest points at it. Any other view is copied."""
+    if not isinstance(value, View):
+        return value
+    source = value._cunest_place
+    points = isinstance(type, Pointer) and type.extent != "c-string"
+    if not points or source.origin.storage is not storage:
+        return value.to_host()
+    if isinstance(value, ListView):
+        address, item, shape, _ = elements(value)
+    else:
+        with visiting(source) as visit:
+            address, item, shape = visit.spot.address, source.type, (1,)
+    if difference(item_type(type), item):
+        raise DataError(f"expected {type_name(type)}, got a view of {type_name(source.type)}")
+    return Foreign(struct.pack("Q", address), shape)

@@ -1,0 +1,149 @@
+"""The path of a view, and the walk that finds its data anew at each use."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cunest.errors import PointerError
+from cunest.nests.storage import Storage
+from cunest.schema.model import Field, FixedArray, NdArray, Pointer, Struct, Type
+from cunest.transfer import _native, paths
+from cunest.transfer.download import unpack
+from cunest.transfer.mirror import SlabSource
+from cunest.transfer.plan import has_counts, plan_of
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where paths start. `keeper` is whatever must stay alive for `storage` to stay open."""
+
+    storage: Storage
+    name: str
+    keeper: object = None
+
+
+class Spot(NamedTuple):
+    """Where a place is now. If its type has counts, they refer to an `owner` with those bytes."""
+
+    address: int
+    owner: Struct | None = None
+    around: bytes = b""
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Place:
+    """A value that lies at `key` in `parent`: in a field, at an index, or behind a pointer (None).
+
+    `fixed` is its address, if no pointer or container lies on the way to it.
+    """
+
+    origin: Origin
+    type: Type
+    fixed: int | None
+    parent: Place | None = None
+    key: Field | int | None = None
+
+    def field(self, field: Field) -> Place:
+        fixed = None if self.fixed is None else self.fixed + field.offset
+        return Place(self.origin, field.type, fixed, self, field)
+
+    def item(self, index: int) -> Place:
+        item, fixed = item_type(self.type), None
+        if isinstance(self.type, FixedArray) and self.fixed is not None:
+            fixed = self.fixed + index * item.size
+        return Place(self.origin, item, fixed, self, index)
+
+    def target(self) -> Place:
+        return Place(self.origin, item_type(self.type), None, self)
+
+    def chain(self) -> list[Place]:
+        """The places from the origin to this one."""
+        places = [self]
+        while parent := places[-1].parent:
+            places.append(parent)
+        return places[::-1]
+
+    def __str__(self) -> str:
+        keys = [place.key for place in self.chain() if place.key is not None]
+        return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
+
+
+def item_type(type: Any) -> Type:
+    """The type of a container's items, or of a pointer's target."""
+    item: Type = type.target if isinstance(type, Pointer) else type.item
+    return item
+
+
+@contextmanager
+def visiting(place: Place) -> Iterator[Visit]:
+    """Waits for the nest, and keeps it idle."""
+    storage = place.origin.storage
+    with storage.settled(), SlabSource(storage.region, storage.borrowed) as reader:
+        yield Visit(reader, place)
+
+
+class Visit:
+    """One look at a place. It does not see what is written after it began."""
+
+    def __init__(self, reader: _native.Reader, place: Place) -> None:
+        self.reader = reader
+        first, *rest = place.chain()
+        assert first.fixed is not None
+        self.place, self.spot = first, Spot(first.fixed)
+        for each in rest:
+            self.enter(each)
+
+    def enter(self, child: Place) -> None:
+        """Move on to a child of the present place."""
+        type, spot, key = self.place.type, self.spot, child.key
+        if isinstance(key, Field):
+            assert isinstance(type, Struct)
+            self.spot = Spot(spot.address + key.offset)
+            if has_counts(key.type):
+                self.spot = Spot(self.spot.address, type, self.reader.read(spot.address, type.size))
+        else:
+            self.spot = spot._replace(address=self._item_address(key, child.type.size))
+        self.place = child
+
+    def _item_address(self, index: int | None, size: int) -> int:
+        runs = self.runs()
+        if index is None:
+            if not runs[0][0]:
+                raise PointerError(f"{self.place}: the pointer is null now")
+            return runs[0][0]
+        left = index
+        for address, count in runs:
+            if left < count:
+                return address + left * size
+            left -= count
+        raise IndexError(f"{self.place}: index {index} is out of range for {index - left} items")
+
+    def runs(self) -> list[tuple[int, int]]:
+        """The checked address and count of the items here. Only a bag has other than one run."""
+        type, (address, owner, around) = self.place.type, self.spot
+        if isinstance(type, FixedArray):
+            return [(address, type.length)]
+        try:
+            return self.reader.runs(plan_of(type, owner), address, around)
+        except PointerError as error:
+            raise PointerError(f"{self.place}: {error}") from None
+
+    def shape(self) -> tuple[int, ...]:
+        runs = self.runs()
+        if isinstance(type := self.place.type, NdArray):
+            return self.words()[1 : 1 + type.ndim]
+        return (sum(count for _, count in runs),)
+
+    def words(self) -> tuple[int, ...]:
+        """The pointer or the container's header that lies here."""
+        size = self.place.type.size
+        return struct.unpack(f"{size // 8}Q", self.reader.read(self.spot.address, size))
+
+    def value(self) -> Any:
+        """A deep copy of what lies here."""
+        address, owner, around = self.spot
+        return unpack(self.reader, self.place.type, address, str(self.place), owner, around)

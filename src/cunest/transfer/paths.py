@@ -1,0 +1,112 @@
+"""Paths such as `[41].samples`, for errors.
+
+The loops record only the way back to the last object that they took from their queue. The way to
+that object is found here, by a search, so that a transfer that succeeds pays nothing for it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from cunest.errors import ArgumentError, DataError, Error, PointerError, SchemaError
+from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Type, Vector
+from cunest.transfer.plan import is_flat
+
+Key: TypeAlias = str | int
+
+PLACED_ERRORS = (ArgumentError, DataError, PointerError, SchemaError)
+"""The errors that are about one value, and so get its path."""
+
+_MOST_PARTS = 24
+
+
+def spell(keys: Iterable[Key]) -> str:
+    """The keys as Python would index with them. Long paths are abridged."""
+    parts: list[str] = []
+    for key, group in itertools.groupby(keys):
+        part = f".{key}" if isinstance(key, str) else f"[{key}]"
+        times = sum(1 for _ in group)
+        parts += [part] * times if times <= 8 else [f"({part} {times:,} times)"]
+    if len(parts) > _MOST_PARTS:
+        half = _MOST_PARTS // 2
+        parts[half:-half] = ["(...)"]
+    return "".join(parts)
+
+
+def with_path(error: Error, name: str, trail: list[Any], root: object, type: Type) -> Error:
+    """`error` with the path of a loop's `trail` in front. `name` is the path of `root`."""
+    keys = trail[::-1]
+    if keys and isinstance(keys[0], tuple):
+        queued, *unfinished = keys[0]
+        keys[:1] = _search(unfinished[0] if unfinished else root, type, queued)
+    return error.__class__(f"{name + spell(keys) or 'the root'}: {error}")
+
+
+def find_cycle(root: object, type: Type) -> list[Key] | None:
+    """The way to a list or object that holds itself by value, if there is one."""
+    finished: dict[tuple[int, Type], object] = {}
+    starts = [(root, _followed(type))]
+    for start, start_type in starts:
+        if (id(start), start_type) in finished:
+            continue
+        stack = [(start, start_type, _parts(start, start_type))]
+        open_now = {(id(start), start_type)}
+        keys: list[Key] = []
+        while stack:
+            for key, value, part_type in stack[-1][2]:
+                mark = (id(value), part_type)
+                if _followed(part_type) is not part_type:
+                    starts.append((value, _followed(part_type)))
+                elif mark in open_now:
+                    return [*_search(root, type, start), *keys, key]
+                elif mark not in finished:
+                    stack.append((value, part_type, _parts(value, part_type)))
+                    open_now.add(mark)
+                    keys.append(key)
+                    break
+            else:
+                value, part_type, _ = stack.pop()
+                open_now.remove((id(value), part_type))
+                finished[id(value), part_type] = value
+                del keys[-1:]
+    return None
+
+
+def _search(root: object, type: Type, wanted: object) -> list[Key]:
+    """A shortest way from `root` to `wanted`."""
+    found: list[tuple[object, Type, int, Key]] = [(root, type, 0, "")]
+    seen = {(id(root), _followed(type))}
+    for number, (value, value_type, _, _) in enumerate(found):
+        if value is wanted:
+            keys = []
+            while number:
+                _, _, number, key = found[number]
+                keys.append(key)
+            return keys[::-1]
+        for key, part, part_type in _parts(value, _followed(value_type)):
+            if (mark := (id(part), _followed(part_type))) not in seen:
+                seen.add(mark)
+                found.append((part, part_type, number, key))
+    return ["(...)"]
+
+
+def _followed(type: Type) -> Type:
+    return type.target if isinstance(type, Pointer) and type.extent == "one" else type
+
+
+def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
+    """What `value` holds or points to, as far as it fits `type` and can lead further."""
+    if isinstance(type, Struct):
+        if hasattr(value.__class__, "__dataclass_fields__"):
+            for field in type.fields:
+                if (
+                    not is_flat(field.type)
+                    and (part := getattr(value, field.name, None)) is not None
+                ):
+                    yield field.name, part, field.type
+    elif isinstance(type, FixedArray | Vector | Bag | Pointer) and isinstance(value, Sequence):
+        item = type.target if isinstance(type, Pointer) else type.item
+        if not is_flat(item):
+            yield from ((i, part, item) for i, part in enumerate(value) if part is not None)

@@ -1,0 +1,234 @@
+"""Turns a type into the plan that the native loops follow."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, assert_never
+
+import numpy as np
+
+from cunest.errors import SchemaError
+from cunest.schema import model
+from cunest.schema.model import Count, Struct, Type
+from cunest.schema.names import type_name
+from cunest.transfer import _native
+from cunest.transfer.fitting import Foreign
+
+# Both lists are in the order of their enums in native/transfer/plan.hpp.
+_CODES = {np.dtype(t): i for i, t in enumerate("? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())}
+
+
+class Kind(enum.IntEnum):
+    SCALAR = 0
+    ENUM = enum.auto()
+    FIXED = enum.auto()
+    STRUCT = enum.auto()
+    VECTOR = enum.auto()
+    BAG = enum.auto()
+    NDARRAY = enum.auto()
+    STRING = enum.auto()
+    ONE = enum.auto()
+    COUNTED = enum.auto()
+    BLOCK = enum.auto()
+    C_STRING = enum.auto()
+    OPAQUE = enum.auto()
+
+
+_HEAP_TYPE = 1 << 9
+_BYTE = model.Scalar(np.dtype(np.uint8))
+_EXTENTS = {"one": Kind.ONE, "block": Kind.BLOCK, "c-string": Kind.C_STRING}
+_SEQUENCES = (Kind.VECTOR, Kind.BAG, Kind.COUNTED, Kind.BLOCK)
+
+
+@dataclass(eq=False)
+class Step:
+    """One `Node` of native/transfer/plan.hpp, which says what each field means."""
+
+    type: Type
+    size: int
+    align: int
+    nullable: bool
+    kind: Kind = Kind.OPAQUE
+    code: int = 0
+    length: int = 0
+    item: int = 0
+    flat: bool = False
+    as_array: bool = False
+    counts: bool = False
+    tracked: bool = False
+    recursive: bool = False
+    surveyed: bool = False
+    cls: Any = None
+    members: dict[int, enum.Enum] | None = None
+    text: str = ""
+    fields: list[tuple[str, int, int, object]] = field(default_factory=list)
+    terms: list[tuple[int, list[tuple[int, int]]]] = field(default_factory=list)
+
+    def children(self) -> list[int]:
+        if self.kind is Kind.STRUCT:
+            return [child for _, child, _, _ in self.fields]
+        return [] if self.kind in (Kind.SCALAR, Kind.ENUM, Kind.OPAQUE) else [self.item]
+
+
+@functools.lru_cache(maxsize=512)
+def plan_of(type: Type, owner: Struct | None = None) -> _native.Plan:
+    """The plan for `type`. `owner` is the struct of which it is a field, for counts to refer to."""
+    builder = _Builder(type, owner)
+    _find_sharing(builder.steps)
+    return _native.Plan(builder.steps, Foreign, builder.plain_attributes)
+
+
+def is_flat(type: Type) -> bool:
+    """Whether a value is all in its own bytes."""
+    if isinstance(type, Struct):
+        return all(is_flat(field.type) for field in type.fields)
+    if isinstance(type, model.FixedArray):
+        return is_flat(type.item)
+    return isinstance(type, model.Scalar | model.Enum)
+
+
+def has_counts(type: Type) -> bool:
+    """Whether the type refers to fields of the struct around it."""
+    if isinstance(type, model.Pointer):
+        return isinstance(type.extent, Count) or has_counts(type.target)
+    return isinstance(type, model.FixedArray | model.Vector) and has_counts(type.item)
+
+
+class _Builder:
+    """Numbers the steps. A struct has one step, since objects are identified by it."""
+
+    def __init__(self, root: Type, owner: Struct | None) -> None:
+        self.steps: list[Step] = []
+        self.plain_attributes = True
+        self._owners: list[Struct | None] = []
+        self._numbers: dict[object, int] = {}
+        self._number(root, owner)
+        for step, around in zip(self.steps, self._owners, strict=True):
+            self._describe(step, around)
+
+    def _number(self, type: Type, owner: Struct | None) -> int:
+        if isinstance(type, Struct):
+            owner = type
+        reflected = owner is not None and owner.reflected
+        counts = has_counts(type)
+        key = (type, reflected, owner if counts else None)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.steps)
+            nullable = reflected or (isinstance(type, model.Pointer) and type.nullable)
+            flat = is_flat(type)
+            self.steps.append(Step(type, type.size, type.align, nullable, flat=flat, counts=counts))
+            self._owners.append(owner)
+        return self._numbers[key]
+
+    def _describe(self, step: Step, owner: Struct | None) -> None:
+        item: Type | None = None
+        match type := step.type:
+            case model.Scalar():
+                step.kind, step.code, step.cls = Kind.SCALAR, _CODES[type.dtype], type.dtype
+            case model.Enum():
+                step.kind, step.code, step.cls = Kind.ENUM, _CODES[type.base.dtype], type.cls
+                step.members = {m.value: m for m in type.cls.__members__.values()}
+            case Struct():
+                step.kind, step.cls = Kind.STRUCT, type.cls
+                self._describe_fields(step, type)
+            case model.FixedArray():
+                step.kind, step.length, item = Kind.FIXED, type.length, type.item
+            case model.Vector():
+                step.kind, item = Kind.VECTOR, type.item
+                step.as_array = type.as_array and isinstance(item, model.Scalar)
+            case model.Bag():
+                step.kind, item = Kind.BAG, type.item
+            case model.NdArray():
+                step.kind, step.as_array = Kind.NDARRAY, True
+                step.length, item = type.ndim, type.item
+            case model.String():
+                step.kind, step.as_array, item = Kind.STRING, type.binary, _BYTE
+            case model.Pointer():
+                item = type.target
+                if isinstance(type.extent, Count):
+                    step.kind, step.text = Kind.COUNTED, type.extent.text
+                    step.terms = _terms(type.extent, owner)
+                else:
+                    step.kind = _EXTENTS[type.extent]
+                step.as_array = step.kind in _SEQUENCES and isinstance(item, model.Scalar)
+            case model.Span():
+                step.text = f"a {type_name(type)} owns no memory, so it cannot be copied"
+            case model.Opaque():
+                step.text = f"{type.name} cannot be copied: {type.reason}"
+            case _:
+                assert_never(type)
+        if item is not None:
+            step.item = self._number(item, owner)
+
+    def _describe_fields(self, step: Step, struct: Struct) -> None:
+        cls = struct.cls
+        for base in cls.__mro__[:-1]:
+            if not base.__flags__ & _HEAP_TYPE:
+                raise SchemaError(f"{struct.name}: cannot copy a subclass of {base.__name__}")
+        plain = inspect.getattr_static(cls, "__getattribute__") is object.__getattribute__
+        for each in struct.fields:
+            found = next((vars(c)[each.name] for c in cls.__mro__ if each.name in vars(c)), None)
+            is_slot = isinstance(found, types.MemberDescriptorType)
+            computed = not plain or (hasattr(found, "__get__") and not is_slot)
+            self.plain_attributes &= not computed
+            slot = found if is_slot and plain and issubclass(cls, found.__objclass__) else None
+            step.fields.append((each.name, self._number(each.type, struct), each.offset, slot))
+
+
+def _terms(count: Count, owner: Struct | None) -> list[tuple[int, list[tuple[int, int]]]]:
+    siblings = {each.name: each for each in owner.fields} if owner else {}
+
+    def sibling(name: str) -> tuple[int, int]:
+        each = siblings.get(name)
+        type = each and (each.type.base if isinstance(each.type, model.Enum) else each.type)
+        if each is None or not isinstance(type, model.Scalar) or type.dtype.kind == "f":
+            raise SchemaError(f"the count {count.text!r} needs an integer field {name!r} beside it")
+        return each.offset, _CODES[type.dtype]
+
+    return [(factor, [sibling(name) for name in names]) for factor, names in count.terms]
+
+
+def _find_sharing(steps: list[Step]) -> None:
+    """Set `tracked`, `recursive` and `surveyed`, each only where its cost is needed."""
+
+    def by_value(number: int) -> list[int]:
+        step = steps[number]
+        points = step.kind is Kind.ONE and steps[step.item].kind is Kind.STRUCT
+        return [] if points else step.children()
+
+    held = {child for number in range(len(steps)) for child in by_value(number)}
+    for number, step in enumerate(steps):
+        if step.kind is Kind.ONE:
+            steps[step.item].tracked = True
+        elif step.kind in _SEQUENCES:
+            step.recursive = number in _closure([step.item], by_value)
+
+    parents: list[list[int]] = [[] for _ in steps]
+    for number, step in enumerate(steps):
+        for child in step.children():
+            parents[child].append(number)
+    mixed = [n for n in held if steps[n].tracked and steps[n].kind is Kind.STRUCT]
+    for number in _closure(mixed, parents.__getitem__):
+        steps[number].surveyed = True
+
+    # Raw pointers to arrays may share them, and may form cycles.
+    for step in steps:
+        if step.recursive and step.kind in (Kind.COUNTED, Kind.BLOCK):
+            while (step := steps[step.item]).kind is not Kind.STRUCT:
+                pass
+            step.tracked = True
+
+
+def _closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        new = set(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found

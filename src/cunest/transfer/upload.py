@@ -1,0 +1,206 @@
+"""Deep copies of Python values into a region."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cunest.backends.arrays import Borrowed, DeviceArray, device_array
+from cunest.errors import DataError
+from cunest.heap.region import Region
+from cunest.schema.model import (
+    Bag,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Scalar,
+    Span,
+    String,
+    Struct,
+    Type,
+    Vector,
+)
+from cunest.transfer import _native, paths, staging
+from cunest.transfer.fitting import Foreign, fit, misfit
+from cunest.transfer.plan import plan_of
+from cunest.transfer.spans import SpanWriter, place
+
+T = TypeVar("T")
+
+Lend: TypeAlias = Callable[[object, int, int], None]
+"""Keeps a borrowed array alive, given it, its address and its size in bytes."""
+
+Adapt: TypeAlias = Callable[[Any, Type], object]
+"""Sees each value that needs converting first, and returns it or one to use in its place."""
+
+
+class _Cycle(Exception):
+    """Carries a path of its own past the code that adds the loop's."""
+
+
+class Upload:
+    """One deep copy. It adds its blocks to the region, or fails and adds nothing.
+
+    The native loops call `fit`, `copy_later` and `refuse_cycles`.
+    """
+
+    __slots__ = ("_adapt", "_copies", "_lend", "_loans", "_name", "_root", "_spans")
+
+    def __init__(
+        self, region: Region, stream: int, lend: Lend, name: str = "", adapt: Adapt | None = None
+    ) -> None:
+        self._spans = SpanWriter(region, stream)
+        self._lend = lend
+        self._name = name
+        self._adapt = adapt
+        self._copies: list[tuple[int, DeviceArray]] = []
+        self._loans: list[DeviceArray] = []
+
+    def root(self, value: object, type: Type) -> int:
+        """The address of a new block with `value`."""
+        return self._run(_native.pack_root, plan_of(type), value, type)
+
+    def inline(
+        self, value: object, type: Type, address: int, owner: Struct | None, around: bytes
+    ) -> bytes:
+        """The bytes of `value` for the place at `address`, in a struct `owner` with those bytes."""
+        return self._run(_native.pack_inline, plan_of(type, owner), value, type, address, around)
+
+    def items(self, values: object, type: Vector, address: int) -> None:
+        """Write the items of a fitted list or array from `address` on."""
+        self._run(_native.pack_items, plan_of(type), values, type, address)
+
+    def _run(
+        self, pack: Callable[..., T], plan: _native.Plan, value: object, type: Type, *where: object
+    ) -> T:
+        self._root = value, type
+        trail: list[Any] = []
+        try:
+            result = pack(plan, value, self._spans, self, trail, *where)
+            self._spans.commit()
+        except BaseException as error:
+            self._spans.abandon()
+            if isinstance(error, _Cycle):
+                raise DataError(*error.args) from None
+            if isinstance(error, paths.PLACED_ERRORS):
+                raise paths.with_path(error, self._name, trail, value, type) from None
+            raise
+        for loan in self._loans:
+            self._lend(loan, loan.address, loan.nbytes)
+        if self._copies:
+            self._copy_arrays()
+        return result
+
+    def _copy_arrays(self) -> None:
+        """These follow the windows, which would overwrite them."""
+        device, stream = self._spans.region.device, self._spans.stream
+        try:
+            for target, array in self._copies:
+                device.copy_within(target, array.address, array.nbytes, stream)
+        finally:
+            # The caller may change or drop the arrays, on any stream, as soon as this returns.
+            device.wait(stream)
+
+    def fit(self, type: Type, value: object) -> object:
+        if self._adapt and isinstance(value := self._adapt(value, type), Foreign):
+            return value
+        if _takes_arrays(type):
+            source = value.array if isinstance(value, Borrowed) else value
+            array = device_array(source, self._spans.region.device, self._spans.stream)
+            if isinstance(value, Borrowed):
+                return self._borrow(type, array)
+            if array is not None:
+                if _is_alike(type, array) and not isinstance(type, FixedArray):
+                    return Foreign(shape=array.shape, array=array)
+                value = self._to_host(array)
+        return fit(type, value)
+
+    def copy_later(self, foreign: Foreign, target: int) -> None:
+        if foreign.array and foreign.array.size:
+            self._copies.append((target, foreign.array))
+
+    def refuse_cycles(self) -> None:
+        if (keys := paths.find_cycle(*self._root)) is not None:
+            raise _Cycle(
+                f"{self._name}{paths.spell(keys)}: the value contains itself, and lists copy their "
+                f"items; a cycle needs a pointer (`T | None` or `cn.Ref[T]`)"
+            )
+
+    def _borrow(self, type: Type, array: DeviceArray | None) -> Foreign:
+        if array is None:
+            raise DataError("the borrowed array is not in this device's memory")
+        if isinstance(type, Bag | FixedArray):
+            raise DataError("only an array, a list of numbers or a pointer can borrow")
+        if not array.contiguous:
+            raise DataError("a borrowed array must be contiguous; without borrow it is copied")
+        if not _is_alike(type, array):
+            raise DataError(f"{misfit(type, array)}; a borrowed array is not converted")
+        if array.size:
+            self._loans.append(array)
+        # A capacity of 0 marks a container as borrowed.
+        words = [array.address if array.size else 0, *array.shape, 0]
+        return Foreign(struct.pack(f"{len(words)}Q", *words)[: type.size], array.shape)
+
+    def _to_host(self, array: DeviceArray) -> NDArray[Any]:
+        """An array with gaps or of another dtype is converted, and range-checked, on the host."""
+        lowest, nbytes = array.extent
+        data = np.empty(nbytes, np.uint8)
+        staging.receive(self._spans.region.device, data, lowest, self._spans.stream)
+        if not nbytes:
+            return np.empty(array.shape, array.dtype)
+        return np.ndarray(array.shape, array.dtype, data, array.address - lowest, array.strides)
+
+
+def _takes_arrays(type: Type) -> bool:
+    if isinstance(type, Pointer):
+        return type.extent not in ("one", "c-string")
+    return isinstance(type, Vector | NdArray | Bag | FixedArray)
+
+
+def _is_alike(type: Any, array: DeviceArray) -> bool:
+    item = type.target if isinstance(type, Pointer) else type.item
+    ndim = type.ndim if isinstance(type, NdArray) else 1
+    return item == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
+
+
+def upload(region: Region, value: object, type: Type, stream: int, lend: Lend) -> int:
+    """Queue a deep copy of `value` in `stream`, and return the address of its root."""
+    return Upload(region, stream, lend).root(value, type)
+
+
+def zeroed(region: Region, type: Type, n: int | None, stream: int) -> int:
+    """The address of one zeroed `type`, or of a vector of `n`."""
+    if not n:
+        size = type.size if n is None else Vector.size
+        (root,) = place(region, [size], stream, type.align)
+        region.device.zero(root, size, stream)
+        return root
+    root, items = place(region, [Vector.size, n * type.size], stream, type.align)
+    region.device.zero(items, n * type.size, stream)
+    staging.send(region.device, root, struct.pack("3Q", items, n, n), stream)
+    return root
+
+
+class _ByValue:
+    def __init__(self, foreign: Callable[[Any, Type], bytes]) -> None:
+        self._foreign = foreign
+
+    def fit(self, type: Type, value: object) -> object:
+        if type.__class__ in (Pointer, Span, Vector, NdArray, Bag, String):
+            return Foreign(self._foreign(value, type))
+        return fit(type, value)
+
+
+def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes]) -> bytes:
+    """The bytes of a by-value argument. `foreign` gives those of each pointer, span or container."""
+    trail: list[Any] = []
+    try:
+        return _native.pack_inline(plan_of(type), value, None, _ByValue(foreign), trail, 0, b"")
+    except paths.PLACED_ERRORS as error:
+        if not trail:
+            raise
+        raise paths.with_path(error, "", trail, value, type) from None
