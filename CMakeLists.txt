@@ -13,4 +13,5 @@ include_directories(src/cunest/include)
 
 add_subdirectory(native/cpu)
 add_subdirectory(native/heap)
+add_subdirectory(native/launch)
 add_subdirectory(native/transfer)

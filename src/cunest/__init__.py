@@ -12,6 +12,7 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
+from cunest.kernels.module import Module
 from cunest.nests.nest import to_device, zeros
 from cunest.nests.process import memory_in_use, synchronize, trim
 from cunest.schema.markers import (
@@ -39,6 +40,7 @@ __all__ = [
     "DataError",
     "Error",
     "KernelError",
+    "Module",
     "OutOfMemory",
     "PointerError",
     "Ref",

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
 from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
@@ -47,6 +48,8 @@ class Storage:
         self.may_have_spares = False
         self.rootless = False
         """Whether it is the heap of a module."""
+        self.known: dict[object, Any] = {}
+        """Addresses that launches have looked up. Whatever may move data empties it."""
         self.borrowed: list[tuple[int, int]] = []
         self._lenders: list[object] = []
         self._pins = 0

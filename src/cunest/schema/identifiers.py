@@ -1,4 +1,6 @@
-"""Which Python names can be C++ names."""
+"""Which names can cross between Python and C++."""
+
+import keyword
 
 from cunest.errors import SchemaError
 
@@ -30,3 +32,8 @@ def check_identifier(name: str, where: str) -> None:
     else:
         return
     raise SchemaError(f"{where}: the name {name!r} {problem}; rename it")
+
+
+def python_name(name: str) -> str:
+    """The attribute for a C++ member or enumerator: `from` becomes `from_`."""
+    return f"{name}_" if keyword.iskeyword(name) else name

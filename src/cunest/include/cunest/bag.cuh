@@ -232,7 +232,10 @@ private:
         other.clear();
     }
 
-    Segment* newest_;
+    union {
+        T* item_type_;  // never used: it is how a cubin's debug information tells what T is
+        Segment* newest_;
+    };
 };
 
 }  // namespace cunest

@@ -46,20 +46,9 @@ __host__ __device__ inline cudaError_t cuda_free(void* p) {
 
 }  // namespace cunest::heap
 
-#ifdef __CUDACC_RTC__
-extern "C" __device__ inline cudaError_t cudaMalloc(void** p, CUNEST_SIZE n) {
-    return cunest::heap::cuda_malloc(p, n);
-}
-extern "C" __device__ inline cudaError_t cudaFree(void* p) { return cunest::heap::cuda_free(p); }
-template <class T>
-__device__ inline cudaError_t cudaMalloc(T** p, CUNEST_SIZE n) {
-    return cunest::heap::cuda_malloc(p, n);
-}
-#else
-// nvcc has defined both before any source is read, so calls are renamed instead.
+// Both are defined before any source is read (by NVRTC, in relocatable code), so calls are renamed.
 #define cudaMalloc(...) cunest::heap::cuda_malloc(__VA_ARGS__)
 #define cudaFree(...) cunest::heap::cuda_free(__VA_ARGS__)
-#endif
 
 #define CUNEST_DELETE(DELETE, ...) \
     __device__ inline void operator DELETE(__VA_ARGS__) noexcept { cunest::heap::release(p); }

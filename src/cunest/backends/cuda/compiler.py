@@ -1,0 +1,95 @@
+"""Turns a recipe into a cubin. It needs no GPU and no driver."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from pathlib import Path
+
+from cunest.backends import elf
+from cunest.backends.cache import digest_of_files
+from cunest.backends.code import Binary, Recipe
+from cunest.backends.cuda import nvcc, nvrtc
+from cunest.backends.cuda.link import link
+from cunest.backends.cuda.source import Cubin, Job
+from cunest.backends.includes import possible_headers
+from cunest.errors import CompileError
+
+
+class CudaCompiler:
+    """Compiles for one architecture, such as `sm_90`."""
+
+    def __init__(self, arch: str) -> None:
+        self.arch = arch
+
+    def identity(self) -> str:
+        return f"{self.arch} {_tools()}"
+
+    def build(self, recipe: Recipe) -> Binary:
+        cubins = self._compile_units(recipe, debug=False)
+        image = cubins[0].image
+        if len(cubins) > 1:
+            named = [(u.name, cubin.image) for u, cubin in zip(recipe.units, cubins, strict=True)]
+            image = link(self._arch_of(recipe), named)
+        kernels = tuple(s.name for s in elf.symbols(image) if s.is_kernel and s.section)
+        instances = {name: symbol for cubin in cubins for name, symbol in cubin.instances.items()}
+        return Binary(image, kernels, instances, possible_headers(recipe))
+
+    def debug_objects(self, recipe: Recipe) -> list[bytes]:
+        return [cubin.image for cubin in self._compile_units(recipe, debug=True)]
+
+    def _arch_of(self, recipe: Recipe) -> str:
+        chosen = re.search(r"-(?:arch|gpu-architecture)=(\w+)", " ".join(recipe.options))
+        return chosen[1] if chosen else self.arch
+
+    def _compile_units(self, recipe: Recipe, debug: bool) -> list[Cubin]:
+        """Each instance goes into the first unit that knows its template."""
+        cubins: list[Cubin] = []
+        waiting = recipe.instances
+        for index in range(len(recipe.units)):
+            job = Job(recipe, index, self.arch, debug, waiting)
+            try:
+                cubin = _compile(job)
+            except CompileError:
+                if not waiting or index == len(recipe.units) - 1:
+                    raise
+                known = tuple(name for name in waiting if len(waiting) > 1 and _knows(job, name))
+                cubin = _compile(dataclasses.replace(job, instances=known))
+            cubins.append(cubin)
+            waiting = tuple(name for name in waiting if name not in cubin.instances)
+        return cubins
+
+
+def _compile(job: Job) -> Cubin:
+    if job.recipe.compiler == "nvcc":
+        return nvcc.compile(job)
+    try:
+        return nvrtc.compile(job)
+    except CompileError as error:
+        if not nvrtc.needs_host_compiler(error):
+            raise
+        if job.recipe.compiler == "nvrtc":
+            raise CompileError(f"{error}\n\nIf this is host code, use compiler='auto'.") from None
+        if nvcc.find() is None:
+            raise CompileError(f"{error}\n\nIf this is host code, {nvcc.INSTALL_HINT}.") from None
+    return nvcc.compile(job)
+
+
+def _knows(job: Job, instance: str) -> bool:
+    try:
+        _compile(dataclasses.replace(job, instances=(instance,)))
+    except CompileError:
+        return False
+    return True
+
+
+@functools.cache
+def _tools() -> str:
+    """The compilers' versions, and the code that drives them."""
+    found = nvcc.find()
+    stamp = found and (str(found), found.stat().st_size, found.stat().st_mtime_ns)
+    drivers = [
+        Path(__file__).with_name(f"{name}.py") for name in ("source", "nvrtc", "nvcc", "link")
+    ]
+    return f"NVRTC {nvrtc.version()} nvcc {stamp} {digest_of_files(drivers)}"

@@ -1,0 +1,59 @@
+"""Compiles the device half of an ordinary `.cu` file with nvcc. Its host half is only parsed."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from cunest.backends import elf
+from cunest.backends.code import INCLUDE_DIR
+from cunest.backends.cuda.source import Cubin, Job, compile_error
+from cunest.errors import CompileError
+
+INSTALL_HINT = "put nvcc on the PATH, or install it with `pip install 'cunest[nvcc]'`"
+
+
+def find() -> Path | None:
+    """nvcc from its wheel, which matches the linker's wheel, or else from a toolkit."""
+    package = importlib.util.find_spec("nvidia")
+    wheels = package.submodule_search_locations or [] if package else []
+    folders = [str(folder) for wheel in wheels for folder in Path(wheel).glob("cu[0-9]*/bin")]
+    folders += [os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
+    found = shutil.which("nvcc", path=os.pathsep.join(folders))
+    return Path(found).absolute() if found else None
+
+
+def compile(job: Job) -> Cubin:
+    nvcc = find()
+    if nvcc is None:
+        raise CompileError(f"{job.unit.name}: nvcc was not found; {INSTALL_HINT}")
+    # Taking its address instantiates a template, and leaves its symbol in a relocation.
+    holders = {instance: f"cunest_instance_{i}" for i, instance in enumerate(job.instances)}
+    text = job.text("stdint.h") + '#line 1 "<instances>"\n'
+    text += "".join(f"__device__ auto {name} = &{of};\n" for of, name in holders.items())
+    with tempfile.TemporaryDirectory(prefix="cunest-") as name:
+        work = Path(name)
+        (work / "source.cu").write_text(text, "utf-8", "surrogateescape")
+        # nvcc hands its arguments to a shell, so folders go in under names of our own.
+        folders = [job.unit.folder or INCLUDE_DIR, INCLUDE_DIR, *job.recipe.include_dirs]
+        links = {f"cunest-folder-{i}": folder for i, folder in enumerate(folders)}
+        for link, folder in links.items():
+            (work / link).symlink_to(folder.absolute())
+        quoted, *searched = links
+        command = [str(nvcc), "-cubin", "source.cu", "-o", "source.cubin", *job.options()]
+        command += [f"-Xcompiler=-iquote{quoted}", *(f"-I{link}" for link in searched)]
+        try:
+            done = subprocess.run(command, cwd=work, capture_output=True, stdin=subprocess.DEVNULL)
+        except OSError as error:
+            raise CompileError(f"{nvcc} cannot be run: {error}") from error
+        if done.returncode:
+            log = (done.stderr + done.stdout).decode(errors="replace")
+            for link, folder in links.items():
+                log = log.replace(f"{link}/", f"{folder}/")
+            raise compile_error(log)
+        image = (work / "source.cubin").read_bytes()
+    return Cubin(image, {of: elf.pointee(image, name) or "" for of, name in holders.items()})

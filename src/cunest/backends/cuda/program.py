@@ -1,0 +1,82 @@
+"""A cubin that is loaded on a GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from cunest.backends.code import Binary, Dim3
+from cunest.backends.cuda import _launch
+from cunest.backends.cuda.driver import call, cu, error_for, forked
+
+if TYPE_CHECKING:
+    from cunest.backends.cuda.device import CudaDevice
+
+_LAUNCH_CALLS = ("cuLaunchKernel", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2")
+
+
+class CudaProgram:
+    def __init__(self, device: CudaDevice, binary: Binary) -> None:
+        self.device = device
+        self._module = device.call(cu.cuModuleLoadData, binary.image)
+        self._variables: dict[str, tuple[int, int]] = {}
+        weakref.finalize(self, _unload, device, self._module).atexit = False
+
+    def function(self, symbol: str) -> CudaFunction:
+        return CudaFunction(self, self._find(cu.cuModuleGetFunction, symbol)[0])
+
+    def variable(self, symbol: str) -> tuple[int, int]:
+        if symbol not in self._variables:
+            address, size = self._find(cu.cuModuleGetGlobal, symbol)
+            self._variables[symbol] = int(address), size
+        return self._variables[symbol]
+
+    def _find(self, lookup: Any, symbol: str) -> list[Any]:
+        with self.device.current():
+            status, *found = lookup(self._module, symbol.encode())
+        if status == cu.CUresult.CUDA_ERROR_NOT_FOUND:
+            raise KeyError(symbol)
+        if status:
+            raise error_for(status, lookup.__name__)
+        return list(found)
+
+
+class CudaFunction:
+    def __init__(self, program: CudaProgram, handle: Any) -> None:
+        self._program = program
+        self._handle = handle
+        device = program.device
+        self.max_block = self._attribute("MAX_THREADS_PER_BLOCK")
+        self._allowed_shared = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+        most = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        most_shared: int = call(cu.cuDeviceGetAttribute, most, device.index)
+        self.spare_shared = most_shared - self._attribute("SHARED_SIZE_BYTES")
+        self.native = _launch.Kernel(int(handle), int(device.context), *_launch_calls())
+
+    def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
+        if shared > self._allowed_shared:
+            # More than 48 KiB has to be asked for.
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._program.device.call(cu.cuFuncSetAttribute, self._handle, limit, self.spare_shared)
+            self._allowed_shared = self.spare_shared
+        if status := self.native.launch(grid, block, shared, stream, params):
+            raise error_for(cu.CUresult(status), "cuLaunchKernel")
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        return int(self._program.device.call(cu.cuFuncGetAttribute, attribute, self._handle))
+
+
+@functools.cache
+def _launch_calls() -> list[int]:
+    library = ctypes.CDLL("libcuda.so.1")
+    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in _LAUNCH_CALLS]
+
+
+def _unload(device: CudaDevice, module: Any) -> None:
+    """The status is dropped: after a fault, unloading fails like every other call."""
+    if not forked() and not cu.cuCtxPushCurrent(device.context)[0]:
+        cu.cuModuleUnload(module)
+        cu.cuCtxPopCurrent()

@@ -1,0 +1,121 @@
+"""The symbols and relocations of a cubin or a shared object."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_FUNCTION, _OBJECTS = 2, (1, 13)  # 13 is a variable in a relocatable cubin
+_GLOBAL = 1
+_KERNEL_FLAG = 0x10
+_SYMBOL_TABLE = 2
+_RELOCATIONS = {4: "<Q4xI8x", 9: "<Q4xI"}  # offset and symbol, with and without an addend
+_WRITABLE_FLAG = 1
+
+
+class Section(NamedTuple):
+    name: str
+    kind: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+    target: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    value: int
+    size: int
+    section: Section | None
+    """None if the symbol is undefined here."""
+    is_function: bool
+    is_kernel: bool
+    is_variable: bool
+    is_strong: bool
+
+    @property
+    def is_mutable(self) -> bool:
+        """Whether this is a variable that a kernel or the host may write."""
+        if not self.is_variable or self.section is None:
+            return False
+        if self.section.name.startswith((".nv.shared", ".data.rel.ro")):
+            return False
+        return bool(self.section.flags & _WRITABLE_FLAG) or self.section.name == ".nv.constant3"
+
+
+def symbols(image: bytes) -> list[Symbol]:
+    """The symbol table, in its own order."""
+    sections = _sections(image)
+    table = next((section for section in sections if section.kind == _SYMBOL_TABLE), None)
+    if table is None:
+        return []
+    names = sections[table.link].offset
+    return [
+        Symbol(
+            name=_text(image, names + name),
+            value=value,
+            size=size,
+            section=sections[index] if 0 < index < len(sections) else None,
+            is_function=info & 15 == _FUNCTION,
+            is_kernel=info & 15 == _FUNCTION and bool(other & _KERNEL_FLAG),
+            is_variable=info & 15 in _OBJECTS,
+            is_strong=info >> 4 == _GLOBAL,
+        )
+        for name, info, other, index, value, size in _rows(image, table, "<IBBHQQ")
+    ]
+
+
+def pointee(image: bytes, variable: str) -> str | None:
+    """The symbol whose address is the initial value of `variable`."""
+    table, sections = symbols(image), _sections(image)
+    holder = next((symbol for symbol in table if symbol.name == variable), None)
+    for section in sections:
+        if holder and section.kind in _RELOCATIONS and sections[section.target] == holder.section:
+            for offset, index in _rows(image, section, _RELOCATIONS[section.kind]):
+                if offset == holder.value:
+                    return table[int(index)].name
+    return None
+
+
+def demangle(symbol: str) -> str:
+    """The C++ declaration that `symbol` stands for. It is the same in every build of a source."""
+    if private := re.match(r"__nv_static_(\d+)_", symbol):
+        symbol = symbol[private.end() + int(private[1]) + 1 :]
+    if not symbol.startswith("_Z"):
+        return symbol
+    runtime = _cxx_runtime()
+    text = runtime["__cxa_demangle"]
+    text.restype = ctypes.c_void_p
+    address = text(symbol.encode(), None, None, None)
+    if not address:
+        return symbol
+    try:
+        return ctypes.string_at(address).decode().replace("(anonymous namespace)::", "")
+    finally:
+        ctypes.CDLL(None).free(ctypes.c_void_p(address))
+
+
+@functools.cache
+def _cxx_runtime() -> ctypes.CDLL:
+    return ctypes.CDLL("libstdc++.so.6")
+
+
+def _sections(image: bytes) -> list[Section]:
+    (start,) = struct.unpack_from("<Q", image, 40)
+    stride, count, names_index = struct.unpack_from("<HHH", image, 58)
+    rows = [struct.unpack_from("<IIQ8xQQII", image, start + i * stride) for i in range(count)]
+    names = rows[names_index][3]
+    return [Section(_text(image, names + name), *rest) for name, *rest in rows]
+
+
+def _rows(image: bytes, section: Section, layout: str) -> Iterator[tuple[Any, ...]]:
+    return struct.iter_unpack(layout, image[section.offset : section.offset + section.size])
+
+
+def _text(image: bytes, at: int) -> str:
+    return image[at : image.index(0, at)].decode(errors="replace")

@@ -1,0 +1,77 @@
+"""What one launch learns as its arguments are bound."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from cunest.backends.protocol import DEFAULT_STREAM, Device
+from cunest.backends.select import get_device
+from cunest.nests.nest import Nest, parts
+from cunest.nests.storage import Storage
+from cunest.nests.view import View
+from cunest.nests.view_access import describe, elements_of, path_of
+
+T = TypeVar("T")
+
+ROOT = ("root",)
+"""The key in `Storage.known` of the root's own elements."""
+
+
+class Call:
+    """The nests that a launch uses, and what must stay alive until it ends."""
+
+    __slots__ = ("args", "exposed", "keep", "owner", "storages", "stream")
+
+    def __init__(self, args: tuple[object, ...], stream: object, owner: object) -> None:
+        self.args = args
+        self.owner = owner
+        self.stream = stream
+        self.storages: list[Storage] = []
+        self.keep: list[object] = []
+        self.exposed: list[tuple[Storage, bool]] = []
+        """Nests in which the kernel may move data, and whether that includes the root's own."""
+
+    def device_and_stream(self) -> tuple[Device, int]:
+        """Where the launch will run: with its first nest, or else on the current device."""
+        first = next(_nests_in((*self.args, self.owner)), None)
+        device = get_device() if first is None else storage_of(first).device
+        return device, DEFAULT_STREAM if self.stream is None else device.stream_handle(self.stream)
+
+
+def storage_of(x: Nest | View) -> Storage:
+    return parts(x)[0] if isinstance(x, Nest) else describe(x)[0]
+
+
+def remembered(storage: Storage, x: Nest | View, find: Callable[[Any], T]) -> T:
+    """`find(x)`, which reads the device and so waits, unless nothing can have moved `x` since.
+
+    So a loop of launches on the same arrays waits once at most.
+    """
+    path = path_of(x)
+    if path is None:
+        return find(x)
+    key = ROOT if not path and find is elements_of else (find, *path)
+    found: T | None = storage.known.get(key)
+    if found is None:
+        with storage.settled():
+            found = storage.known[key] = find(x)
+    return found
+
+
+def forget_moved(exposed: list[tuple[Storage, bool]]) -> None:
+    """Call this after the launch, so that no other thread can remember an older address."""
+    for storage, with_root in exposed:
+        if known := storage.known:
+            root = None if with_root else known.get(ROOT)
+            storage.known = {} if root is None else {ROOT: root}
+
+
+def _nests_in(values: Iterable[object], depth: int = 0) -> Iterator[Nest | View]:
+    for value in values:
+        if isinstance(value, Nest | View):
+            yield value
+        elif dataclasses.is_dataclass(value) and depth < 4:
+            fields = dataclasses.fields(value)
+            yield from _nests_in((getattr(value, f.name, None) for f in fields), depth + 1)

@@ -1,0 +1,119 @@
+"""A module's code together with what is in it. From the cache, this runs no compiler."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cunest.backends import cache, elf
+from cunest.backends.code import Compiler, Recipe
+from cunest.schema import graph as graphs
+from cunest.schema.graph import Graph
+from cunest.schema.model import Enum, Struct
+
+_INTERNAL = ("cunest::", "cunest_", "std::", "__", "$", ".")
+
+
+class KernelEntry(NamedTuple):
+    declaration: str
+    symbol: str
+    unit: int
+    parameters: list[tuple[str, int]]
+
+
+class VariableEntry(NamedTuple):
+    declaration: str
+    symbol: str
+    unit: int
+    type: int
+    const: bool
+
+
+class Description:
+    """Entries give types as indices into the graph of their unit."""
+
+    def __init__(
+        self, compiler: Compiler, recipe: Recipe, generated: Mapping[str, Struct | Enum]
+    ) -> None:
+        self.recipe = recipe
+        self._compiler = compiler
+        self._generated = generated
+        with ThreadPoolExecutor(1) as pool:
+            # The debug build runs beside the real one.
+            debug: list[Future[list[bytes]]] = []
+            self.build = cache.find_or_build(
+                compiler, recipe, lambda: debug.append(pool.submit(compiler.debug_objects, recipe))
+            )
+            facts = self.build.derive(
+                ("contents", _reader_version()),
+                lambda: self._contents(
+                    debug[0].result() if debug else compiler.debug_objects(recipe)
+                ),
+            )
+        self.graphs: list[Graph] = [graphs.from_json(rows) for rows in facts["graphs"]]
+        self.kernels = [KernelEntry(*row) for row in facts["kernels"]]
+        self.variables = [VariableEntry(*row) for row in facts["variables"]]
+        self.state: list[tuple[str, str]] = facts["state"]
+        """The name and symbol of each of the user's variables that can change."""
+
+    def find_type(self, name: str) -> tuple[Graph, int] | None:
+        """The type that the C++ name `name` stands for, even if no code uses it."""
+        found = self.build.derive(("type", name, _reader_version()), lambda: self._probe(name))
+        return (graphs.from_json(found[0]), found[1]) if found else None
+
+    def _contents(self, debug_objects: list[bytes]) -> dict[str, Any]:
+        # Imported here, since pyelftools alone takes longer than loading a cached module may.
+        from cunest.kernels.probes import Prober
+
+        binary = self.build.binary
+        kernels = [(elf.demangle(symbol), symbol) for symbol in binary.kernels]
+        named = [(elf.demangle(s.name), s) for s in elf.symbols(binary.image) if s.is_variable]
+        variables = [(name, s) for name, s in named if s.section and not _is_internal(name)]
+        prober = Prober(
+            self._compiler, self.recipe, self._generated, dict(kernels), dict(variables)
+        )
+        units = prober.describe(debug_objects)
+
+        def home(name: str, table: str) -> list[tuple[int, Any]]:
+            homes = [
+                (i, getattr(u, table)[name])
+                for i, u in enumerate(units)
+                if name in getattr(u, table)
+            ]
+            return homes[:1]
+
+        return {
+            "graphs": [graphs.to_json(unit.graph) for unit in units],
+            "kernels": [(n, s, *found) for n, s in kernels for found in home(n, "kernels")],
+            "variables": [
+                (n, s.name, unit, *found)
+                for n, s in variables
+                for unit, found in home(n, "variables")
+            ],
+            "state": [(name, symbol.name) for name, symbol in variables if symbol.is_mutable],
+        }
+
+    def _probe(self, name: str) -> tuple[list[dict[str, Any]], int] | None:
+        from cunest.kernels.probes import Prober
+
+        recipe = dataclasses.replace(self.recipe, instances=())
+        found = Prober(self._compiler, recipe, self._generated).describe_type(name)
+        return (graphs.to_json(found.graph), found.probes[0]) if found else None
+
+
+def _is_internal(name: str) -> bool:
+    return name.removeprefix("guard variable for ").startswith(_INTERNAL) or name.startswith(
+        ("vtable for", "typeinfo ", "VTT for", "construction vtable")
+    )
+
+
+@functools.cache
+def _reader_version() -> str:
+    """A cached description is only as good as the code that read it."""
+    here = Path(__file__).parent
+    names = ["debug_info", "description", "probes", "../schema/dies", "../schema/dwarf"]
+    return cache.digest_of_files(here / f"{name}.py" for name in names)

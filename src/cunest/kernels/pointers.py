@@ -1,0 +1,214 @@
+"""Binds pointers, references and spans to nests, views and device arrays."""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from cunest.backends.arrays import Borrowed, DeviceArray, device_array, is_host_array
+from cunest.errors import ArgumentError
+from cunest.kernels.call import ROOT, Call, remembered
+from cunest.nests.nest import Nest, parts
+from cunest.nests.view import View
+from cunest.nests.view_access import Elements, address_of, describe, elements_of
+from cunest.schema import model
+from cunest.schema.layout import difference
+from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
+from cunest.schema.names import cpp_name, type_name
+from cunest.schema.walk import reachable
+
+_FLAT = (Scalar, model.Enum, FixedArray, Struct)
+
+
+class PointerBinder:
+    """Gives the address for a `T*` or a `T&`."""
+
+    def __init__(self, target: Type, const: bool, reference: bool = False) -> None:
+        self._target, self._const, self._reference = target, const, reference
+        self._is_void = isinstance(target, Opaque) and not target.size
+        self._leads_on = self._is_void or not _is_flat(target)
+        # The type of the last nest that was accepted whole, and as its elements.
+        self._whole: object = self
+        self._listed: object = self
+
+    def __call__(self, value: Any, call: Call) -> int:
+        if type(value) is Nest:
+            storage, root_type, address = parts(value)
+            if root_type is self._whole:
+                call.storages.append(storage)
+                call.exposed.append((storage, True))
+                return address
+            if root_type is self._listed and (elements := storage.known.get(ROOT)):
+                call.storages.append(storage)
+                if self._leads_on:
+                    call.exposed.append((storage, False))
+                return elements[0]  # type: ignore[no-any-return]
+        return self.bind(value, call)[0]
+
+    def bind(self, value: object, call: Call) -> tuple[int, int]:
+        """The address, and how many `T` lie there."""
+        if isinstance(value, Nest | View):
+            return self._bind_nest(value, call)
+        if value is None and not self._reference:
+            return 0, 0
+        if self._reference or not (self._is_void or _numbers_in(self._target)):
+            raise refusal(value, f"a nest or view of {type_name(self._target)}")
+        wanted = "a nest, view or device array"
+        array = _device_array(value, call, self._const, wanted)
+        if not array.contiguous:
+            raise ArgumentError(
+                f"is not contiguous (shape {array.shape}, strides {array.strides}); "
+                "copy it, or take a cunest::span"
+            )
+        return self._fit(array.address, Scalar(array.dtype), array.shape)
+
+    def _bind_nest(self, value: Nest | View, call: Call) -> tuple[int, int]:
+        storage, given = describe(value)
+        call.storages.append(storage)
+        is_root = isinstance(value, Nest) and parts(value)[1] is given
+        problem = difference(self._target, given)
+        has_elements = not self._reference and _has_elements(given)
+        if problem is None or (self._is_void and not has_elements):
+            call.exposed.append((storage, True))
+            if is_root:
+                self._whole = given
+            return remembered(storage, value, address_of), 1
+        if not has_elements:
+            raise _mismatch(value, given, self._target, problem)
+        item = given.target if isinstance(given, Pointer) else getattr(given, "item", _CHAR)
+        self._require_items(item, given, value)
+        if self._leads_on:
+            call.exposed.append((storage, False))
+        elements = remembered(storage, value, elements_of)
+        if is_root and difference(self._target, item) is None:
+            self._listed = given
+        return self._fit(elements.address, item, elements.shape)
+
+    def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
+        """Refuse the wrong type before anything waits for the nest."""
+        problem = None if self._is_void else difference(self._target, item)
+        wanted, got = _numbers_in(self._target), _numbers_in(item)
+        if problem and (isinstance(item, Struct) or not wanted or not got or wanted[0] != got[0]):
+            raise _mismatch(value, given, self._target, problem)
+
+    def _fit(self, address: int, item: Type, shape: tuple[int, ...]) -> tuple[int, int]:
+        """Rows of numbers stand in for a `float3` or a `float[3]`."""
+        target, count = self._target, math.prod(shape)
+        if self._is_void:
+            return address, count * item.size
+        if difference(target, item):
+            wanted, got = _numbers_in(target), _numbers_in(item)
+            assert wanted is not None
+            if not got or got[0] != wanted[0]:
+                raise ArgumentError(f"holds {type_name(item)}; expected {wanted[0]}")
+            if wanted[1] not in (got[1] * math.prod(shape[i:]) for i in range(len(shape) + 1)):
+                raise ArgumentError(
+                    f"has the shape {shape}; expected rows of {wanted[1]} for {cpp_name(target)}"
+                )
+        if address % target.align:
+            raise ArgumentError(f"is not aligned to {target.align} bytes, as {cpp_name(target)} is")
+        return address, count * item.size // target.size
+
+
+class SpanBinder:
+    """Gives the bytes of a `cunest::span`."""
+
+    def __init__(self, span: Span, const: bool) -> None:
+        self._item, self._ndim, self._const = span.item, span.ndim, const
+        self._leads_on = not _is_flat(span.item)
+        self._pack = struct.Struct(f"={1 + span.ndim}Q{span.ndim}q").pack
+
+    def __call__(self, value: object, call: Call) -> bytes:
+        address, item, shape, strides = self._elements(value, call)
+        if problem := difference(self._item, item):
+            raise ArgumentError(f"holds {type_name(item)}: {problem}")
+        if len(shape) != self._ndim:
+            raise ArgumentError(f"has {len(shape)} dimension(s); expected {self._ndim}")
+        if any(number % item.align for number in (address, *strides)):
+            raise ArgumentError(f"is not aligned to {item.align} bytes, as {cpp_name(item)} is")
+        return self._pack(address, *shape, *strides)
+
+    def _elements(self, value: object, call: Call) -> Elements:
+        if not isinstance(value, Nest | View):
+            array = _device_array(value, call, self._const, "a device array or an array view")
+            return Elements(array.address, Scalar(array.dtype), array.shape, array.strides)
+        storage, given = describe(value)
+        if not _has_elements(given):
+            raise ArgumentError(f"is {_describe(value, given)}; expected a list or an array")
+        call.storages.append(storage)
+        if self._leads_on:
+            call.exposed.append((storage, False))
+        return remembered(storage, value, elements_of)
+
+
+def refusal(value: object, wanted: str) -> ArgumentError:
+    """The error for a host value where device memory is expected."""
+    if value is None:
+        return ArgumentError(f"is None; expected {wanted}")
+    kind = "NumPy array" if isinstance(value, np.ndarray) else type(value).__name__
+    if isinstance(value, np.ndarray) or (is_host_array(value) and not _is_cuda(value)):
+        return ArgumentError(f"is a {kind} in host memory; pass cn.to_device(array)")
+    advice = "" if _is_cuda(value) else "; cn.to_device(value) makes a nest"
+    return ArgumentError(f"is a {kind}; expected {wanted}{advice}")
+
+
+def _is_cuda(value: object) -> bool:
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def _device_array(value: object, call: Call, const: bool, wanted: str) -> DeviceArray:
+    try:
+        array = device_array(
+            value.array if isinstance(value, Borrowed) else value, *call.device_and_stream()
+        )
+    except ArgumentError as error:
+        raise ArgumentError(f"cannot be used: {error}") from error
+    if array is None:
+        raise refusal(value, wanted)
+    if array.readonly and not const:
+        raise ArgumentError("is a read-only array; make the kernel's type const, or pass a copy")
+    call.keep.append(array)
+    return array
+
+
+def _has_elements(type: Type) -> bool:
+    if isinstance(type, Pointer):
+        return type.extent != "one"
+    return isinstance(type, model.Vector | model.String | NdArray | FixedArray)
+
+
+def _is_flat(type: Type) -> bool:
+    """Whether a kernel that has such a value can reach nothing else through it."""
+    return all(isinstance(each, _FLAT) for each in reachable(type))
+
+
+def _numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
+    """The dtype and count of a type that is only numbers of one kind, with no padding."""
+    if isinstance(type, Scalar | model.Enum):
+        return (type if isinstance(type, Scalar) else type.base).dtype, 1
+    if isinstance(type, FixedArray):
+        inner = _numbers_in(type.item)
+        return inner and (inner[0], inner[1] * type.length)
+    if not (isinstance(type, Struct) and type.fields):
+        return None
+    numbers = [part for field in type.fields if (part := _numbers_in(field.type))]
+    dtypes, count = {dtype for dtype, _ in numbers}, sum(count for _, count in numbers)
+    if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
+        return dtype, count
+    return None
+
+
+def _describe(value: Nest | View, type: Type) -> str:
+    return f"a {'nest' if isinstance(value, Nest) else 'view'} of {type_name(type)}"
+
+
+def _mismatch(value: Nest | View, given: Type, target: Type, problem: str) -> ArgumentError:
+    return ArgumentError(
+        f"is {_describe(value, given)}, which is not {cpp_name(target)} ({problem})"
+    )
+
+
+_CHAR = Scalar(np.dtype(np.int8))

@@ -1,0 +1,119 @@
+"""Asks the compiler about types that its debug information leaves out or describes in part.
+
+A cubin omits any struct that the code only points to, and no compiler's DWARF says enough about a
+struct that is passed by value. Each such type is named by a C++ expression that follows the path
+from a kernel or variable to it, and the unit is compiled again with a probe for each expression.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from cunest.backends.code import Compiler, Recipe
+from cunest.errors import CompileError
+from cunest.kernels import debug_info, symbols
+from cunest.kernels.debug_info import DebugInfo
+from cunest.schema.graph import Graph, bare
+from cunest.schema.model import Enum, Struct
+from cunest.schema.reflected import generated_from
+
+_NAMESPACE = "::cunest::reflect"
+
+
+@dataclasses.dataclass
+class Prober:
+    """Describes the units of `recipe` completely."""
+
+    compiler: Compiler
+    recipe: Recipe
+    generated: Mapping[str, Struct | Enum]
+    kernels: Collection[str] = ()
+    variables: Collection[str] = ()
+
+    def describe(self, first_objects: list[bytes]) -> list[DebugInfo]:
+        """`first_objects` are the recipe's own debug objects, with no probes."""
+        return [self._complete(i, self._read(image), []) for i, image in enumerate(first_objects)]
+
+    def describe_type(self, name: str) -> DebugInfo | None:
+        """The type called `name`, as probe 0, from the first unit that defines it."""
+        for index in range(len(self.recipe.units)):
+            found = self._attempt(index, [name])
+            if found and 0 in found.probes and found.graph[found.probes[0]].kind != "incomplete":
+                return self._complete(index, found, [name])
+        return None
+
+    def _complete(self, index: int, found: DebugInfo, asked: list[str]) -> DebugInfo:
+        tried = set(asked)
+        while new := [each for each in self._gaps(found, asked) if each not in tried]:
+            tried.update(new)
+            batches = [new]
+            for batch in batches:
+                if better := self._attempt(index, asked + batch):
+                    found, asked = better, asked + batch
+                elif half := len(batch) // 2:
+                    # One bad expression fails the whole compilation.
+                    batches += [batch[:half], batch[half:]]
+        return found
+
+    def _attempt(self, index: int, expressions: Sequence[str]) -> DebugInfo | None:
+        lines = ['\n\n#line 1 "<probes>"']
+        lines += [
+            f"template __device__ void cunest::reflect::probe<{number}, {expression}>(void*);"
+            for number, expression in enumerate(expressions)
+        ]
+        units = list(self.recipe.units)
+        units[index] = dataclasses.replace(units[index], text=units[index].text + "\n".join(lines))
+        # An instance may belong to any unit, so only without them can one be compiled alone.
+        if not self.recipe.instances:
+            units, index = [units[index]], 0
+        preamble = f"#include <cunest/probe.cuh>\n{self.recipe.preamble}"
+        try:
+            objects = self.compiler.debug_objects(
+                dataclasses.replace(self.recipe, units=tuple(units), preamble=preamble)
+            )
+        except CompileError:
+            return None
+        return self._read(objects[index])
+
+    def _read(self, image: bytes) -> DebugInfo:
+        return debug_info.read(image, self.kernels, self.variables)
+
+    def _gaps(self, found: DebugInfo, asked: list[str]) -> Iterator[str]:
+        """An expression for each type that needs a probe."""
+        graph = found.graph
+        queue = [(index, asked[number], False) for number, index in found.probes.items()]
+        for declaration, parameters in found.kernels.items():
+            name, listed = symbols.split(declaration)
+            function = f"void{listed}" if listed else f"decltype({name})"
+            for position, (_, index) in enumerate(parameters):
+                expression = f"{_NAMESPACE}::Parameter<{function}, {position}>::type"
+                queue.append((bare(graph, index), expression, index == bare(graph, index)))
+        for name, (index, _) in found.variables.items():
+            queue.append((bare(graph, index), f"{_NAMESPACE}::bare<decltype({name})>", False))
+        queue.sort(key=lambda entry: not entry[2])
+        seen = set()
+        for index, expression, by_value in queue:
+            if index in seen or generated_from(graph[index], self.generated):
+                continue
+            seen.add(index)
+            if _needs_probe(graph, index, by_value):
+                yield expression
+            queue += [(inner, path, False) for inner, path in _inner(graph, index, expression)]
+
+
+def _needs_probe(graph: Graph, index: int, by_value: bool) -> bool:
+    node = graph[index]
+    if node.probed:
+        return False
+    # Blocks are 16-byte aligned anyway, so a guess matters only if it may be short of 32.
+    may_be_overaligned = node.qualified is None and node.size % 32 == 0
+    return node.kind == "incomplete" or (node.kind == "struct" and (by_value or may_be_overaligned))
+
+
+def _inner(graph: Graph, index: int, expression: str) -> Iterator[tuple[int, str]]:
+    node = graph[index]
+    if node.kind in ("vector", "bag", "span") and node.inner is not None:
+        yield bare(graph, node.inner), f"{_NAMESPACE}::Item<{expression}>::type"
+    for member in node.members:
+        yield bare(graph, member.type), f"{_NAMESPACE}::bare<decltype({expression}::{member.name})>"

@@ -1,0 +1,88 @@
+"""Checks the arguments of `Module`, and turns them into a recipe."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from cunest.backends.code import Recipe, Unit
+from cunest.errors import ArgumentError, CompileError
+
+_SHORT_NAMES = {"--define-macro": "-D", "--include-path": "-I", "--undefine-macro": "-U"}
+_TAKES_VALUE = re.compile(rf"(-D|-I|-U|{'|'.join(_SHORT_NAMES)})[= ]?(.*)", re.DOTALL)
+_MACRO = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\n]*)?(?<!\\)", re.ASCII)
+_FILE_NAME = re.compile(r"[\w./ ~-]+\.(cu|cuh|c|cpp|h|hpp)")
+
+
+def make_recipe(
+    sources: tuple[object, ...],
+    preamble: str,
+    options: Iterable[str],
+    include_dirs: Iterable[str | os.PathLike[str]],
+    compiler: Literal["auto", "nvrtc", "nvcc"],
+    checked: bool,
+) -> Recipe:
+    if not sources:
+        raise ArgumentError("Module needs a source: text as a str, or a file as a Path")
+    if compiler not in ("auto", "nvrtc", "nvcc"):
+        raise ArgumentError(f"compiler must be 'auto', 'nvrtc' or 'nvcc', not {compiler!r}")
+    names = (
+        ["<source>"] if len(sources) == 1 else [f"<source {i + 1}>" for i in range(len(sources))]
+    )
+    flags = _normal_options(as_list(options, "options", str))
+    folders = as_list(include_dirs, "include_dirs", str, os.PathLike)
+    folders += [flag[2:] for flag in flags if flag.startswith("-I")]
+    return Recipe(
+        units=tuple(map(_unit, sources, names)),
+        preamble=preamble,
+        options=tuple(flag for flag in flags if not flag.startswith("-I")),
+        include_dirs=tuple(Path(folder).absolute() for folder in folders),
+        compiler=compiler,
+        checked=bool(checked) or os.environ.get("CUNEST_CHECK", "") not in ("", "0"),
+    )
+
+
+def as_list(given: object, argument: str, *kinds: type) -> list[Any]:
+    if not isinstance(given, Iterable) or isinstance(given, str | bytes | type):
+        raise ArgumentError(f"{argument} must be a list, such as {argument}=[{given!r}]")
+    items = list(given)
+    for item in items:
+        if not isinstance(item, kinds):
+            raise ArgumentError(f"{argument} cannot hold the {type(item).__name__} {item!r}")
+    return items
+
+
+def _unit(source: object, name: str) -> Unit:
+    folder = None
+    if isinstance(source, os.PathLike):
+        path = Path(source).absolute()
+        name, folder = str(path), path.parent
+        try:
+            # The compilers take comments and literals in any encoding, so bytes pass unchanged.
+            source = path.read_text("utf-8", "surrogateescape")
+        except OSError as error:
+            raise CompileError(f"{name}: {error.strerror}") from error
+    elif not isinstance(source, str):
+        raise ArgumentError(f"a source is a str or a Path, not {type(source).__name__}")
+    elif _FILE_NAME.fullmatch(source):
+        raise CompileError(f"a str is source text; for a file, pass Path({source!r})")
+    if "\0" in source:
+        line = source.count("\n", 0, source.index("\0")) + 1
+        raise CompileError(f"{name}:{line}: the source has a NUL byte; it must be text, not UTF-16")
+    return Unit(name, source.removeprefix("\ufeff"), folder)
+
+
+def _normal_options(options: list[str]) -> list[str]:
+    """Each macro and folder as one word, such as `-DN=3`."""
+    normal, rest = [], iter(options)
+    for option in rest:
+        if match := _TAKES_VALUE.fullmatch(option):
+            flag, value = _SHORT_NAMES.get(match[1], match[1]), match[2] or next(rest, "")
+            if not value or (flag != "-I" and not _MACRO.fullmatch(value)):
+                raise ArgumentError(f"the option {option!r} needs a name, as in {flag}NAME")
+            option = flag + value
+        normal.append(option)
+    return normal

@@ -1,0 +1,130 @@
+"""A module on each device: its loaded code, its heap and its variables.
+
+A template kernel that is asked for later needs a new build. The module then moves to that build
+with the values of its variables, so that all its kernels always share one copy of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from cunest.backends.code import Function, Program, Recipe
+from cunest.backends.protocol import Device
+from cunest.kernels.description import Description
+from cunest.nests.launching import Launcher
+from cunest.nests.nest import Nest, make_nest, parts
+from cunest.nests.storage import Storage
+from cunest.schema.model import Enum, Struct
+from cunest.transfer import staging
+
+
+class Loaded:
+    """One build on one device."""
+
+    def __init__(self, device: Device, description: Description) -> None:
+        self.description = description
+        self.program: Program = device.load(description.build.binary)
+        self.launcher = Launcher(device, self.program)
+        self.functions: dict[str, Function] = {}
+        self.state: dict[str, tuple[int, int]] = {}
+        """The address and size of each variable that can change."""
+        for name, symbol in description.state:
+            # The host's own variables are in the same symbol table.
+            with contextlib.suppress(KeyError):
+                self.state[name] = self.program.variable(symbol)
+
+    def function(self, declaration: str) -> Function:
+        if declaration not in self.functions:
+            entry = next(k for k in self.description.kernels if k.declaration == declaration)
+            self.functions[declaration] = self.program.function(entry.symbol)
+        return self.functions[declaration]
+
+
+class Residence:
+    """The module on one device."""
+
+    def __init__(self, device: Device, description: Description) -> None:
+        self.device = device
+        self.loaded = Loaded(device, description)
+        self.heap_storage: Storage | None = None
+        """Set once there is a heap. Any kernel may touch it, so every launch is ordered with it."""
+        self._heap: Nest | None = None
+        self._retired: list[Loaded] = []
+        self._lock = threading.Lock()
+
+    def heap(self) -> Nest:
+        """The module's own nest. It is made when first needed, and again after it is closed."""
+        with self._lock:
+            if self._heap is None or self.heap_storage is None or self.heap_storage.closed:
+                self.heap_storage = Storage(self.device, None)
+                self._heap = make_nest(self.heap_storage, None, 0)
+            return self._heap
+
+    def storage(self) -> Storage:
+        return parts(self.heap())[0]
+
+    def move_to(self, description: Description) -> None:
+        old, new = self.loaded, Loaded(self.device, description)
+        # Objects that the old code made may point to its virtual tables.
+        self._retired.append(old)
+        with self.storage().settled() if old.state else contextlib.nullcontext():
+            _copy_state(self.device, old.state, new.state)
+            self.loaded = new
+
+
+class Runtime:
+    """What a module's kernels share. It refers to none of them, so it goes with the last."""
+
+    def __init__(
+        self, device: Device, recipe: Recipe, generated: Mapping[str, Struct | Enum]
+    ) -> None:
+        self._recipe = recipe
+        self._generated = generated
+        self._lock = threading.RLock()
+        self.residences: dict[Device, Residence] = {}
+        self.home = self.on(device)
+
+    def on(self, device: Device) -> Residence:
+        with self._lock:
+            if device not in self.residences:
+                self.residences[device] = Residence(device, self._describe(device, self._recipe))
+            return self.residences[device]
+
+    def instantiate(self, name: str) -> str:
+        """Add the template kernel `name` to the module, and give its symbol in the home build."""
+        with self._lock:
+            if name not in self._recipe.instances:
+                self.home.loaded.description.build.require_unchanged()
+                recipe = dataclasses.replace(
+                    self._recipe, instances=(*self._recipe.instances, name)
+                )
+                builds = {device: self._describe(device, recipe) for device in self.residences}
+                for device, description in builds.items():
+                    self.residences[device].move_to(description)
+                self._recipe = recipe
+            return self.home.loaded.description.build.binary.instances[name]
+
+    def _describe(self, device: Device, recipe: Recipe) -> Description:
+        return Description(device.compiler, recipe, self._generated)
+
+
+def _copy_state(
+    device: Device, old: Mapping[str, tuple[int, int]], new: Mapping[str, tuple[int, int]]
+) -> None:
+    """Copy each variable. A pointer in one that leads into another is moved with it."""
+    moves = [(*old[name], new[name][0]) for name in old if name in new]
+    for source, size, target in moves:
+        data = np.empty(size, np.uint8)
+        staging.receive(device, data, source, device.own_stream)
+        words = data[: size - size % 8].view(np.uint64)
+        before = words.copy()
+        for start, length, moved in moves:
+            inside = (before >= start) & (before < start + length)
+            words[inside] = before[inside] - np.uint64(start) + np.uint64(moved)
+        staging.send(device, target, data, device.own_stream)
+    device.wait(device.own_stream)

@@ -1,0 +1,68 @@
+"""C++ types as a compiler describes them: plain data, which can be cached as JSON.
+
+A graph is a list of nodes that refer to each other by index. `reflected` turns one into the type
+model, which takes more than the compiler knows: the user's counts and Python classes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Container: TypeAlias = Literal["vector", "string", "bag", "ndarray", "span"]
+Kind: TypeAlias = (
+    Literal["scalar", "enum", "array", "pointer", "reference", "struct", "opaque", "incomplete"]
+    | Container
+)
+
+
+class Member(NamedTuple):
+    name: str
+    type: int
+    offset: int
+    declared_in: str
+
+
+@dataclass
+class Node:
+    """One type. Bases and anonymous structs are flattened into `members`."""
+
+    kind: Kind
+    name: str = ""
+    """Without its namespace, which a cubin does not give. For a scalar, its dtype or `char`."""
+    size: int = 0
+    align: int = 1
+    inner: int | None = None
+    """The target, the item, or an enum's base."""
+    length: int = 0
+    """An array's length, or the dimensions of an ndarray or span."""
+    const: bool = False
+    """Whether `inner` is const."""
+    members: list[Member] = field(default_factory=list)
+    values: dict[str, int] = field(default_factory=dict)
+    qualified: str | None = None
+    """The full name, where the compiler gave it."""
+    probed: bool = False
+    """Whether `align` and `trivial` are the compiler's own answers. Otherwise they are guesses."""
+    trivial: bool = True
+    reason: str = ""
+    """Why an opaque type cannot be copied."""
+
+
+Graph: TypeAlias = list[Node]
+
+
+def to_json(graph: Graph) -> list[dict[str, Any]]:
+    return [vars(node) for node in graph]
+
+
+def from_json(rows: list[dict[str, Any]]) -> Graph:
+    return [Node(**row | {"members": [Member(*m) for m in row["members"]]}) for row in rows]
+
+
+def bare(graph: Graph, index: int) -> int:
+    """The type at `index` without its pointers, references and dimensions."""
+    node = graph[index]
+    while node.kind in ("pointer", "reference", "array") and node.inner is not None:
+        index, node = node.inner, graph[node.inner]
+    return index

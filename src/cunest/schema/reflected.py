@@ -1,0 +1,129 @@
+"""Turns a compiler's graph into the type model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cunest.schema.classes import make_class, make_enum
+from cunest.schema.counts import Rule
+from cunest.schema.graph import Graph, Node
+from cunest.schema.identifiers import python_name
+from cunest.schema.model import (
+    Bag,
+    Enum,
+    Extent,
+    Field,
+    FixedArray,
+    NdArray,
+    Opaque,
+    Pointer,
+    Scalar,
+    Span,
+    String,
+    Struct,
+    Type,
+    Vector,
+)
+
+
+def generated_from(node: Node, generated: Mapping[str, Struct | Enum]) -> Struct | Enum | None:
+    """The entry of `types=` that `node` is the C++ definition of, if any."""
+    type = generated.get(node.name)
+    if type is None or node.qualified not in (None, node.name):
+        return None
+    if node.kind == "struct" and isinstance(type, Struct):
+        same = [member.name for member in node.members] == [field.name for field in type.fields]
+        return type if same and node.size == type.size else None
+    return type if node.kind in ("enum", "incomplete") else None
+
+
+class Translator:
+    """Translates the nodes of one graph when they are asked for. It is not thread-safe."""
+
+    def __init__(
+        self, graph: Graph, generated: Mapping[str, Struct | Enum], rules: Sequence[Rule]
+    ) -> None:
+        self.graph = graph
+        self._generated = generated
+        self._rules = rules
+        self._structs: dict[int, Struct] = {}
+        self._unfilled: list[tuple[Struct, Node]] = []
+
+    def type_at(self, index: int) -> Type:
+        type = self._type(index)
+        for struct, node in self._unfilled:
+            struct.fields = self._fields(node)
+        made, self._unfilled = self._unfilled, []
+        for struct, _ in made:
+            make_class(struct)
+        return type
+
+    def _type(self, index: int, counts: tuple[Extent | None, ...] = ()) -> Type:
+        node = self.graph[index]
+        if own := generated_from(node, self._generated):
+            return own
+        match node.kind:
+            case "scalar":
+                return Scalar(np.dtype("int8" if node.name == "char" else node.name))
+            case "struct":
+                return self._struct(index)
+            case "string":
+                return String()
+            case "opaque":
+                return Opaque(node.name, node.size, node.align, node.reason)
+            case "incomplete":
+                return Opaque(node.name, 0, 1, "the source declares it and does not define it")
+            case "reference":
+                return Opaque("reference", node.size, node.align, "a reference cannot be rebound")
+        assert node.inner is not None
+        inner = self._type(node.inner, counts[1:] if node.kind == "pointer" else counts)
+        match node.kind:
+            case "pointer":
+                chosen = counts[0] if counts else None
+                return Pointer(inner, chosen or _usual_extent(self.graph[node.inner]))
+            case "array":
+                return FixedArray(inner, node.length)
+            case "vector":
+                return Vector(inner, as_array=isinstance(inner, Scalar))
+            case "bag":
+                return Bag(inner)
+            case "span":
+                return Span(inner, node.length)
+            case "ndarray" if isinstance(inner, Scalar):
+                return NdArray(inner, node.length)
+            case "enum" if isinstance(inner, Scalar):
+                # An enum with no enumerators, such as std::byte, is only a name for its base.
+                return (
+                    Enum(node.name, make_enum(node.name, node.values), inner)
+                    if node.values
+                    else inner
+                )
+        return Opaque(node.name, node.size, node.align, "its items are not plain numbers")
+
+    def _struct(self, index: int) -> Struct:
+        if index not in self._structs:
+            node = self.graph[index]
+            struct = Struct(node.name, object, (), node.size, node.align, reflected=True)
+            self._structs[index] = struct
+            self._unfilled.append((struct, node))
+        return self._structs[index]
+
+    def _fields(self, node: Node) -> tuple[Field, ...]:
+        fields: dict[str, Field] = {}
+        # From the last, so that a member keeps its name and the one that it hides is renamed.
+        for member in reversed(node.members):
+            rule = next((rule for rule in self._rules if rule.covers(node, member)), None)
+            name = python_name(member.name)
+            while name in fields:
+                name += "_"
+            type = self._type(member.type, rule.levels if rule else ())
+            fields[name] = Field(name, type, member.offset)
+        return tuple(reversed(fields.values()))
+
+
+def _usual_extent(target: Node) -> Extent:
+    if target.kind == "scalar" and target.name == "char":
+        return "c-string"
+    return "block" if target.kind in ("scalar", "enum", "pointer", "array") else "one"
