@@ -1,5 +1,6 @@
 """Pointer-holding data on CUDA GPUs: one deep copy up, a fast in-kernel malloc, one copy back."""
 
+from cunest.backends.arrays import borrow
 from cunest.backends.select import backend
 from cunest.errors import (
     ArgumentError,
@@ -12,8 +13,14 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
+from cunest.interop import arrow as _arrow
+from cunest.interop import dask as _dask
+from cunest.interop import image as _image
+from cunest.interop import ragged as _ragged
+from cunest.interop.ragged import from_offsets
 from cunest.kernels.module import Module
-from cunest.nests.nest import to_device, zeros
+from cunest.nests import hooks as _hooks
+from cunest.nests.nest import Nest, to_device, zeros
 from cunest.nests.process import memory_in_use, synchronize, trim
 from cunest.schema.markers import (
     Bag,
@@ -32,6 +39,12 @@ from cunest.schema.markers import (
     u64,
 )
 
+_hooks.from_arrow = _arrow.from_arrow
+_hooks.to_arrow = _arrow.to_arrow
+_hooks.flatten = _ragged.flatten
+_image.register()
+_dask.register_serialisers_when_needed()
+
 __all__ = [
     "ArgumentError",
     "Bag",
@@ -41,14 +54,17 @@ __all__ = [
     "Error",
     "KernelError",
     "Module",
+    "Nest",
     "OutOfMemory",
     "PointerError",
     "Ref",
     "SchemaError",
     "backend",
+    "borrow",
     "f16",
     "f32",
     "f64",
+    "from_offsets",
     "i8",
     "i16",
     "i32",

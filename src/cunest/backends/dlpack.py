@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cunest.backends.protocol import Device
 from cunest.errors import ArgumentError
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
@@ -41,6 +42,11 @@ class Tensor(NamedTuple):
     strides: tuple[int, ...] | None
     dtype: np.dtype[Any]
     readonly: bool
+
+
+def device_of(device: Device) -> tuple[int, int]:
+    """What `__dlpack_device__` says of memory on `device`."""
+    return (CUDA, device.index) if device.kind == "cuda" else (CPU, 0)
 
 
 def read(capsule: object) -> Tensor:

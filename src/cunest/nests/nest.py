@@ -10,6 +10,7 @@ from typing import Any, Self
 from cunest.backends.arrays import describe_array
 from cunest.backends.select import get_device
 from cunest.errors import ArgumentError
+from cunest.nests import hooks
 from cunest.nests.storage import Storage, whole_number
 from cunest.nests.view import view_of
 from cunest.schema.annotations import type_of
@@ -67,6 +68,10 @@ class Nest:
         storage = self._storage
         with storage.settled():
             return download(storage.region, self._root_type(), self._address, storage.borrowed)
+
+    def to_arrow(self) -> Any:
+        """A copy of a list: a `pyarrow.Table` if its items are structs, else a `pyarrow.Array`."""
+        return hooks.to_arrow(self)
 
     def stats(self) -> Stats:
         region = self._storage.region
@@ -162,6 +167,9 @@ def to_device(
     `type`, such as `list[Trace]`, is needed only where the value does not tell. `limit` caps the
     bytes that the nest reserves.
     """
+    if hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__"):
+        nest: Nest = hooks.from_arrow(value, type, limit, device, stream)
+        return nest
     layout = infer(value, describe_array) if type is None else type_of(type)
     with filling(limit, device, stream) as (storage, handle):
         address = upload(storage.region, value, layout, handle, storage.lend)

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple, NoReturn, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest.backends.arrays import c_strides
+from cunest.backends import dlpack
+from cunest.backends.arrays import DeviceArray, c_strides
 from cunest.errors import ArgumentError, DataError
-from cunest.nests import view_edit, view_text
+from cunest.nests import hooks, view_edit, view_export, view_text
 from cunest.nests.storage import Storage
 from cunest.nests.view_place import Origin, Place, Visit, item_type, visiting
 from cunest.schema.layout import difference
@@ -135,11 +136,19 @@ class ListView(View):
             raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
         view_edit.resize(self._cunest_place, operator.index(size))
 
+    def flatten(self, field: str | None = None) -> tuple[ArrayView, ArrayView]:
+        """Copy ragged rows, or one ragged `field` of structs, into two new device arrays.
+
+        They are `(offsets, values)`, and row i is `values[offsets[i] : offsets[i + 1]]`.
+        """
+        parts: tuple[ArrayView, ArrayView] = hooks.flatten(self, field)
+        return parts
+
 
 class ArrayView(ListView):
     """A list or array of numbers, or the part of an N-D array that some leading indices pick."""
 
-    __slots__ = ("_leading",)
+    __slots__ = ("_leading", "_pin")
 
     def __init__(self, place: Place, leading: tuple[int, ...] = ()) -> None:
         super().__init__(place)
@@ -165,6 +174,38 @@ class ArrayView(ListView):
         if copy is False:
             raise ArgumentError("a view becomes a NumPy array only by a copy")
         return np.asarray(self[:], dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        storage = self._cunest_place.origin.storage
+        with storage.settled():
+            array = self._pinned()
+            return view_export.capsule(storage, array, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._cunest_place.origin.storage.device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        storage = self._cunest_place.origin.storage
+        if self.__dlpack_device__()[0] != dlpack.CUDA:
+            raise AttributeError("__cuda_array_interface__")
+        with storage.settled():
+            array = self._pinned()
+        # This protocol has no owner. Its consumers keep the view, so the view keeps the memory.
+        self._pin = array.owner
+        return view_export.cuda_interface(array)
+
+    def _pinned(self) -> DeviceArray:
+        address, _, shape, strides = elements(self)
+        pin = self._cunest_place.origin.storage.pin()
+        return DeviceArray(address, shape, strides, self.dtype, False, pin)
 
     def __getitem__(self, index: Any) -> Any:
         """A number, a view of a row, or a NumPy copy of a slice of the first axis."""

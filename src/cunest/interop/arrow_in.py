@@ -1,0 +1,293 @@
+"""From Arrow columns to a nest, with no Python object for any row.
+
+Each level of the type is built in scratch memory, one column at a time, and then cut into rows.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cunest.errors import DataError, SchemaError
+from cunest.heap.region import Region
+from cunest.interop import arrow_types
+from cunest.interop.arrow_numbers import converted
+from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
+from cunest.interop.workspace import Slots, Workspace
+from cunest.schema import model
+from cunest.schema.annotations import type_of
+from cunest.schema.names import type_name
+from cunest.transfer.spans import place
+from cunest.transfer.staging import send
+
+Chunks: TypeAlias = Sequence[pa.Array]
+Path: TypeAlias = Callable[[int], str]
+"""The path of a column's nth value. It is worked out only for an error."""
+
+# Each chunk of each column costs a few launches, so shorter ones are joined on the host first.
+_FEWEST_ROWS_IN_CHUNK = 4096
+
+
+def chunks_of(source: Any) -> Chunks:
+    """At least one chunk. A table or a record batch gives structs."""
+    try:
+        if hasattr(source, "__arrow_c_stream__"):
+            column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
+        else:
+            column = pa.chunked_array(
+                [source if isinstance(source, pa.Array) else pa.array(source)]
+            )
+        column.validate()
+    except pa.ArrowInvalid as error:
+        raise DataError(f"the Arrow data is not valid: {error}") from error
+    chunks = column.chunks or [pa.nulls(0, column.type)]
+    if len(chunks) > 1 and len(column) < _FEWEST_ROWS_IN_CHUNK * len(chunks):
+        try:
+            return [pa.concat_arrays(chunks)]
+        except (pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError):
+            return chunks
+    return chunks
+
+
+def root_type(chunks: Chunks, annotation: object) -> model.Vector | model.Bag:
+    if annotation is None:
+        annotation = arrow_types.sequence_of(arrow_types.annotation_of(chunks))
+    root = type_of(annotation)
+    if not isinstance(root, model.Vector | model.Bag):
+        name = type_name(root)
+        raise DataError(f"Arrow data is a list of rows, not a {name}; pass type=list[{name}]")
+    return root
+
+
+def upload(region: Region, chunks: Chunks, root: model.Vector | model.Bag, stream: int) -> int:
+    """Copy the rows into `region`, wait for that, and return the root's address."""
+    (address,) = place(region, [root.size], stream)
+    region.arena.device.zero(address, root.size, stream)
+    offsets = np.array([0, sum(map(len, chunks))])
+    with Workspace(region.arena.device, stream) as work:
+        filler = _Filler(work, RowWriter(work, region))
+        filler.rows(Slots(address, root.size), root, [offsets], chunks, lambda _: "")
+    return address
+
+
+class _Filler:
+    """Each method fills zeroed slots, one for each value of the column."""
+
+    def __init__(self, work: Workspace, writer: RowWriter) -> None:
+        self._work = work
+        self._writer = writer
+
+    def fill(self, slots: Slots, type_: model.Type, chunks: Chunks, path: Path) -> None:
+        chunks = [arrow_types.plain(chunk) for chunk in chunks if len(chunk)]
+        if not chunks:
+            return
+        if not (isinstance(type_, model.Pointer) and type_.nullable):
+            _refuse_nulls(type_, chunks, path)
+        kind = chunks[0].type
+        with self._work.scope():
+            match type_:
+                case model.Scalar() | model.Enum() if arrow_types.dtype_of(kind) is not None:
+                    self._numbers(slots, type_, chunks, path)
+                case model.Struct() if pa.types.is_struct(kind):
+                    self._struct(slots, type_, chunks, path)
+                case model.Pointer(extent="one"):
+                    self._pointers(slots, type_, chunks, path)
+                case model.String() if _fits_string(type_, kind):
+                    offsets, items = zip(*map(arrow_types.split, chunks), strict=True)
+                    self.rows(slots, type_, offsets, items, path)
+                case model.Vector() | model.Bag() if arrow_types.is_list(kind):
+                    offsets, items = zip(*map(arrow_types.split, chunks), strict=True)
+                    self.rows(slots, type_, offsets, items, path)
+                case model.FixedArray() if arrow_types.is_list(kind):
+                    self._tuples(slots, type_, chunks, path)
+                case model.NdArray() if arrow_types.is_list(kind):
+                    self._arrays(slots, type_, chunks, path)
+                case model.Pointer() | model.Span() | model.Opaque():
+                    raise SchemaError(f"{path(0)}: {type_name(type_)} cannot be read from Arrow")
+                case _:
+                    raise DataError(f"{path(0)}: expected {type_name(type_)}, got Arrow's {kind}")
+
+    def rows(
+        self,
+        slots: Slots,
+        row: Row,
+        offsets: Sequence[NDArray[Any]],
+        items: Chunks,
+        path: Path,
+        item_path: Path | None = None,
+    ) -> None:
+        """Each part of `offsets` may start anywhere. `items` are just those that they cover."""
+        work, form, item = self._work, format_of(row), item_of(row)
+        rows, total = sum(len(part) - 1 for part in offsets), sum(map(len, items))
+        plain_numbers = isinstance(item, model.Scalar)
+        column = (work.scratch if plain_numbers else work.zeros)(total * item.size)
+        self.fill(Slots(column, item.size), item, items, item_path or _within(path, offsets))
+        wide = target = work.scratch(8 * (rows + 1))
+        before = 0
+        for part in offsets:
+            with work.scope():
+                source = Slots(self._sent(part), part.itemsize)
+                work.widen_offsets(target, source, len(part), part.dtype, before - int(part[0]))
+            target += 8 * (len(part) - 1)
+            before += int(part[-1]) - int(part[0])
+        try:
+            self._writer.write(slots, rows, form, wide, column, total)
+        except BadRow as bad:
+            raise DataError(f"{path(bad.row)}: the Arrow offsets are out of order") from None
+
+    def _sent(self, values: NDArray[Any]) -> int:
+        address = self._work.scratch(values.nbytes)
+        send(self._work.device, address, values, self._work.stream)
+        return address
+
+    def _store(self, slots: Slots, values: NDArray[Any]) -> None:
+        if slots.stride == values.itemsize:
+            send(self._work.device, slots.base, values, self._work.stream)
+            return
+        with self._work.scope():
+            source = Slots(self._sent(values), values.itemsize)
+            self._work.copy(slots, source, len(values), values.itemsize)
+
+    def _numbers(
+        self, slots: Slots, type_: model.Scalar | model.Enum, chunks: Chunks, path: Path
+    ) -> None:
+        dtype = arrow_types.dtype_of(chunks[0].type)
+        assert dtype is not None
+        before = 0
+        for chunk in chunks:
+            values = converted(arrow_types.numbers_of(chunk, dtype), type_, path, before)
+            self._store(slots.shifted(before * slots.stride), values)
+            before += len(chunk)
+
+    def _struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
+        for field in struct.fields:
+
+            def inner(row: int, name: str = field.name) -> str:
+                return f"{path(row)}.{name}"
+
+            indices = chunks[0].type.get_all_field_indices(field.name)
+            if len(indices) > 1:
+                raise DataError(
+                    f"{inner(0)}: the Arrow data has {len(indices)} columns of this name"
+                )
+            if indices:
+                column = [chunk.field(indices[0]) for chunk in chunks]
+            else:
+                column = _default_column(struct, field, sum(map(len, chunks)), inner)
+            self.fill(slots.shifted(field.offset), field.type, column, inner)
+
+    def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
+        """A pointer is a row of one object, or of none."""
+        present = np.concatenate([c.is_valid().to_numpy(zero_copy_only=False) for c in chunks])
+        items = [chunk.drop_null() if chunk.null_count else chunk for chunk in chunks]
+
+        def target_path(n: int) -> str:
+            return path(int(np.flatnonzero(present)[n]))
+
+        self.rows(slots, pointer, [arrow_types.offsets_of(present)], items, path, target_path)
+
+    def _tuples(self, slots: Slots, array: model.FixedArray, chunks: Chunks, path: Path) -> None:
+        lengths = _lengths(chunks)
+        if (wrong := np.flatnonzero(lengths != array.length)).size:
+            row = int(wrong[0])
+            raise DataError(f"{path(row)}: expected {array.length} items, got {lengths[row]}")
+        column = self._work.zeros(len(lengths) * array.size)
+        self.fill(
+            Slots(column, array.item.size),
+            array.item,
+            [chunk.flatten() for chunk in chunks],
+            lambda n: f"{path(n // array.length)}[{n % array.length}]",
+        )
+        self._work.copy(slots, Slots(column, array.size), len(lengths), array.size)
+
+    def _arrays(self, slots: Slots, array: model.NdArray, chunks: Chunks, path: Path) -> None:
+        """Lists nested `ndim` deep, of one length at each depth within a row."""
+        counts = np.ones(sum(map(len, chunks)), np.int64)
+        for axis in range(array.ndim):
+            starts = arrow_types.offsets_of(counts)
+            owners = np.repeat(np.arange(len(counts)), counts)
+            shape = np.zeros(len(counts), np.int64)
+            if owners.size:
+                if not arrow_types.is_list(chunks[0].type):
+                    raise DataError(f"{path(0)}: expected {array.ndim} dimensions, got {axis}")
+                lengths = _lengths(chunks)
+                shape[counts > 0] = lengths[starts[:-1][counts > 0]]
+                if (wrong := np.flatnonzero((lengths < 0) | (lengths != shape[owners]))).size:
+                    row = int(owners[wrong[0]])
+                    raise DataError(f"{path(row)}: axis {axis} is ragged or has nulls")
+                chunks = [arrow_types.plain(chunk.flatten()) for chunk in chunks]
+            self._store(slots.shifted(8 + 8 * axis), shape)
+            counts *= shape
+        self.rows(slots, array, [arrow_types.offsets_of(counts)], chunks, path)
+
+
+def _fits_string(string: model.String, kind: pa.DataType) -> bool:
+    return arrow_types.is_binary(kind) if string.binary else arrow_types.is_text(kind)
+
+
+def _lengths(chunks: Chunks) -> NDArray[np.int64]:
+    """Of each list, and -1 for a null."""
+    parts = [pc.list_value_length(chunk).fill_null(-1).to_numpy() for chunk in chunks]
+    return np.concatenate(parts).astype(np.int64)
+
+
+def _within(path: Path, offsets: Sequence[NDArray[Any]]) -> Path:
+    def item_path(n: int) -> str:
+        starts = arrow_types.offsets_of(np.concatenate([np.diff(part) for part in offsets]))
+        row = int(np.searchsorted(starts, n, side="right")) - 1
+        return f"{path(row)}[{n - starts[row]}]"
+
+    return item_path
+
+
+def _refuse_nulls(type_: model.Type, chunks: Chunks, path: Path) -> None:
+    before = 0
+    for chunk in chunks:
+        if chunk.null_count:
+            row = before + pc.index(chunk.is_null(), True).as_py()
+            raise DataError(
+                f"{path(row)}: expected {type_name(type_)}, got null; fill or drop the nulls first"
+            )
+        before += len(chunk)
+
+
+def _default_column(struct: model.Struct, field: model.Field, rows: int, path: Path) -> Chunks:
+    """The field's default for each row, or no chunk where that is zero bytes."""
+    declared = struct.cls.__dataclass_fields__[field.name]
+    if declared.default_factory is not dataclasses.MISSING:
+        value = declared.default_factory()
+    elif (value := declared.default) is dataclasses.MISSING:
+        raise DataError(f"{path(0)}: the Arrow data has no such column, and the field no default")
+    if value is None and struct.reflected:
+        return []
+    if isinstance(field.type, model.Vector | model.Bag) and isinstance(value, list) and not value:
+        return []
+    try:
+        return [_column_of_one(value).take(np.zeros(rows, np.int32))]
+    except (pa.ArrowException, OverflowError) as error:
+        raise DataError(
+            f"{path(0)}: the default {value!r} cannot fill a column: {error}"
+        ) from error
+
+
+def _column_of_one(value: object) -> pa.Array:
+    if isinstance(value, int) and value >= 2**63:
+        return pa.array([value], pa.uint64())
+    return pa.array([_as_builtins(value)])
+
+
+def _as_builtins(value: Any) -> object:
+    if dataclasses.is_dataclass(value):
+        return {f.name: _as_builtins(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, list | tuple):
+        return [_as_builtins(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return value.value if isinstance(value, enum.Enum) else value

@@ -1,0 +1,3 @@
+// The kernels that turn columns with offsets into rows with pointers, and back.
+#include "measure.cuh"
+#include "place.cuh"

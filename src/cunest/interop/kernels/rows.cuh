@@ -1,0 +1,144 @@
+// Copies between columns and rows. Types are erased, so one build serves every schema: a copy moves
+// units of 1 to 16 bytes, and every parameter is made of 8-byte words.
+#pragma once
+
+#include "scan.cuh"
+
+// The same field of many values.
+struct Slots {
+    char* base;
+    i64 stride;
+
+    __device__ char* operator[](u64 i) const { return base + i64(i) * stride; }
+};
+
+// How a slot leads to its row. Each kind of slot starts with a pointer.
+struct RowFormat {
+    u64 item_bytes;
+    u64 unit;        // the items' alignment
+    u64 dimensions;  // lengths that follow the pointer, before a capacity. A bare pointer has none.
+    u64 header;      // bytes before the items of a bag's segment, else 0
+    u64 terminator;  // 1 in a string
+};
+
+struct alignas(16) Unit16 {
+    u64 low, high;
+};
+
+template <class Copy>
+__device__ void with_unit(u64 bytes, Copy copy) {
+    if (bytes == 1) copy(u8());
+    if (bytes == 2) copy(cunest::detail::u16());
+    if (bytes == 4) copy(u32());
+    if (bytes == 8) copy(u64());
+    if (bytes == 16) copy(Unit16());
+}
+
+extern "C" __global__ void copy_slots(Slots to, Slots from, u64 count, u64 units_each, u64 unit) {
+    const u64 i = thread_index(), slot = units_each == 1 ? i : i / units_each;
+    if (slot >= count) return;
+    with_unit(unit, [&](auto zero) {
+        using Unit = decltype(zero);
+        const u64 k = i - slot * units_each;
+        reinterpret_cast<Unit*>(to[slot])[k] = reinterpret_cast<const Unit*>(from[slot])[k];
+    });
+}
+
+// Offsets of 32 or 64 bits, as the 64-bit ones that the other kernels take.
+extern "C" __global__ void widen_offsets(u64* to, Slots from, u64 count, u64 width, u64 is_signed,
+                                         u64 shift) {
+    const u64 i = thread_index();
+    if (i >= count) return;
+    const u64 offset =
+        width == 4 ? *reinterpret_cast<u32*>(from[i]) : *reinterpret_cast<u64*>(from[i]);
+    to[i] = shift + (width == 4 && is_signed ? u64(int(offset)) : offset);
+}
+
+// The threads of a warp take turns over this many consecutive units each. Work is shared out by
+// units and not by rows, so one long row is as quick as many short ones.
+constexpr u32 kUnitsEach = 32;
+// Loads that a thread has in flight before it stores.
+constexpr u32 kBatch = 4;
+
+// Finds the units of a column in their rows, in rising order.
+template <class Unit>
+struct RowCursor {
+    Slots slots;
+    const u64* offsets;
+    u64 rows, units_each, header;
+    u64 row = 0, begin = 0, end = 0;
+    char* block = nullptr;
+
+    __device__ Unit* find(u64 unit) {
+        if (unit >= end) seek(unit);
+        if (header == 0)
+            return cunest::detail::in_global_memory(reinterpret_cast<Unit*>(block)) +
+                   (unit - begin);
+        auto* segment = reinterpret_cast<cunest::detail::BagSegment*>(block);
+        while (unit - begin < segment->before * units_each) segment = segment->older;
+        char* items = reinterpret_cast<char*>(segment) + header;
+        return reinterpret_cast<Unit*>(items) + (unit - begin - segment->before * units_each);
+    }
+
+    // The first search is over all rows; later ones gallop, since the row is usually the next.
+    __device__ void seek(u64 unit) {
+        u64 high = rows;
+        if (block != nullptr) {
+            u64 step = 1;
+            for (++row; row + step < rows && offsets[row + step] * units_each <= unit; step *= 2) {
+                row += step;
+            }
+            if (row + step < rows) high = row + step;
+        }
+        while (high - row > 1) {
+            const u64 middle = (row + high) / 2;
+            if (offsets[middle] * units_each <= unit) {
+                row = middle;
+            } else {
+                high = middle;
+            }
+        }
+        begin = offsets[row] * units_each;
+        end = offsets[row + 1] * units_each;
+        block = *reinterpret_cast<char**>(slots[row]);
+    }
+};
+
+template <bool kGather, class Unit>
+__device__ void move_rows(Unit* column, Slots slots, const u64* offsets, u64 rows,
+                          RowFormat format) {
+    const u64 units_each = format.item_bytes / sizeof(Unit), end = offsets[rows] * units_each;
+    const u64 thread = thread_index();
+    u64 unit = offsets[0] * units_each + thread / 32 * 32 * kUnitsEach + thread % 32;
+    RowCursor<Unit> cursor{slots, offsets, rows, units_each, format.header};
+    for (u32 done = 0; done < kUnitsEach && unit < end; done += kBatch, unit += 32 * kBatch) {
+        Unit* targets[kBatch];
+        Unit values[kBatch];
+#pragma unroll
+        for (u32 k = 0; k < kBatch; ++k) {
+            if (unit + 32 * k >= end) break;
+            Unit* in_row = cursor.find(unit + 32 * k);
+            Unit* in_column = column + unit + 32 * k;
+            targets[k] = kGather ? in_column : in_row;
+            values[k] = *(kGather ? in_row : in_column);
+        }
+#pragma unroll
+        for (u32 k = 0; k < kBatch; ++k) {
+            if (unit + 32 * k < end) *targets[k] = values[k];
+        }
+    }
+}
+
+extern "C" __global__ void gather_rows(char* column, Slots slots, const u64* offsets, u64 rows,
+                                       RowFormat format) {
+    with_unit(format.unit, [&](auto zero) {
+        move_rows<true>(reinterpret_cast<decltype(zero)*>(column), slots, offsets, rows, format);
+    });
+}
+
+extern "C" __global__ void scatter_rows(char* column, Slots slots, const u64* offsets, u64 rows,
+                                        RowFormat format) {
+    with_unit(format.unit, [&](auto zero) {
+        move_rows<false>(reinterpret_cast<decltype(zero)*>(column), slots, offsets, rows, format);
+    });
+}

@@ -1,0 +1,164 @@
+"""Rows, each behind its own pointer, and their other form: offsets into one column of items.
+
+Both directions run on the device. Offsets are `rows + 1` unsigned 64-bit words, counting items.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cunest.errors import SchemaError
+from cunest.heap.format import GRANULE, MAX_PACKED_SLABS, SLAB_BYTES
+from cunest.heap.region import Region
+from cunest.interop.workspace import BLOCK, Slots, Workspace
+from cunest.schema import model
+from cunest.schema.names import type_name
+
+Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
+
+_BAG_HEADER = 32
+# A slab of a packed span gives one byte for each of its granules to the marks.
+_GRANULES_IN_SLAB = (SLAB_BYTES - SLAB_BYTES // GRANULE) // GRANULE
+_UNITS_EACH = 32
+_BYTE = model.Scalar(np.dtype(np.uint8))
+
+
+class RowFormat(NamedTuple):
+    """As in kernels/rows.cuh."""
+
+    item_bytes: int
+    unit: int
+    dimensions: int
+    header: int
+    terminator: int
+
+
+class BadRow(Exception):
+    """The kernels refused a row. The caller knows its path, and raises the user's error."""
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row)
+        self.row = row
+
+
+def item_of(row: Row) -> model.Type:
+    if isinstance(row, model.String):
+        return _BYTE
+    return row.target if isinstance(row, model.Pointer) else row.item
+
+
+def format_of(row: Row) -> RowFormat:
+    item = item_of(row)
+    if item.align > GRANULE:
+        raise SchemaError(
+            f"columns cannot hold {type_name(item)}, which is aligned beyond 16 bytes"
+        )
+    dimensions = int(isinstance(row, model.Vector | model.String))
+    return RowFormat(
+        item.size,
+        item.align,
+        row.ndim if isinstance(row, model.NdArray) else dimensions,
+        _BAG_HEADER if isinstance(row, model.Bag) else 0,
+        int(isinstance(row, model.String)),
+    )
+
+
+def _threads_to_move(items: int, form: RowFormat) -> int:
+    units = items * (form.item_bytes // form.unit)
+    return -(-units // (32 * _UNITS_EACH)) * 32
+
+
+class RowReader:
+    """Turns an idle nest's rows into columns."""
+
+    def __init__(
+        self, work: Workspace, region: Region, borrowed: Sequence[tuple[int, int]]
+    ) -> None:
+        self._work = work
+        base = region.arena.base
+        runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in region.runs()])
+        table = np.array(runs + _ranges(borrowed), dtype=np.uint64)
+        address = work.scratch(table.nbytes)
+        if table.size:
+            work.device.copy_in(address, table.ctypes.data, table.nbytes, work.stream)
+        rest = address + 16 * len(runs)
+        self._holdings = (base, region.owner, address, len(runs), rest, len(borrowed))
+
+    def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> int:
+        """Write the offsets and return the number of items. `BadRow` if a pointer is not sound."""
+        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._holdings)
+        if totals.bad is not None:
+            raise BadRow(totals.bad)
+        return totals.sum
+
+    def gather(
+        self, column: int, items: int, offsets: int, slots: Slots, rows: int, form: RowFormat
+    ) -> None:
+        threads = _threads_to_move(items, form)
+        self._work.launch("gather_rows", threads, column, *slots, offsets, rows, *form)
+
+
+def _ranges(extents: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Sorted starts, each with the furthest end so far: borrowed arrays may overlap."""
+    ordered = sorted(extents)
+    ends = itertools.accumulate((start + nbytes for start, nbytes in ordered), max)
+    return [(start, end) for (start, _), end in zip(ordered, ends, strict=True)]
+
+
+class _Spans(NamedTuple):
+    """As in kernels/place.cuh, after the arena and the owner."""
+
+    first: int
+    count_: int
+    length: int
+    last_length: int
+
+
+class RowWriter:
+    """Turns columns into rows of a nest that no kernel is using."""
+
+    def __init__(self, work: Workspace, region: Region) -> None:
+        self._work = work
+        self._region = region
+        # The last span and its used granules. Small columns share it, so a small table stays small.
+        self._open = _Spans(0, 1, 0, 0)
+        self._used = 0
+
+    def write(
+        self, slots: Slots, rows: int, form: RowFormat, offsets: int, column: int, items: int
+    ) -> None:
+        """Point zeroed slots at copies of their rows. `BadRow` if offsets fall or pass `items`."""
+        work, region = self._work, self._region
+        with work.scope():
+            positions = work.scratch(8 * (rows + 1))
+            totals = work.scan("measure_blocks", positions, rows, offsets, items, *form)
+            if totals.bad is not None:
+                raise BadRow(totals.bad)
+            window = MAX_PACKED_SLABS * _GRANULES_IN_SLAB - max(totals.largest - 1, 0)
+            spans, used = self._spans_for(totals.sum, window)
+            large = (
+                (region.take(totals.large_slabs), work.zeros(8)) if totals.large_slabs else (0, 0)
+            )
+            placement = (region.arena.base, region.owner, *spans, window, used, totals.sum, *large)
+            work.launch("place_rows", rows, *slots, offsets, positions, rows, *form, *placement)
+            threads = _threads_to_move(items, form)
+            work.launch("scatter_rows", threads, column, *slots, offsets, rows, *form)
+
+    def _spans_for(self, granules: int, window: int) -> tuple[_Spans, int]:
+        used = self._used
+        if used + granules <= self._open.last_length * _GRANULES_IN_SLAB:
+            self._used += granules
+            return self._open, used
+        full = max(0, -(-(granules - MAX_PACKED_SLABS * _GRANULES_IN_SLAB) // window))
+        rest = granules - full * window
+        last = -(-rest // _GRANULES_IN_SLAB)
+        slabs = full * MAX_PACKED_SLABS + last
+        region = self._region
+        spans = _Spans(region.take(slabs), full + 1, MAX_PACKED_SLABS, last)
+        self._work.launch("open_spans", slabs * BLOCK, region.arena.base, region.owner, *spans)
+        self._open, self._used = _Spans(spans.first + full * MAX_PACKED_SLABS, 1, last, last), rest
+        return spans, 0

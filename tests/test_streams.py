@@ -1,0 +1,193 @@
+"""The order of work across streams and Python threads.
+
+Each test of an order also runs with that order taken out, to show that the test would notice.
+"""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+from support import ON_GPU, needs_gpu
+
+import cunest as cn
+from cunest.nests.storage import Storage
+
+SOURCE = """
+__device__ void dawdle(long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+}
+__global__ void set_late(int* value, int to, long long cycles) { dawdle(cycles); *value = to; }
+__global__ void times_ten(int* value) { *value *= 10; }
+__global__ void append_size(cunest::vector<int>& sizes) { sizes.push_back(sizes.size()); }
+__global__ void count_up(cunest::vector<cunest::vector<int>>& rows, const int* lengths) {
+    for (int k = 0; k < lengths[threadIdx.x]; ++k) rows[threadIdx.x].push_back(k);
+}
+__global__ void await_flag(int& seen, const int* flag, long long cycles) {
+    for (long long start = clock64(); !seen && clock64() - start < cycles;)
+        seen = *(const volatile int*)flag;
+}
+"""
+
+LONG = 400_000_000
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    return cn.Module(SOURCE).kernels
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+class Unordered:
+    """A producer that ignores the consumer's stream."""
+
+    def __init__(self, array):
+        self.array = array
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None, **options):
+        return self.array.__dlpack__(stream=-1, **options)
+
+
+class WithStream:
+    def __init__(self, array, stream):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | {
+            "version": 3,
+            "stream": stream,
+        }
+
+
+@needs_gpu
+@pytest.mark.parametrize(("ordered", "expected"), [(True, 70), (False, 7)])
+def test_launches_on_one_nest_are_ordered_across_streams(
+    kernels, torch, monkeypatch, ordered, expected
+):
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    with cn.zeros(cn.i32) as nest:
+        # A kernel's first launch may wait for the whole device.
+        kernels.set_late[1, 1, first](nest, 0, 0)
+        kernels.times_ten[1, 1, second](nest)
+        nest.synchronize()
+        if not ordered:
+            monkeypatch.setattr(Storage, "join", lambda self, stream: None)
+        kernels.set_late[1, 1, first](nest, 7, LONG)
+        kernels.times_ten[1, 1, second](nest)
+        torch.cuda.synchronize()
+        assert nest.to_host() == expected
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("wrap", "expected"),
+    [
+        (lambda tensor, stream: tensor, 7),
+        (lambda tensor, stream: Unordered(tensor), 0),
+        (lambda tensor, stream: WithStream(tensor, stream.cuda_stream), 7),
+        (lambda tensor, stream: WithStream(tensor, None), 0),
+    ],
+    ids=["dlpack", "dlpack unordered", "interface", "interface unordered"],
+)
+def test_an_upload_waits_for_the_producer(kernels, torch, wrap, expected):
+    producer, consumer = torch.cuda.Stream(), torch.cuda.Stream()
+    tensor = torch.zeros(1, dtype=torch.int32, device="cuda")
+    # The first round loads kernels and pins memory, which may wait for the whole device.
+    for value, cycles in [(0, 0), (7, LONG)]:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(producer):
+            kernels.set_late[1, 1, producer](tensor, value, cycles)
+            with cn.to_device(wrap(tensor, producer), NDArray[np.int32], stream=consumer) as nest:
+                got = nest.to_host()
+    torch.cuda.synchronize()
+    assert got == [expected]
+
+
+def test_a_tensor_goes_in_on_a_side_stream_and_ragged_tensors_come_out(kernels, torch):
+    side = torch.cuda.Stream() if ON_GPU else None
+    with torch.cuda.stream(side) if ON_GPU else contextlib.nullcontext():
+        lengths = torch.tensor([0, 1, 3], dtype=torch.int32, device=cn.backend())
+        kernels.set_late[1, 1, side](lengths, 2, LONG)
+        with cn.zeros(list[cn.i32], 3, stream=side) as rows:
+            kernels.count_up[1, 3, side](rows, lengths)
+            offsets, values = map(torch.from_dlpack, rows.root.flatten())
+        assert values.device == lengths.device
+        assert (offsets.tolist(), values.tolist()) == ([0, 2, 3, 6], [0, 1, 0, 0, 1, 2])
+
+
+@needs_gpu
+def test_memory_is_not_reused_under_a_consumer_s_queued_work(kernels, torch):
+    side, late = torch.cuda.Stream(), torch.zeros(1, dtype=torch.int32, device="cuda")
+    for cycles in (0, LONG):
+        with torch.cuda.stream(side):
+            exported = torch.from_dlpack(cn.to_device(np.ones(1000, np.int32)).root)
+            kernels.set_late[1, 1, side](late, 0, cycles)
+            total = exported.sum()
+            del exported
+        with cn.to_device(np.zeros(1000, np.int32)):
+            side.synchronize()
+        assert total.item() == 1000
+
+
+@needs_gpu
+def test_separate_nests_overlap(kernels, torch):
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    with cn.zeros(cn.i32, 1) as flag, cn.zeros(cn.i32) as seen:
+        shared = torch.from_dlpack(flag.root)
+        for value, cycles in [(0, 0), (1, 20 * LONG)]:
+            kernels.await_flag[1, 1, first](seen, shared, cycles)
+            kernels.set_late[1, 1, second](flag, value, 0)
+            assert seen.to_host() == value
+
+
+def test_python_threads_run_while_one_waits_for_a_kernel(kernels, torch):
+    flag = torch.zeros(1, dtype=torch.int32, device=cn.backend()).fill_(0)
+    side = torch.cuda.Stream() if ON_GPU else None
+
+    def raise_flag():
+        time.sleep(0.2)
+        with torch.cuda.stream(side) if ON_GPU else contextlib.nullcontext():
+            flag.fill_(1)
+
+    with cn.zeros(cn.i32) as seen:
+        kernels.await_flag[1, 1](seen, flag, 0)
+        seen.synchronize()
+        thread = threading.Thread(target=raise_flag)
+        thread.start()
+        kernels.await_flag[1, 1](seen, flag, 20 * LONG)
+        assert seen.to_host() == 1
+        thread.join()
+
+
+def test_eight_threads_share_one_nest(kernels):
+    streams = [pytest.importorskip("torch").cuda.Stream() if ON_GPU else None for _ in range(8)]
+
+    def work(stream):
+        for _ in range(50):
+            kernels.append_size[1, 1, stream](nest)
+            sizes = nest.to_host()
+            assert sizes == list(range(len(sizes)))
+
+    with cn.zeros(list[cn.i32]) as nest, ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, streams))
+        assert nest.to_host() == list(range(400))
+
+
+def test_eight_threads_convert_their_own_rows():
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(10):
+            offsets = np.cumsum([0, *rng.integers(0, 50, 3000)])
+            values = rng.random(offsets[-1])
+            with cn.from_offsets(offsets, values) as nest:
+                flat = [part.to_host() for part in nest.root.flatten()]
+            assert all(map(np.array_equal, flat, (offsets, values)))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
