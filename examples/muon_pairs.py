@@ -1,0 +1,170 @@
+"""Compute the mass of each pair of oppositely charged muons, with Arrow in and out.
+
+    python examples/muon_pairs.py [EVENTS.parquet] [--events 10000000]
+
+The file has the ragged columns Muon_pt, Muon_eta, Muon_phi, Muon_mass and Muon_charge. Without
+one, the events are random. `--events` repeats them. Each batch gets nests of its own, beside one
+calibration nest that lasts; NumPy checks every mass.
+"""
+
+import argparse
+import functools
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+import cunest as cn
+
+
+@dataclass
+class Muon:
+    pt: cn.f32
+    eta: cn.f32
+    phi: cn.f32
+    mass: cn.f32
+    charge: cn.i32
+
+
+@dataclass
+class Calibration:
+    """Transverse momentum is scaled by `scales[k]`, where k edges lie below the muon's |eta|."""
+
+    edges: list[cn.f32]
+    scales: list[cn.f32]
+
+
+# Made-up corrections of a realistic size.
+CALIBRATION = Calibration(edges=[0.875, 1.25, 2.125], scales=[1.0005, 1.001, 0.998, 0.995])
+
+SOURCE = """
+struct Momentum { double x, y, z, energy; };
+
+__device__ Momentum momentum_of(Muon muon, const Calibration& calibration) {
+    size_t bin = 0;
+    for (float edge : calibration.edges) bin += edge < fabsf(muon.eta);
+    double pt = double(muon.pt) * calibration.scales[bin], z = pt * sinh(double(muon.eta));
+    double energy = sqrt(pt * pt + z * z + double(muon.mass) * muon.mass);
+    return {pt * cos(double(muon.phi)), pt * sin(double(muon.phi)), z, energy};
+}
+
+__device__ float mass_of_pair(Momentum a, Momentum b) {
+    double x = a.x + b.x, y = a.y + b.y, z = a.z + b.z, energy = a.energy + b.energy;
+    return sqrt(fmax(0.0, energy * energy - x * x - y * y - z * z));
+}
+
+__global__ void pair_masses(cunest::vector<cunest::vector<float>>& masses,
+                            const cunest::vector<cunest::vector<Muon>>& events,
+                            const Calibration& calibration) {
+    size_t e = blockIdx.x * blockDim.x + threadIdx.x;
+    if (e >= events.size()) return;
+    const Muon* end = events[e].end();
+    for (const Muon* a = events[e].begin(); a < end; ++a)
+        for (const Muon* b = a + 1; b < end; ++b)
+            if (a->charge != b->charge)
+                masses[e].push_back(
+                    mass_of_pair(momentum_of(*a, calibration), momentum_of(*b, calibration)));
+}
+"""
+
+COLUMNS = {field.name: f"Muon_{field.name}" for field in fields(Muon)}
+
+
+@functools.cache
+def module() -> cn.Module:
+    return cn.Module(SOURCE, types=[Muon, Calibration])
+
+
+def muons_of(table: pa.Table) -> pa.Array:
+    """One list of muons for each event, from a column of lists for each of their fields."""
+    columns = [table[name].combine_chunks() for name in COLUMNS.values()]
+    muons = pa.StructArray.from_arrays([column.flatten() for column in columns], list(COLUMNS))
+    offsets = columns[0].offsets.to_numpy()
+    return pa.LargeListArray.from_arrays(offsets - offsets[0], muons)
+
+
+def pair_masses(events: pa.Array, calibration: cn.Nest) -> pa.Array:
+    """A list of masses for each event."""
+    with (
+        cn.to_device(events, list[list[Muon]]) as muons,
+        cn.zeros(list[cn.f32], len(events)) as masses,
+    ):
+        module().kernels.pair_masses.forall(len(events))(masses, muons, calibration)
+        return masses.to_arrow()
+
+
+def masses_in_numpy(events: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """How many pairs each event has, and all their masses in order."""
+    counts = events.value_lengths().to_numpy()
+    pt, eta, phi, mass, charge = (c.to_numpy().astype(float) for c in events.flatten().flatten())
+    pt *= np.float32(CALIBRATION.scales)[np.searchsorted(CALIBRATION.edges, abs(eta))]
+    momenta = np.stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)])
+    energies = np.hypot(pt * np.cosh(eta), mass)
+    later = np.repeat(np.cumsum(counts), counts) - np.arange(len(pt)) - 1
+    a = np.repeat(np.arange(len(pt)), later)
+    b = a + 1 + np.arange(len(a)) - np.repeat(np.cumsum(later) - later, later)
+    a, b = a[charge[a] != charge[b]], b[charge[a] != charge[b]]
+    squares = (energies[a] + energies[b]) ** 2 - ((momenta[:, a] + momenta[:, b]) ** 2).sum(0)
+    pairs = np.bincount(np.repeat(np.arange(len(events)), counts)[a], minlength=len(events))
+    return pairs, np.sqrt(squares.clip(0))
+
+
+def agrees_with_numpy(events: pa.Array, masses: pa.Array) -> bool:
+    pairs, expected = masses_in_numpy(events)
+    return np.array_equal(masses.value_lengths(), pairs) and np.allclose(
+        masses.flatten(), expected, rtol=1e-5, atol=1e-4
+    )
+
+
+def batches(events: pa.Array, total: int, size: int) -> Iterator[pa.Array]:
+    for start in range(0, total, size):
+        yield events.take(np.arange(start, min(start + size, total)) % len(events))
+
+
+def random_events(count: int) -> pa.Table:
+    rng = np.random.default_rng(0)
+    offsets = np.cumsum([0, *rng.poisson(2.4, count)])
+    n = offsets[-1]
+    values = {
+        "Muon_pt": np.float32(3 + rng.exponential(20, n)),
+        "Muon_eta": np.float32(rng.uniform(-2.4, 2.4, n)),
+        "Muon_phi": np.float32(rng.uniform(-np.pi, np.pi, n)),
+        "Muon_mass": np.full(n, 0.10566, np.float32),
+        "Muon_charge": rng.choice(np.int32([-1, 1]), n),
+    }
+    return pa.table({name: pa.ListArray.from_arrays(offsets, v) for name, v in values.items()})
+
+
+def load(path: Path | None) -> pa.Array:
+    return muons_of(
+        pq.read_table(path, columns=[*COLUMNS.values()]) if path else random_events(1000)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("file", nargs="?", type=Path)
+    parser.add_argument("--events", type=int, help="repeat the events until there are this many")
+    parser.add_argument("--batch", type=int, default=1_000_000)
+    args = parser.parse_args()
+    events = load(args.file)
+    total = (args.events or len(events)) if len(events) else 0
+
+    pairs = 0
+    with cn.to_device(CALIBRATION) as calibration:
+        for batch in batches(events, total, args.batch):
+            masses = pair_masses(batch, calibration)
+            if not agrees_with_numpy(batch, masses):
+                sys.exit("The masses differ from NumPy's.")
+            pairs += len(masses.values)
+    print(f"{total:,} events, {pairs:,} pairs, on {cn.backend()}")
+    print("The masses agree with NumPy's.")
+
+
+if __name__ == "__main__":
+    main()

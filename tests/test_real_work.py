@@ -1,0 +1,73 @@
+"""The examples that take a file. Each compares its result with an independent one, or fails."""
+
+import numpy as np
+import pytest
+from support import ROOT, run_python
+
+
+def run(name, *arguments):
+    return run_python(ROOT / "examples" / f"{name}.py", *arguments)
+
+
+def test_find_peaks():
+    assert "as NumPy finds" in run("find_peaks")
+
+
+def test_word_index_reads_awkward_files(tmp_path):
+    contents = {
+        "bom and crlf.txt": b"\xef\xbb\xbfone two\r\ntwo\r\n",
+        "invalid.txt": b"two caf\xe9 \x00 na\xc3\xafve",
+        "empty.txt": b"",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    output = run("word_index", *(tmp_path / name for name in contents))
+    assert "3 files, 3 lines, 6 words, 4 different" in output
+    assert "equals the plain Python one" in output
+
+
+def test_word_index_of_nothing(tmp_path):
+    (tmp_path / "empty.txt").touch()
+    assert "0 lines, 0 words" in run("word_index", tmp_path / "empty.txt")
+
+
+def test_word_index_when_many_threads_add_the_same_words(tmp_path):
+    words = np.random.default_rng(0).zipf(1.3, (20_000, 6)) % 30_000
+    np.savetxt(tmp_path / "words.txt", words, "w%d")
+    assert f"120,000 words, {len(np.unique(words)):,} different" in run(
+        "word_index", tmp_path / "words.txt"
+    )
+
+
+def test_neighbours_with_repeated_points(tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("scipy")
+    points = np.random.default_rng(0).normal(0, 0.2, (3000, 3))
+    np.save(tmp_path / "points.npy", np.concatenate([points, points[:1].repeat(500, 0)]))
+    assert "agree with SciPy" in run("neighbours", tmp_path / "points.npy")
+
+
+def test_muon_pairs_of_known_events(tmp_path):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    charges = [[1, -1, 1], [], [1, 1], [-1, 1]]
+    rng = np.random.default_rng(0)
+    columns = {
+        f"Muon_{name}": [rng.random(len(event), np.float32) for event in charges]
+        for name in ("pt", "eta", "phi", "mass")
+    }
+    pq.write_table(pa.table(columns | {"Muon_charge": charges}), tmp_path / "events.parquet")
+    output = run("muon_pairs", tmp_path / "events.parquet", "--events", 4000, "--batch", 1500)
+    assert "4,000 events, 3,000 pairs" in output
+
+
+def test_dynamic_graph_where_changes_collide(tmp_path):
+    edges = np.random.default_rng(0).integers(0, 60, (40_000, 2))
+    np.savetxt(
+        tmp_path / "edges.txt", edges[edges.sum(1) % 7 == 0].repeat(8, 0), "%d", header="a graph"
+    )
+    assert "agree with Python" in run("dynamic_graph", tmp_path / "edges.txt")
+
+
+def test_dask_moves_nests_between_workers():
+    pytest.importorskip("distributed")
+    assert "agrees with NumPy" in run("dask_row_groups")
