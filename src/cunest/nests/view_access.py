@@ -16,7 +16,15 @@ from cunest.nests.view_place import Origin, Place, visiting
 from cunest.schema.model import Field, NdArray, Pointer, Struct, Type, Vector
 from cunest.schema.names import type_name
 
-__all__ = ["Elements", "address_of", "describe", "elements_of", "path_of", "read_variable", "write_variable"]
+__all__ = [
+    "Elements",
+    "address_of",
+    "describe",
+    "elements_of",
+    "path_of",
+    "read_variable",
+    "write_variable",
+]
 
 
 def describe(x: Nest | View) -> tuple[Storage, Type]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from cunest.errors import DataError, OutOfMemory
 from cunest.nests.storage import Storage
 from cunest.nests.view_place import Place, Visit, visiting
-from cunest.schema.model import Type, Vector
+from cunest.schema.model import Scalar, Type, Vector
 from cunest.schema.names import type_name
 from cunest.transfer import paths, reach, spans, staging
 from cunest.transfer.fitting import Foreign
@@ -20,7 +21,7 @@ from cunest.transfer.upload import Adapt, Upload
 def assign(place: Place, value: object, adapt: Adapt) -> None:
     """Copy `value` in, and free the storage of the containers that it replaces."""
     storage = place.origin.storage
-    with visiting(place) as visit:
+    with _editing(place) as visit:
         address, owner, around = visit.spot
         old = reach.owned(visit.reader, place.type, address, 1, owner)
         data = _upload(storage, str(place), adapt).inline(value, place.type, address, owner, around)
@@ -29,7 +30,7 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
 
 def append(place: Place, value: object, adapt: Adapt) -> None:
     storage = place.origin.storage
-    with visiting(place) as visit:
+    with _editing(place) as visit:
         vector = _Vector(visit)
         upload = _upload(storage, f"{place}[{vector.size}]", adapt)
 
@@ -43,7 +44,7 @@ def append(place: Place, value: object, adapt: Adapt) -> None:
 def extend(place: Place, values: object, adapt: Adapt) -> None:
     storage, name = place.origin.storage, f"{place}.extend(items)"
     device = storage.device
-    with visiting(place) as visit:
+    with _editing(place) as visit:
         vector = _Vector(visit)
         upload = _upload(storage, name, adapt)
         try:
@@ -63,7 +64,7 @@ def resize(place: Place, size: int) -> None:
     """New items are zero. Dropped ones free their containers."""
     storage = place.origin.storage
     device = storage.device
-    with visiting(place) as visit:
+    with _editing(place) as visit:
         vector = _Vector(visit)
         item = vector.type.item
         if size >= vector.size:
@@ -73,6 +74,14 @@ def resize(place: Place, size: int) -> None:
         old = reach.owned(visit.reader, item, vector.data + size * item.size, vector.size - size)
         header = struct.pack("3Q", vector.data, size, vector.capacity)
         _finish(storage, visit.spot.address, header, old)
+
+
+@contextmanager
+def _editing(place: Place) -> Iterator[Visit]:
+    with visiting(place) as visit:
+        if not isinstance(place.type, Scalar):
+            place.origin.storage.known.clear()
+        yield visit
 
 
 class _Vector:

@@ -1,4 +1,4 @@
-"""Converts the values that the native loops do not take as they are, or says why they do not fit."""
+"""Converts the values that the native loops cannot take, or says why they do not fit."""
 
 from __future__ import annotations
 
@@ -245,7 +245,7 @@ def _as_array(type: Type, value: object) -> NDArray[Any]:
 
 
 def _array(type: Type, item: Scalar, ndim: int, value: object) -> NDArray[Any]:
-    """An array whose values fit. A long one is left to be converted piece by piece as it is sent."""
+    """An array whose values fit. A long one is converted later, piece by piece as it is sent."""
     if not isinstance(value, Sequence) and not hasattr(value, "__array__"):
         raise misfit(type, value)
     array, dtype = _as_array(type, value), item.dtype

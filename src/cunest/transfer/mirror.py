@@ -23,7 +23,7 @@ class SlabSource:
     """The device side of `Mirror` in native/transfer/mirror.hpp. `with` gives a reader on it.
 
     Slabs come one at a time, so a short path through a large nest moves little. Where a walk keeps
-    asking within a group of slabs, or has used the group before it, the rest of the group comes too.
+    asking within a group of slabs, or has used the group before it, the group's rest comes too.
     """
 
     __slots__ = ("_asked", "_fetched", "_filled", "_loans", "_pool", "_region", "_rooms", "_stages")

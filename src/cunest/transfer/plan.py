@@ -20,7 +20,7 @@ from cunest.transfer import _native
 from cunest.transfer.fitting import Foreign
 
 # Both lists are in the order of their enums in native/transfer/plan.hpp.
-_CODES = {np.dtype(t): i for i, t in enumerate("? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())}
+_CODES = {np.dtype(letter): code for code, letter in enumerate("?bhiqBHIQefd")}
 
 
 class Kind(enum.IntEnum):
@@ -172,7 +172,9 @@ class _Builder:
                 raise SchemaError(f"{struct.name}: cannot copy a subclass of {base.__name__}")
         plain = inspect.getattr_static(cls, "__getattribute__") is object.__getattribute__
         for each in struct.fields:
-            found = next((vars(c)[each.name] for c in cls.__mro__ if each.name in vars(c)), None)
+            found: Any = next(
+                (vars(c)[each.name] for c in cls.__mro__ if each.name in vars(c)), None
+            )
             is_slot = isinstance(found, types.MemberDescriptorType)
             computed = not plain or (hasattr(found, "__get__") and not is_slot)
             self.plain_attributes &= not computed

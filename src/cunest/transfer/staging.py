@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import weakref
 from typing import Any
 
@@ -17,6 +16,7 @@ from cunest.transfer import _native
 WINDOW_BYTES = MAX_PACKED_SLABS * SLAB_BYTES
 """A window's data. The table entries of as many slabs follow it in the same stage."""
 
+_WINDOW_STAGE_BYTES = WINDOW_BYTES + MAX_PACKED_SLABS * ENTRY.itemsize
 _MOST_WINDOWS = 128
 _BULK_BYTES = 8 << 20
 _MOST_BULK = 6
@@ -86,18 +86,20 @@ def _pop(stages: collections.deque[Stage]) -> Stage | None:
         return None
 
 
-@functools.cache
+_pools: dict[tuple[Device, int], StagePool] = {}
+
+
+def _pool(device: Device, nbytes: int, most: int) -> StagePool:
+    key = device, nbytes
+    return _pools.get(key) or _pools.setdefault(key, StagePool(device, nbytes, most))
+
+
 def window_pool(device: Device) -> StagePool:
-    return StagePool(device, WINDOW_BYTES + MAX_PACKED_SLABS * ENTRY.itemsize, _MOST_WINDOWS)
-
-
-@functools.cache
-def _bulk_pool(device: Device) -> StagePool:
-    return StagePool(device, _BULK_BYTES, _MOST_BULK)
+    return _pool(device, _WINDOW_STAGE_BYTES, _MOST_WINDOWS)
 
 
 def _pool_for(device: Device, nbytes: int) -> StagePool:
-    return window_pool(device) if nbytes <= WINDOW_BYTES else _bulk_pool(device)
+    return window_pool(device) if nbytes <= WINDOW_BYTES else _pool(device, _BULK_BYTES, _MOST_BULK)
 
 
 def _bytes_of(buffer: Any) -> memoryview:
@@ -128,13 +130,12 @@ def send_array(
         for piece in np.nditer(
             array,
             flags=["buffered", "external_loop", "zerosize_ok"],
-            op_flags=[["readonly", "contig"]],
-            op_dtypes=[dtype],
+            op_dtypes=dtype,
             order="C",
             casting="unsafe",
             buffersize=WINDOW_BYTES // dtype.itemsize,
         ):
-            data = np.asarray(piece).view(np.uint8)
+            data = np.ascontiguousarray(piece).view(np.uint8)
             send(device, target, data, stream)
             target += len(data)
 

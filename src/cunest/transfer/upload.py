@@ -196,7 +196,7 @@ class _ByValue:
 
 
 def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes]) -> bytes:
-    """The bytes of a by-value argument. `foreign` gives those of each pointer, span or container."""
+    """The bytes of a by-value argument. `foreign` gives each pointer, span or container."""
     trail: list[Any] = []
     try:
         return _native.pack_inline(plan_of(type), value, None, _ByValue(foreign), trail, 0, b"")

@@ -1,0 +1,206 @@
+"""The types section of a pickled image: a JSON table of every type under the root's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, TypeVar, assert_never
+
+import numpy as np
+
+from cunest.errors import DataError, SchemaError
+from cunest.heap.format import ARENA_BYTES
+from cunest.interop.image_format import LARGEST_ALIGN_BITS, damaged
+from cunest.schema import model
+from cunest.schema.annotations import type_of
+from cunest.schema.classes import make_class, make_enum
+from cunest.schema.layout import difference
+from cunest.schema.markers import MAX_NDIM
+from cunest.schema.model import Count, Enum, Field, Scalar, Struct, Type
+from cunest.schema.names import CPP_SCALARS
+from cunest.schema.walk import inline_order, reachable
+from cunest.transfer.plan import plan_of
+
+T = TypeVar("T")
+
+
+def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
+    """The section, and the user's classes. Those that cunest made are rebuilt from their layout."""
+    numbers = {each: number for number, each in enumerate(reachable(root))}
+    classes: list[type] = []
+
+    def class_number(cls: type) -> int | None:
+        if cls.__module__.partition(".")[0] == "cunest":
+            return None
+        classes.append(cls)
+        return len(classes) - 1
+
+    def record(type: Type) -> list[object]:
+        match type:
+            case Scalar():
+                return ["scalar", type.dtype.name]
+            case Enum(name, cls, base):
+                members = {key: member.value for key, member in cls.__members__.items()}
+                return ["enum", name, class_number(cls), base.dtype.name, members]
+            case Struct(name, cls):
+                fields = [[f.name, numbers[f.type], f.offset] for f in type.fields]
+                return ["struct", name, class_number(cls), type.size, type.align, fields]
+            case model.FixedArray(item, length):
+                return ["fixed", numbers[item], length]
+            case model.Vector(item, as_array):
+                return ["vector", numbers[item], as_array]
+            case model.String(binary):
+                return ["string", binary]
+            case model.Bag(item):
+                return ["bag", numbers[item]]
+            case model.NdArray(item, ndim):
+                return ["ndarray", numbers[item], ndim]
+            case model.Span(item, ndim):
+                return ["span", numbers[item], ndim]
+            case model.Pointer(target, Count(text, terms), nullable):
+                return ["pointer", numbers[target], [text, terms], nullable]
+            case model.Pointer(target, extent, nullable):
+                return ["pointer", numbers[target], extent, nullable]
+            case model.Opaque(name, size, align, reason):
+                return ["opaque", name, size, align, reason]
+        assert_never(type)
+
+    text = json.dumps([record(each) for each in numbers], separators=(",", ":"))
+    return text.encode(), tuple(classes)
+
+
+def decode(section: bytes, classes: Sequence[type]) -> Type:
+    """The root's type, made of `classes` as they are now, if their layouts are still the same."""
+    try:
+        root = _Decoder(json.loads(section), classes).run()
+        plan_of(root)
+    except DataError:
+        raise
+    except SchemaError as error:
+        raise damaged(f"its types cannot be laid out: {error}") from None
+    except (
+        ArithmeticError,
+        LookupError,
+        RuntimeError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise damaged("its table of types is malformed") from error
+    return root
+
+
+class _Decoder:
+    def __init__(self, records: Any, classes: Sequence[type]) -> None:
+        self._records = _of(list, records)
+        self._classes = classes
+        self._types: dict[int, Type] = {}
+        self._structs: list[tuple[Struct, type | None, Any]] = []
+
+    def run(self) -> Type:
+        root = self._type(0)
+        for struct, _, fields in self._structs:
+            struct.fields = tuple(
+                Field(_of(str, name), self._type(type), _bounded(offset, ARENA_BYTES))
+                for name, type, offset in fields
+            )
+        for struct, cls, _ in self._structs:
+            if cls and (change := difference(struct, type_of(cls))):
+                raise _changed(cls, change)
+        made = [struct for struct, cls, _ in self._structs if cls is None]
+        if len(inline_order(made)) < len(made):
+            raise ValueError("a struct holds itself")
+        for struct in made:
+            if any(field.offset + field.type.size > struct.size for field in struct.fields):
+                raise ValueError("a field lies outside its struct")
+        for struct in made:
+            make_class(struct)
+        return root
+
+    def _type(self, number: Any) -> Type:
+        if _bounded(number, len(self._records) - 1) not in self._types:
+            self._types[number] = type = self._build(self._records[number])
+            _bounded(type.size, ARENA_BYTES)
+        return self._types[number]
+
+    def _build(self, record: Any) -> Type:
+        match record:
+            case ["scalar", name]:
+                return _scalar(name)
+            case ["enum", str(name), number, base, dict(members)]:
+                return self._enum(name, number, _scalar(base), members)
+            case ["struct", str(name), number, size, align, list(fields)]:
+                cls = None if number is None else self._class(number)
+                stored = Struct(name, object, (), _bounded(size, ARENA_BYTES), _align(align), True)
+                self._structs.append((stored, cls, fields))
+                return type_of(cls) if cls else stored
+            case ["fixed", item, length]:
+                inner = self._type(item)
+                return model.FixedArray(inner, _bounded(length, ARENA_BYTES if inner.size else 0))
+            case ["vector", item, bool(as_array)]:
+                return model.Vector(self._type(item), as_array)
+            case ["string", bool(binary)]:
+                return model.String(binary)
+            case ["bag", item]:
+                return model.Bag(self._type(item))
+            case ["ndarray", item, ndim] if ndim:
+                return model.NdArray(_of(Scalar, self._type(item)), _bounded(ndim, MAX_NDIM))
+            case ["span", item, ndim]:
+                return model.Span(self._type(item), _bounded(ndim, MAX_NDIM))
+            case ["pointer", target, extent, bool(nullable)]:
+                return self._pointer(self._type(target), extent, nullable)
+            case ["opaque", str(name), size, align, str(reason)]:
+                return model.Opaque(name, _bounded(size, ARENA_BYTES), _align(align), reason)
+        raise ValueError("an unknown kind of type")
+
+    def _pointer(self, target: Type, extent: Any, nullable: bool) -> Type:
+        if extent in ("one", "block") or (extent == "c-string" and target == _scalar("int8")):
+            return model.Pointer(target, extent, nullable)
+        text, terms = extent
+        checked = tuple((_of(int, k), tuple(_of(str, n) for n in names)) for k, names in terms)
+        return model.Pointer(target, Count(_of(str, text), checked), nullable)
+
+    def _enum(self, name: str, number: Any, base: Scalar, members: dict[str, Any]) -> Type:
+        if base.dtype.kind == "f":
+            raise ValueError("an enum of floats")
+        if number is None:
+            return Enum(name, make_enum(name, {k: _of(int, v) for k, v in members.items()}), base)
+        cls = self._class(number)
+        now = type_of(cls)
+        if not isinstance(now, Enum) or now.base != base:
+            raise _changed(cls, f"it was an enum of {base.dtype}")
+        for key, value in members.items():
+            if key not in now.cls.__members__ or now.cls[key].value != value:
+                raise _changed(cls, f"{name}.{key} was {value}")
+        return now
+
+    def _class(self, number: Any) -> type:
+        return _of(type, self._classes[_bounded(number, len(self._classes) - 1)])
+
+
+def _changed(cls: type, change: str) -> DataError:
+    return damaged(f"the layout of {cls.__name__} has changed since it was pickled ({change})")
+
+
+def _of(kind: type[T], value: object) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}")
+    return value
+
+
+def _bounded(value: object, highest: int) -> int:
+    if not 0 <= (number := _of(int, value)) <= highest:
+        raise ValueError("a number is out of range")
+    return number
+
+
+def _align(value: object) -> int:
+    if (align := _bounded(value, 1 << LARGEST_ALIGN_BITS)).bit_count() != 1:
+        raise ValueError("an alignment is not a power of two")
+    return align
+
+
+def _scalar(name: Any) -> Scalar:
+    if name not in CPP_SCALARS:
+        raise ValueError("an unknown scalar")
+    return Scalar(np.dtype(name))
