@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import cunest as cn
+from cunest.backends.select import get_device
 
 ROOT = Path(__file__).parent.parent
 ON_GPU = cn.backend() == "cuda"
@@ -34,3 +35,12 @@ def run_python(*arguments, env=None, timeout=240):
 def run_isolated(code, env=None, timeout=240):
     """For code whose kernel faults, which on a GPU ends CUDA for the whole process."""
     return run_python("-c", textwrap.dedent(code), env=env, timeout=timeout)
+
+
+def new_stream():
+    """The handle of a stream that waits for no other."""
+    if not ON_GPU:
+        return 0
+    from cunest.backends.cuda.driver import cu
+
+    return int(get_device().call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))

@@ -64,17 +64,9 @@ class Region:
 
     def take(self, slabs: int) -> int:
         """The first slab of a new run. The caller writes an entry for each, or gives it back."""
-        self.prepared = False
-        first = self._pool.take(self.slab, slabs) if slabs <= self._most else None
-        if first is None and slabs < self._most:
+        if slabs >= self.room and slabs < self._most:
             self.reclaim(keep=0)
-            if slabs < self.room:
-                self.arena.relieve()
-            self.prepared = False
-            first = self._pool.take(self.slab, slabs)
-        if first is None:
-            raise OutOfMemory(f"cannot take {slabs * SLAB_BYTES:,} bytes: {self._bound(slabs)}")
-        return first
+        return self._take(slabs)
 
     def give_back(self, first: int, slabs: int) -> None:
         self._pool.give_back(self.slab, first, slabs)
@@ -99,16 +91,21 @@ class Region:
     def reserve(self, nbytes: int) -> None:
         """Make `nbytes` spare, and keep as much from `reclaim`."""
         wanted = slabs_for(nbytes)
-        missing = wanted - len(self._spare_slabs(self._pages()))
-        if wanted <= self._most:
-            # The nest's own state comes out of its limit too: at most a page for each zone touched.
-            missing = min(missing, self.room - self.room // ZONE_SLABS - (self.room > 2))
+        if wanted > self._most:
+            raise OutOfMemory(f"cannot reserve {nbytes:,} bytes: {self._bound(wanted)}")
+        # Near the limit, it gets what is left beside a page for each zone that it may touch.
+        most = self.room - self.room // ZONE_SLABS - 2
+        missing = min(wanted - len(self._spare_slabs(self._pages())), most)
+        floor, self._floor = self._floor, wanted
         if missing > 0:
-            service = service_of(self.arena)
-            first = self.take(missing)
+            try:
+                service = service_of(self.arena)
+                first = self._take(missing)
+            except BaseException:
+                self._floor = floor
+                raise
             self._prepare_now()
             service.stock(self.slab, first, missing)
-        self._floor = wanted
 
     def reclaim(self, keep: int | None = None) -> None:
         """Return spare slabs to the pool, but for the lowest `keep`: by default, those reserved."""
@@ -193,6 +190,18 @@ class Region:
                 f"limit of {CONTROL_SLABS:,} open nests; close some, or free memory elsewhere"
             )
         return owner
+
+    def _take(self, slabs: int) -> int:
+        first = None
+        if slabs <= self.room:
+            first = self._pool.take(self.slab, slabs)
+            if first is None:
+                self.arena.relieve()
+                first = self._pool.take(self.slab, slabs)
+        self.prepared = False
+        if first is None:
+            raise OutOfMemory(f"cannot take {slabs * SLAB_BYTES:,} bytes: {self._bound(slabs)}")
+        return first
 
     def _bound(self, slabs: int) -> str:
         """What kept the nest from growing by `slabs`."""
