@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import pickle
 import tracemalloc
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -251,6 +252,12 @@ def test_a_recursive_type_is_read_but_not_written():
         assert nest.to_host() == [Link(1, Link(2))]
         with pytest.raises(cn.SchemaError, match="recursive"):
             nest.to_arrow()
+
+
+def test_a_nest_with_inferred_classes_is_pickled():
+    table = pa.table({"at": [{"x": [1.5]}, None]})
+    with cn.to_device(table) as nest, pickle.loads(pickle.dumps(nest)) as copy:
+        assert copy.to_arrow().equals(table)
 
 
 def test_a_small_table_makes_a_small_nest():

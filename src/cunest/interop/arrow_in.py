@@ -177,6 +177,7 @@ class _Filler:
                 raise DataError(
                     f"{inner(0)}: the Arrow data has {len(indices)} columns of this name"
                 )
+            column: Chunks
             if indices:
                 column = [chunk.field(indices[0]) for chunk in chunks]
             else:

@@ -134,6 +134,8 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
         inner = annotation_of(column, f"{path}.{field.name}", f"{name}_{field.name}")
         fields.append((field.name, inner))
     cls = dataclasses.make_dataclass(name, fields)
+    # Nothing can import the class, and this tells a pickled image to rebuild it.
+    cls.__module__ = __name__
     return cls | None if any(chunk.null_count for chunk in chunks) else cls
 
 

@@ -35,7 +35,7 @@ def _register_serialisers() -> None:
         # Dask's pickle sends classes by value where workers could not import them.
         buffers: list[Any] = []
         head = pickle.dumps(nest, buffer_callback=buffers.append, protocol=5)
-        return {}, [head, *map(memoryview, buffers)]
+        return {}, [head, *(memoryview(buffer) for buffer in buffers)]
 
     def deserialise(header: dict[str, Any], frames: Sequence[Any]) -> Any:
         return pickle.loads(frames[0], buffers=frames[1:])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from cunest.backends.arrays import DeviceArray, c_strides, device_array
 from cunest.errors import ArgumentError, ClosedError, DataError, PointerError
-from cunest.interop.rows import BadRow, Row, RowReader, RowWriter, format_of, item_of
+from cunest.interop.rows import BadRow, Row, RowReader, RowWriter, format_of, item_of, new_block
 from cunest.interop.workspace import Slots, Workspace
 from cunest.nests.nest import Nest, filling, make_nest
 from cunest.nests.storage import Storage
@@ -26,7 +26,6 @@ from cunest.schema import model
 from cunest.schema.annotations import scalar_of
 from cunest.schema.names import type_name
 from cunest.transfer import staging
-from cunest.transfer.spans import place
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
 
@@ -41,17 +40,21 @@ def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
     with source.settled(), filling(None, device.index, stream) as (storage, _):
         address, item, (rows,), _ = elements(view)
         slots = Slots(address + at, item.size)
-        root, offsets = place(storage.region, [result.size, 8 * (rows + 1)], stream)
-        with Workspace(device, stream, storage.region) as work, naming_bad_rows(view):
+        region = storage.region
+        with Workspace(device, stream, region) as work, naming_bad_rows(view):
             reader = RowReader(work, source.region, source.borrowed)
+            offsets = new_block(work, region, 8 * (rows + 1))
             items = reader.measure(offsets, slots, rows, form)
-            (values,) = place(storage.region, [items * form.item_bytes], stream) if items else (0,)
+            values = new_block(work, region, items * form.item_bytes)
             reader.gather(values, items, offsets, slots, rows, form)
-            capacity = items * math.prod(inner)
-            words = (offsets, rows + 1, rows + 1, values, items, *inner, capacity)
+            # The rest of the host's work overlaps that kernel. The root has a span of its own,
+            # since adding to the last one would wait to read its entry.
+            region.open_span = None
+            root = new_block(work, region, result.size)
+            words = (offsets, rows + 1, rows + 1, values, items, *inner, items * math.prod(inner))
             staging.send(device, root, struct.pack(f"{len(words)}Q", *words), stream)
-    flat = make_nest(storage, result, root).root
-    return flat.offsets, flat.values
+            flat = make_nest(storage, result, root).root
+            return flat.offsets, flat.values
 
 
 def from_offsets(
@@ -115,7 +118,8 @@ def _numbers_in(item: model.Type) -> tuple[model.Scalar, tuple[int, ...]] | None
     """The scalar and the shape of a number, or of nested tuples of numbers."""
     shape: tuple[int, ...] = ()
     while isinstance(item, model.FixedArray):
-        item, shape = item.item, (*shape, item.length)
+        shape = (*shape, item.length)
+        item = item.item
     item = item.base if isinstance(item, model.Enum) else item
     return (item, shape) if isinstance(item, model.Scalar) else None
 
@@ -180,8 +184,7 @@ def _write_rows(
     row, rows, items = type_.item, offsets.size - 1, values.shape[0]
     assert isinstance(row, model.Vector)
     region, form = storage.region, format_of(row)
-    root, *blocks = place(region, [type_.size, rows * row.size][: 1 + bool(rows)], work.stream)
-    headers = blocks[0] if blocks else 0
+    root, headers = new_block(work, region, type_.size), new_block(work, region, rows * row.size)
     staging.send(work.device, root, struct.pack("3Q", headers, rows, rows), work.stream)
     if not rows:
         return root

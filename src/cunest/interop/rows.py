@@ -12,18 +12,19 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cunest.errors import SchemaError
-from cunest.heap.format import GRANULE, MAX_PACKED_SLABS, SLAB_BYTES
+from cunest.heap.format import GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, slabs_for
 from cunest.heap.region import Region
 from cunest.interop.workspace import BLOCK, Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
+from cunest.transfer.spans import place
 
 Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
 
 _BAG_HEADER = 32
 # A slab of a packed span gives one byte for each of its granules to the marks.
 _GRANULES_IN_SLAB = (SLAB_BYTES - SLAB_BYTES // GRANULE) // GRANULE
-_UNITS_EACH = 32
+_UNITS_IN_WARP = 1024
 _BYTE = model.Scalar(np.dtype(np.uint8))
 
 
@@ -69,7 +70,7 @@ def format_of(row: Row) -> RowFormat:
 
 def _threads_to_move(items: int, form: RowFormat) -> int:
     units = items * (form.item_bytes // form.unit)
-    return -(-units // (32 * _UNITS_EACH)) * 32
+    return -(-units // _UNITS_IN_WARP) * 32
 
 
 class RowReader:
@@ -81,7 +82,7 @@ class RowReader:
         self._work = work
         base = region.arena.base
         runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in region.runs()])
-        table = np.array(runs + _ranges(borrowed), dtype=np.uint64)
+        table = np.array(runs + _ranges(borrowed), np.uint64)
         address = work.scratch(table.nbytes)
         if table.size:
             work.device.copy_in(address, table.ctypes.data, table.nbytes, work.stream)
@@ -116,6 +117,16 @@ class _Spans(NamedTuple):
     count_: int
     length: int
     last_length: int
+
+
+def new_block(work: Workspace, region: Region, nbytes: int) -> int:
+    """As `place`, but a kernel writes a large block's table entries, which is quicker."""
+    if nbytes <= LARGEST_PACKED:
+        return place(region, [nbytes], work.stream)[0] if nbytes else 0
+    slabs = slabs_for(nbytes)
+    span = _Spans(region.take(slabs), 1, slabs, slabs)
+    work.launch("open_block", slabs, region.arena.base, region.owner, *span, nbytes)
+    return region.arena.address_of(span.first)
 
 
 class RowWriter:

@@ -56,7 +56,9 @@ class _Kernels:
         self.idle_replies: list[Pinned] = []
 
 
-_kernels_of = functools.cache(_Kernels)
+@functools.cache
+def _kernels_of(device: Device) -> _Kernels:
+    return _Kernels(device)
 
 
 class Workspace:

@@ -37,6 +37,13 @@ struct Spans {
     }
 };
 
+// One large block of `bytes`, with a thread for each slab.
+extern "C" __global__ void open_block(Spans spans, u64 bytes) {
+    const u64 i = thread_index();
+    if (i >= spans.length) return;
+    spans.describe(spans.head(0), u32(i), cunest::heap::kLarge, spans.length, bytes);
+}
+
 // Empty packed spans, with a block of threads for each slab.
 extern "C" __global__ void open_spans(Spans spans) {
     static_assert(kBlock * sizeof(Unit16) == cunest::heap::marks_bytes(1));

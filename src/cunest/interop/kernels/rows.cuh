@@ -54,9 +54,15 @@ extern "C" __global__ void widen_offsets(u64* to, Slots from, u64 count, u64 wid
     to[i] = shift + (width == 4 && is_signed ? u64(int(offset)) : offset);
 }
 
-// The threads of a warp take turns over this many consecutive units each. Work is shared out by
-// units and not by rows, so one long row is as quick as many short ones.
-constexpr u32 kUnitsEach = 32;
+// Each warp moves this many consecutive units. Work is shared out by units and not by rows, so one
+// long row is as quick as many short ones.
+constexpr u32 kUnitsInWarp = 1024;
+// The lanes that take turns over them. A processor's core is quicker without turns.
+#ifdef CUNEST_CPU
+constexpr u32 kLanes = 1;
+#else
+constexpr u32 kLanes = 32;
+#endif
 // Loads that a thread has in flight before it stores.
 constexpr u32 kBatch = 4;
 
@@ -109,22 +115,24 @@ __device__ void move_rows(Unit* column, Slots slots, const u64* offsets, u64 row
                           RowFormat format) {
     const u64 units_each = format.item_bytes / sizeof(Unit), end = offsets[rows] * units_each;
     const u64 thread = thread_index();
-    u64 unit = offsets[0] * units_each + thread / 32 * 32 * kUnitsEach + thread % 32;
+    u64 unit = offsets[0] * units_each + thread / 32 * kUnitsInWarp + thread % 32;
+    if (thread % 32 >= kLanes) return;
     RowCursor<Unit> cursor{slots, offsets, rows, units_each, format.header};
-    for (u32 done = 0; done < kUnitsEach && unit < end; done += kBatch, unit += 32 * kBatch) {
+    for (u32 done = 0; done < kUnitsInWarp / kLanes && unit < end;
+         done += kBatch, unit += kLanes * kBatch) {
         Unit* targets[kBatch];
         Unit values[kBatch];
 #pragma unroll
         for (u32 k = 0; k < kBatch; ++k) {
-            if (unit + 32 * k >= end) break;
-            Unit* in_row = cursor.find(unit + 32 * k);
-            Unit* in_column = column + unit + 32 * k;
+            if (unit + kLanes * k >= end) break;
+            Unit* in_row = cursor.find(unit + kLanes * k);
+            Unit* in_column = column + unit + kLanes * k;
             targets[k] = kGather ? in_column : in_row;
             values[k] = *(kGather ? in_row : in_column);
         }
 #pragma unroll
         for (u32 k = 0; k < kBatch; ++k) {
-            if (unit + 32 * k < end) *targets[k] = values[k];
+            if (unit + kLanes * k < end) *targets[k] = values[k];
         }
     }
 }
