@@ -1,0 +1,60 @@
+// cunest's containers on CUDA's own heap, so that one kernel source can run on either.
+#pragma once
+
+#include <cunest/heap/format.hpp>
+
+namespace cunest::heap {
+
+__device__ inline Nest* nest_of(const void*) { return nullptr; }
+__device__ inline Nest* nest_for(const void*) { return nullptr; }
+__device__ inline u64 room_for(u64 bytes) { return (bytes + kGranule - 1) / kGranule * kGranule; }
+__device__ inline u32 lane() { return threadIdx.x % 32; }
+__device__ inline void pause(u32) { __nanosleep(100); }
+[[noreturn]] __device__ inline void fault(FaultKind, u64, u64) {
+    __trap();
+    __builtin_unreachable();
+}
+
+// CUDA has no realloc, so each block starts with its size.
+__device__ inline void* allocate(Nest*, u64 bytes, u64 = kGranule) {
+    auto* block = static_cast<uint4*>(malloc(kGranule + room_for(bytes)));
+    if (block == nullptr) __trap();
+    block->x = room_for(bytes) / kGranule;
+    return block + 1;
+}
+
+__device__ inline void release(void* p) { free(static_cast<uint4*>(p) - 1); }
+
+__device__ inline void* reallocate(Nest*, void* p, u64 bytes, u64) {
+    const uint4* __restrict__ from = static_cast<uint4*>(p);
+    uint4* __restrict__ to = static_cast<uint4*>(allocate(nullptr, bytes));
+    const u32 granules = from[-1].x;
+#pragma unroll 8
+    for (u32 i = 0; i < granules; ++i) to[i] = from[i];
+    release(p);
+    return to;
+}
+
+}  // namespace cunest::heap
+
+#include <cunest/containers.cuh>
+
+// The host can neither read nor write that heap. These move rows of 4-byte items for it.
+using Rows = cunest::vector<cunest::vector<int>>;
+
+__global__ void load_rows(Rows& rows, const long long* offsets, const int* values) {
+    const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < rows.size()) rows[i].assign(values + offsets[i], values + offsets[i + 1]);
+}
+
+__global__ void count_rows(const Rows& rows, long long* offsets) {
+    const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < rows.size()) offsets[i + 1] = rows[i].size();
+}
+
+__global__ void unload_rows(Rows& rows, const long long* offsets, int* values) {
+    const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= rows.size()) return;
+    for (size_t k = 0; k < rows[i].size(); ++k) values[offsets[i] + k] = rows[i][k];
+    rows[i] = {};
+}
