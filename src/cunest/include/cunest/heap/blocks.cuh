@@ -44,15 +44,20 @@ CUNEST_COLD Block live_block(void* p) {
     return block;
 }
 
-CUNEST_API void release(void* p) {
-    if (!p) return;
-    const Unchecked unchecked;
-    on_free(p);
+// The kind of slab that holds a block which is to be freed or resized.
+CUNEST_HOT u32 kind_at(void* p) {
 #ifdef CUNEST_CHECKED
     live_block(p);
 #endif
     if (!in_arena(p)) fault(kInvalidFree, u64(p));
-    const u32 kind = kind_of(load(&entry_of(slab_of(p))->state));
+    return kind_of(load(&entry_of(slab_of(p))->state));
+}
+
+CUNEST_API void release(void* p) {
+    if (!p) return;
+    const Unchecked unchecked;
+    on_free(p);
+    const u32 kind = kind_at(p);
     if (is_classed(kind)) {
         release_classed(p, kind - kFirstClass);
     } else {
@@ -60,36 +65,53 @@ CUNEST_API void release(void* p) {
     }
 }
 
-CUNEST_HOT bool resize_in_place(Block block, u64 bytes) {
-    if (bytes > kArenaBytes || kRedZone) return false;
-    const u32 head = head_of(u32(block.start >> kSlabShift));
-    const u32 kind = kind_of(load(&entry_of(head)->state));
-    if (kind == kLarge) return resize_large(head, bytes);
-    if (kind == kPacked) return resize_packed(head, block, bytes);
-    if (bytes > block.room) return false;
-    const Geometry g = geometry(kind - kFirstClass);
-    asked_sizes(head, g)[__umulhi(u32(block.start) % kSlabBytes, g.bytes_inverse)] = u16(bytes);
-    return true;
+// What `resize` gives where the block has stayed. Otherwise it gives the block's size.
+constexpr u64 kResized = ~0ull;
+
+CUNEST_COLD u64 resize_spanned(void* p, u64 bytes, bool may_stay) {
+    const Block block = live_block(p);
+    const u32 head = head_of(slab_of(p));
+    if (!may_stay || bytes > kArenaBytes) return block.size;
+    const bool large = kind_of(load(&entry_of(head)->state)) == kLarge;
+    const bool stayed = large ? resize_large(head, bytes) : resize_packed(head, block, bytes);
+    return stayed ? kResized : block.size;
 }
 
-// Every block starts on a granule and has room for a whole number of them.
-CUNEST_HOT void copy_granules(void* to, const void* from, u64 bytes) {
-    for (u64 i = 0; i < (bytes + kGranule - 1) / kGranule; ++i) {
-        static_cast<Granule*>(to)[i] = static_cast<const Granule*>(from)[i];
+CUNEST_HOT u64 resize(void* p, u64 bytes, bool may_stay) {
+    const u32 kind = kind_at(p);
+    if (!is_classed(kind)) return resize_spanned(p, bytes, may_stay);
+    const Geometry g = geometry(kind - kFirstClass);
+    const u32 slab = slab_of(p), index = index_of(p, g);
+    volatile u16* asked = asked_sizes(slab, g) + index;
+    const u32 size = least(*asked, g.bytes);
+    if (load(freed_bits(slab, g) + index / 64) >> index % 64 & 1) fault(kDoubleFree, u64(p));
+    if (!may_stay || bytes > g.bytes) return size;
+    *asked = u16(bytes);
+    return kResized;
+}
+
+// Every block starts on a granule and has room for a whole number of them. One thread copies alone,
+// so it keeps several loads in flight.
+CUNEST_HOT void copy_granules(Granule* to, const Granule* from, u64 bytes) {
+    const Granule* end = from + (bytes + kGranule - 1) / kGranule;
+    CUNEST_ROLLED
+    for (; end - from >= 4; from += 4, to += 4) {
+        if (end - from > 32) prefetch(from + 32);
+        const Granule a = from[0], b = from[1], c = from[2], d = from[3];
+        to[0] = a, to[1] = b, to[2] = c, to[3] = d;
     }
+    CUNEST_ROLLED
+    while (from != end) *to++ = *from++;
 }
 
 CUNEST_API void* reallocate(Nest* nest, void* p, u64 bytes, u64 align) {
     const Unchecked unchecked;
-    u64 kept = 0;
-    if (p) {
-        const Block block = live_block(p);
-        if (u64(p) % align == 0 && resize_in_place(block, bytes)) return p;
-        kept = block.size < bytes ? block.size : bytes;
-    }
+    const u64 size = p ? resize(p, bytes, u64(p) % align == 0 && !kRedZone) : 0;
+    if (size == kResized) return p;
     void* moved = allocate(nest, bytes, align);
     if (moved) {
-        copy_granules(moved, p, kept);
+        copy_granules(static_cast<Granule*>(moved), static_cast<Granule*>(p),
+                      size < bytes ? size : bytes);
         release(p);
     }
     return moved;

@@ -16,7 +16,7 @@ namespace cunest::heap {
 
 template <class T>
 CUNEST_HOT T* at_offset(u64 offset) {
-    return reinterpret_cast<T*>(cunest_context.arena + offset);
+    return reinterpret_cast<T*>(add_afresh(cunest_context.arena, offset));
 }
 
 CUNEST_HOT u64 offset_of(const void* p) { return u64(p) - u64(cunest_context.arena); }

@@ -33,10 +33,14 @@ struct CursorId {
     CUNEST_HOT static CursorId of(const Nest* nest, u32 shard, u32 size_class) {
         return {u32(offset_of(nest)) + kFirst + (shard * kClasses + size_class) * 8};
     }
-    CUNEST_HOT u64* word() const { return at_offset<u64>(slab_offset(kFirstControlSlab) + at); }
-    CUNEST_HOT Nest* nest() const { return nest_at(kFirstControlSlab + (at >> kSlabShift)); }
-    CUNEST_HOT u32 shard() const { return (at % kSlabBytes - kFirst) / 8 / kClasses; }
-    CUNEST_HOT u32 size_class() const { return (at % kSlabBytes - kFirst) / 8 % kClasses; }
+    CUNEST_HOT u64* word() const {
+        return at_offset<u64>(slab_offset(kFirstControlSlab) + afresh(at));
+    }
+    CUNEST_HOT Nest* nest() const {
+        return nest_at(kFirstControlSlab + (afresh(at) >> kSlabShift));
+    }
+    CUNEST_HOT u32 shard() const { return (afresh(at) % kSlabBytes - kFirst) / 8 / kClasses; }
+    CUNEST_HOT u32 size_class() const { return (afresh(at) % kSlabBytes - kFirst) / 8 % kClasses; }
 };
 static_assert(u32(slab_offset(kFirstControlSlab)) == 0 &&
               kControlSlabs * u64(kSlabBytes) == 1ull << 32);
@@ -47,14 +51,16 @@ CUNEST_HOT void format_classed(CursorId id, Run run) {
     const Geometry g = geometry(id.size_class());
     const Granule head{make_state(kFirstClass + id.size_class(), 0) | u64(id.shard()) << 32,
                        id.nest()->owner};
+    CUNEST_ROLLED
     for (u32 slab = run.first; slab < run.first + run.length; ++slab) {
         *reinterpret_cast<Granule*>(entry_of(slab)) = head;
         Granule* bits = reinterpret_cast<Granule*>(freed_bits(slab, g));
+        CUNEST_ROLLED
         for (u32 i = 0; i < bitmap_bytes(g.capacity) / kGranule; ++i) bits[i] = {};
     }
 }
 
-CUNEST_COLD void refill(CursorId id) {
+CUNEST_HOT void refill(CursorId id) {
     Nest* nest = id.nest();
     fetch_add(&nest->moving, 1u);
     const Cursor spent{load(id.word())};
@@ -101,19 +107,21 @@ CUNEST_HOT void drain(CursorId id) {
     u32 slab = cursor.first() + __umulhi(cursor.next(), g.capacity_inverse);
     const u32 end = cursor.first() + __umulhi(cursor.limit(), g.capacity_inverse);
     if (const u32 used = cursor.next() - (slab - cursor.first()) * g.capacity) {
+        CUNEST_ROLLED
         for (u32 index = used; index < g.capacity; index = (index | 63) + 1) {
             const u32 count = least(g.capacity - index, 64 - index % 64);
             fetch_or(freed_bits(slab, g) + index / 64, bit_range(index % 64, count));
         }
         fence();  // bits before counts
-        count_freed(slab++, id.size_class(), g.capacity, g.capacity - used);
+        const u32 before = count_of(fetch_add(&entry_of(slab)->state, g.capacity - used));
+        refile(slab++, id.size_class(), before, before + g.capacity - used);
     }
     retire_slabs(id.nest(), slab, end - slab);
 }
 
 // Drains the shards that were refilled since their last sweep. Threads share the work. True if this
 // one did any.
-CUNEST_COLD bool sweep(Nest* nest) {
+CUNEST_HOT bool sweep(Nest* nest) {
     bool swept = false;
     for (u32 turn = 0; turn < kShards; ++turn) {
         const u32 word = turn / 64;
@@ -125,6 +133,7 @@ CUNEST_COLD bool sweep(Nest* nest) {
         const u32 bit = any_bit(shards);
         fetch_add(&nest->moving, 1u);
         if (fetch_and(&nest->stocked[word], ~(1ull << bit)) >> bit & 1) {
+            CUNEST_ROLLED
             for (u32 c = 0; c < kClasses; ++c) drain(CursorId::of(nest, word * 64 + bit, c));
             fence();  // what was drained must show before the move counts as over
             swept = true;

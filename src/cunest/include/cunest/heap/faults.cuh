@@ -21,6 +21,7 @@ CUNEST_COLD void record_fault(FaultKind kind, u64 a, u64 b) {
     Fault* record = &cunest_context.mailroom->fault;
     if (!first_to_fault(record, kind)) {
         // A trap now could end the first thread before its record is out.
+        CUNEST_ROLLED
         for (u32 round = 0; round < kPatience; ++round) pause(round);
         return;
     }

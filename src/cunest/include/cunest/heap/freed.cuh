@@ -10,8 +10,8 @@
 
 namespace cunest::heap {
 
-// After a count has left 0 or reached the capacity.
-CUNEST_COLD void refile(u32 slab, u32 size_class, u32 before, u32 after) {
+// Moves a slab to the set where it belongs, after its count has risen.
+CUNEST_HOT void refile(u32 slab, u32 size_class, u32 before, u32 after) {
     Nest* nest = holder_of(slab);
     const u64 bit = 1ull << slab % 64;
     const u32 unused = make_state(kFirstClass + size_class, geometry(size_class).capacity);
@@ -27,19 +27,21 @@ CUNEST_COLD void refile(u32 slab, u32 size_class, u32 before, u32 after) {
     }
 }
 
-// Counts blocks whose bits the caller has set.
-CUNEST_HOT void count_freed(u32 slab, u32 size_class, u32 capacity, u32 blocks) {
-    const u32 before = count_of(fetch_add(&entry_of(slab)->state, blocks));
-    if (!before || before + blocks == capacity) refile(slab, size_class, before, before + blocks);
+CUNEST_COLD void refile_out_of_line(u32 slab, u32 size_class, u32 before, u32 after) {
+    refile(slab, size_class, before, after);
+}
+
+// The index of the block that starts at `p`. Any other pointer into a classed slab is a fault.
+CUNEST_HOT u32 index_of(const void* p, Geometry g) {
+    const u32 within = u32(offset_of(p)) % kSlabBytes, index = __umulhi(within, g.bytes_inverse);
+    if (index * g.bytes != within || index >= g.capacity) fault(kInvalidFree, u64(p));
+    return index;
 }
 
 // Costs a group of lanes two atomics, if it frees blocks in the order in which it got them.
 CUNEST_HOT void release_classed(void* p, u32 size_class) {
     const Geometry g = geometry(size_class);
-    const u32 slab = slab_of(p), within = u32(offset_of(p)) & (kSlabBytes - 1);
-    const u32 index = __umulhi(within, g.bytes_inverse);
-    if (index * g.bytes != within || index >= g.capacity) fault(kInvalidFree, u64(p));
-
+    const u32 slab = slab_of(p), index = index_of(p, g);
     const u32 mask = __activemask();
     const Group group(mask, slab << 6 | index / 64);
     const u32 rank = group.rank();
@@ -55,7 +57,10 @@ CUNEST_HOT void release_classed(void* p, u32 size_class) {
     // The vote also holds the count back until all of the group's bits are set.
     const bool sound = !(__ballot_sync(mask, twice != 0) & group.lanes);
     if (twice) fault(kDoubleFree, u64(p) + (lowest_bit(twice) - index % 64) * g.bytes);
-    if (sound && rank == 0) count_freed(slab, size_class, g.capacity, group.size());
+    if (!sound || rank) return;
+    const u32 before = count_of(fetch_add(&entry_of(slab)->state, group.size()));
+    const u32 after = before + group.size();
+    if (!before || after == g.capacity) refile_out_of_line(slab, size_class, before, after);
 }
 
 CUNEST_HOT bool has_freed(u32 state, u32 size_class) {
@@ -73,13 +78,14 @@ CUNEST_HOT void unlist(Nest* nest, u32 size_class, u32 slab) {
 
 // Reserves up to `wanted` freed blocks of one slab, and gives the slab and their number. The slab
 // is kNone if the class has no freed blocks. The number is 0 if other threads were quicker.
-CUNEST_COLD Run reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
+CUNEST_HOT Run reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
     const Chunk chunk = find_chunk(nest, size_class, 64);
     if (!chunk.slabs) return {kNone, 0};
     const u32 slab = chunk.index * 64 + any_bit(chunk.slabs);
     // The class and the count change in one word, so a slab that has turned to another use since
     // it was listed cannot be taken from.
     u32 state = load(&entry_of(slab)->state), got = 0;
+    CUNEST_ROLLED
     for (u32 tries = 0; !got && has_freed(state, size_class); ++tries) {
         if (tries == 4) return {slab, 0};
         const u32 blocks = least(wanted, count_of(state));
@@ -92,11 +98,12 @@ CUNEST_COLD Run reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
 }
 
 // The index of a freed block, for a thread that has reserved one in `slab`.
-CUNEST_COLD u32 claim_freed(u32 slab, u32 size_class) {
+CUNEST_HOT u32 claim_freed(u32 slab, u32 size_class) {
     const Geometry g = geometry(size_class);
     u64* bitmap = freed_bits(slab, g);
     const u32 words = (g.capacity + 63) / 64;
     u32 word = __umulhi(noise(), words);
+    CUNEST_ROLLED
     for (u32 looks = 0; looks < 1u << 22; ++looks) {
         for (u64 bits = load(bitmap + word); bits;) {
             const u32 bit = any_bit(bits);

@@ -51,6 +51,7 @@ CUNEST_HOT void install_pages(Nest* nest, const Grant* grant, Run run) {
         const u32 slab = use_home_page ? slab_of(nest) : next_page++;
         use_home_page = false;
         u64* words = at_offset<u64>(slab_offset(slab));
+        CUNEST_ROLLED
         for (u32 i = 0; i < sizeof(Page) / sizeof(u64); ++i) words[i] = 0;
         fence();  // whoever finds the page must find it empty
         store(&nest->pages[zone], slab);
@@ -62,7 +63,7 @@ CUNEST_HOT void install_pages(Nest* nest, const Grant* grant, Run run) {
 // Asks for `slabs` adjacent slabs, unless the lock has moved since it was `turn`: then another
 // thread has just asked, and the caller should look again. What the host grants becomes spare,
 // but for the first `keep` slabs. Gives the first of those, or kNone.
-CUNEST_COLD u32 grow(Nest* nest, u32 turn, u32 slabs, u32 keep) {
+CUNEST_HOT u32 grow(Nest* nest, u32 turn, u32 slabs, u32 keep) {
     if (turn & 1 || compare_swap(&nest->lock, turn, turn + 1) != turn) return kNone;
     const u64 generation = u64(load_host(&cunest_context.mailroom->generation)) << 32;
     const Mailbox* box = mailbox_of(nest);

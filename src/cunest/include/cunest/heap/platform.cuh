@@ -12,10 +12,12 @@
 #define CUNEST_HOT inline
 #define CUNEST_COLD __attribute__((noinline)) inline
 #define CUNEST_MAY_ALIAS __attribute__((may_alias))
+#define CUNEST_ROLLED
 #else
 #define CUNEST_HOT __device__ __forceinline__
 #define CUNEST_COLD __device__ __noinline__ inline
 #define CUNEST_MAY_ALIAS
+#define CUNEST_ROLLED _Pragma("unroll 1")
 #endif
 
 namespace cunest::heap {
@@ -56,6 +58,10 @@ CUNEST_HOT u32 entropy() {
     static __thread u32 calls;
     return ++calls + (processor() << 20);
 }
+
+CUNEST_HOT u32 afresh(u32 value) { return value; }
+CUNEST_HOT char* add_afresh(char* base, u64 offset) { return base + offset; }
+CUNEST_HOT void prefetch(const void*) {}
 
 // A thread that the system has put aside may be away for many rounds of another's polling.
 constexpr u32 kPatience = 1 << 16;
@@ -126,6 +132,22 @@ CUNEST_HOT u64 nanoseconds() {
 }
 
 CUNEST_HOT u32 entropy() { return cycles() + (processor() << 24) + (lane() << 19); }
+
+// A kernel gets as many registers as its hungriest path needs, slow ones included, and that limits
+// how many threads run at once. These two keep the compiler from working addresses out ahead of a
+// loop and holding them all. For the same reason slow paths are rolled up and call no functions.
+CUNEST_HOT u32 afresh(u32 value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+CUNEST_HOT char* add_afresh(char* base, u64 offset) {
+    asm volatile("add.u64 %0, %0, %1;" : "+l"(base) : "l"(offset));
+    __builtin_assume(__isGlobal(base));
+    return base;
+}
+
+CUNEST_HOT void prefetch(const void* at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
 constexpr u32 kPatience = 192;
 

@@ -8,11 +8,13 @@ namespace cunest::heap {
 
 CUNEST_HOT void format_tail(Nest* nest, u32 head, u32 from, u32 end) {
     const Granule tail{make_state(kTail, 0) | u64(head) << 32, nest->owner};
+    CUNEST_ROLLED
     for (u32 slab = from; slab < end; ++slab) *reinterpret_cast<Granule*>(entry_of(slab)) = tail;
 }
 
 // A few tries at chunks picked at random, which many threads can make at once.
-CUNEST_COLD u32 claim_nearby(Nest* nest, u32 length) {
+CUNEST_HOT u32 claim_nearby(Nest* nest, u32 length) {
+    CUNEST_ROLLED
     for (u32 spread = 0; spread < 8; ++spread) {
         const Chunk chunk = find_chunk(nest, kSpareSet, spread);
         if (!chunk.slabs) break;

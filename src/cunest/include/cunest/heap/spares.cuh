@@ -23,7 +23,8 @@ CUNEST_HOT void add_spares(Nest* nest, u32 first, u32 length) {
 }
 
 // For slabs that were in use, and that the caller alone can reach.
-CUNEST_COLD void retire_slabs(Nest* nest, u32 first, u32 length) {
+CUNEST_HOT void retire_slabs(Nest* nest, u32 first, u32 length) {
+    CUNEST_ROLLED
     for (u32 i = 0; i < length; ++i) store(&entry_of(first + i)->state, make_state(kSpare, 0));
     fence();  // these entries must not land on top of the next user's
     add_spares(nest, first, length);
@@ -91,7 +92,7 @@ CUNEST_HOT u32 find_run(Nest* nest, u32 length, u32 from) {
 }
 
 // Claims `length` slabs wherever they are, and gives the first or kNone.
-CUNEST_COLD u32 claim_anywhere(Nest* nest, u32 length) {
+CUNEST_HOT u32 claim_anywhere(Nest* nest, u32 length) {
     for (u32 first = 0;;) {
         first = find_run(nest, length, first / 64);
         if (first == kNone || claim_exactly(nest, first, length)) return first;
