@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 import cunest as cn
+from heap_validator import validate
 
 pa = pytest.importorskip("pyarrow")
 
@@ -64,6 +65,7 @@ def assert_round_trip(data, expected, type=None):
         assert builtins(nest.to_host()) == expected
         back = nest.to_arrow()
         assert nest.leaks() == []
+        validate(nest)
     back.validate(full=True)
     assert back.to_pylist() == expected
 

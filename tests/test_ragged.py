@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 import cunest as cn
+from heap_validator import validate
 
 SOURCE = """
 using Rows = cunest::vector<cunest::vector<int>>;
@@ -61,6 +62,7 @@ def test_rows_of_any_lengths_go_in_and_come_out(runs, dtype):
         assert list(map(len, rows)) == lengths
         np.testing.assert_array_equal(np.concatenate([values[:0], *rows]), values, strict=True)
         assert_flat(nest.root, offsets, values)
+        validate(nest)
         stats = nest.stats()
         assert stats.live_blocks == 1 + bool(lengths) + np.count_nonzero(lengths)
         assert stats.live_bytes == 24 + 24 * len(lengths) + values.nbytes
@@ -78,6 +80,7 @@ def test_kernels_can_grow_and_free_each_row(kernels):
         assert nest.leaks() == []
         kernels.drop_all.forall(count)(nest)
         assert nest.stats().live_blocks == 2
+        validate(nest)
 
 
 def test_one_field_of_structs_is_flattened():
