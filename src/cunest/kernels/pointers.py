@@ -148,11 +148,12 @@ def refusal(value: object, wanted: str) -> ArgumentError:
     """The error for a host value where device memory is expected."""
     if value is None:
         return ArgumentError(f"is None; expected {wanted}")
-    kind = "NumPy array" if isinstance(value, np.ndarray) else type(value).__name__
+    kind = type(value).__name__
     if isinstance(value, np.ndarray) or (is_host_array(value) and not _is_cuda(value)):
+        kind = "NumPy array" if isinstance(value, np.ndarray) else kind
         return ArgumentError(f"is a {kind} in host memory; pass cn.to_device(array)")
     advice = "" if _is_cuda(value) else "; cn.to_device(value) makes a nest"
-    return ArgumentError(f"is a {kind}; expected {wanted}{advice}")
+    return ArgumentError(f"is of type {kind}; expected {wanted}{advice}")
 
 
 def _is_cuda(value: object) -> bool:

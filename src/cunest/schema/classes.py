@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -15,11 +16,24 @@ from weakref import WeakValueDictionary
 from cunest.schema.annotations import register, type_of
 from cunest.schema.identifiers import python_name
 from cunest.schema.layout import fingerprint
-from cunest.schema.model import Enum, Pointer, Scalar, Struct
+from cunest.schema.model import (
+    Bag,
+    Enum,
+    FixedArray,
+    NdArray,
+    Opaque,
+    Pointer,
+    Scalar,
+    String,
+    Struct,
+    Type,
+    Vector,
+)
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import reachable
 
 _MODULE = "cunest.structs"
+_LARGEST_DEFAULT = 4096
 
 _classes: WeakValueDictionary[object, type[Any]] = WeakValueDictionary()
 _lock = threading.Lock()
@@ -61,15 +75,35 @@ def _python_side(type: object) -> object:
 
 
 def _dataclass(struct: Struct) -> type[Any]:
-    fields = [
-        (
-            f.name,
-            cpp_name(f.type),
-            f.type.dtype.type(0).item() if isinstance(f.type, Scalar) else None,
-        )
-        for f in struct.fields
-    ]
+    fields = [(field.name, cpp_name(field.type), _default(field.type)) for field in struct.fields]
     doc = f"C++'s `{struct.name}`. A field that is left out or None is zero."
     cls = dataclasses.make_dataclass(struct.name, fields, namespace={"__doc__": doc})
     cls.__module__ = _MODULE
     return cls
+
+
+def _default(type: Type) -> Any:
+    if isinstance(type, Scalar | Enum | Pointer | Opaque):
+        return _zero(type)
+    return dataclasses.field(default_factory=functools.partial(_zero, type))
+
+
+def _zero(type: Type) -> Any:
+    """What zero bytes come back as, or None where that is large or has no value."""
+    match type:
+        case Scalar(dtype):
+            return dtype.type(0).item()
+        case Enum(_, cls):
+            return next((member for member in cls if member.value == 0), None)
+        case FixedArray(item, length) if type.size <= _LARGEST_DEFAULT:
+            return tuple(_zero(item) for _ in range(length))
+        case Struct():
+            value = object.__new__(type.cls)
+            for field in type.fields:
+                object.__setattr__(value, field.name, _zero(field.type))
+            return value
+        case Vector() | Bag() | NdArray():
+            return []
+        case String(binary):
+            return b"" if binary else ""
+    return None

@@ -1,0 +1,128 @@
+"""The CUDA path compiles and links for sm_90, on any machine. Nothing here is run."""
+
+import struct
+from importlib.util import find_spec
+
+import pytest
+from support import ROOT
+from test_launches import Colour, Point, Trace
+from test_modules import EVERYTHING, KERNELS, LINKED, UNLINKABLE, Everything
+
+import cunest as cn
+from cunest.backends import elf
+from cunest.kernels.description import Description
+from cunest.kernels.recipes import make_recipe
+from cunest.schema.annotations import types_of
+from cunest.schema.render import named_types, render
+
+if not (find_spec("cuda") and find_spec("cuda.bindings")):
+    pytest.skip("needs the cu12 or cu13 extra", allow_module_level=True)
+
+from cunest.backends.cuda import nvcc
+from cunest.backends.cuda.compiler import CudaCompiler
+
+needs_nvcc = pytest.mark.skipif(not nvcc.find(), reason="needs nvcc")
+both_compilers = pytest.mark.parametrize(
+    "compiler", ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
+)
+
+EM_CUDA = 190
+
+
+def describe(*sources, types=(), options=(), compiler="auto", checked=False, instances=()):
+    layouts = types_of(types)
+    recipe = make_recipe(sources, render(layouts), options, (), compiler, checked)
+    recipe = type(recipe)(**vars(recipe) | {"instances": instances})
+    description = Description(CudaCompiler("sm_90"), recipe, named_types(layouts))
+    assert struct.unpack_from("<H", description.build.binary.image, 18) == (EM_CUDA,)
+    assert len(description.kernels) == len(description.build.binary.kernels)
+    return description
+
+
+def declarations(entries):
+    return {entry.declaration for entry in entries}
+
+
+@both_compilers
+@pytest.mark.parametrize("checked", [False, True])
+def test_generated_types_pass_their_assertions(compiler, checked):
+    description = describe(EVERYTHING, types=[Everything], compiler=compiler, checked=checked)
+    assert declarations(description.kernels) == {"change(Everything&)"}
+
+
+def test_no_allocation_is_left_to_cudas_own_heap():
+    description = describe(KERNELS / "launches.cu", types=[Trace, Point, Colour], compiler="nvrtc")
+    undefined = {s.name for s in elf.symbols(description.build.binary.image) if not s.section}
+    assert not undefined & {"malloc", "free"}
+
+
+def test_nvrtc_takes_the_common_c_headers():
+    assert declarations(describe(KERNELS / "c_headers.cu", compiler="nvrtc").kernels)
+
+
+def test_nvrtc_takes_cudas_own_headers():
+    source = """
+    #include <cooperative_groups.h>
+    #include <cuda/std/array>
+    #include <cuda_bf16.h>
+    __global__ void k(cuda::std::array<int, 2>* p) { cooperative_groups::this_thread_block().sync(); }
+    """
+    assert declarations(describe(source, compiler="nvrtc").kernels)
+
+
+@needs_nvcc
+def test_host_code_falls_back_to_nvcc():
+    description = describe(KERNELS / "whole_program.cu", instances=("scale<int>",))
+    assert declarations(description.kernels) == {
+        "void scale<float>(float*, float)",
+        "void scale<int>(int*, int)",
+    }
+    assert "scale<int>" in elf.demangle(description.build.binary.instances["scale<int>"])
+    assert declarations(description.variables) == {"launches"}
+
+
+def test_host_code_without_nvcc_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(nvcc, "find", lambda: None)
+    with pytest.raises(cn.CompileError, match=r"(?s)<source>:1:.*cunest\[nvcc\]"):
+        describe("#include <vector> // with no nvcc")
+
+
+@both_compilers
+def test_an_error_is_at_the_users_own_line(compiler, tmp_path):
+    folder = tmp_path / 'it\'s a "$(folder)", `too`'
+    folder.mkdir()
+    (folder / "bad.cuh").write_bytes(b"// caf\xe9\n__device__ int x = WORD + missing;\n")
+    (folder / "main.cu").write_text('#include "bad.cuh"\n__device__ int y = absent;\n')
+    with pytest.raises(cn.CompileError) as caught:
+        describe(folder / "main.cu", compiler=compiler, options=['-DWORD=sizeof("$(a)")'])
+    assert f'{folder}/bad.cuh:2: error: identifier "missing"' in str(caught.value)
+    assert f'{folder}/main.cu:2: error: identifier "absent"' in str(caught.value)
+
+
+@both_compilers
+def test_sources_link_with_each_instance_in_its_own_unit(compiler):
+    description = describe(*LINKED, compiler=compiler, instances=("second<1>", "first<2>"))
+    assert len(description.kernels) == 3
+    assert declarations(description.variables) == {"shared_count"}
+    defined = {s.name for s in elf.symbols(description.build.binary.image) if s.section}
+    assert {"cunest_context", *description.build.binary.instances.values()} <= defined
+
+
+@pytest.mark.parametrize("case", UNLINKABLE)
+def test_an_undefined_or_duplicate_symbol_is_a_compile_error(case):
+    with pytest.raises(cn.CompileError, match="lost"):
+        describe(*UNLINKABLE[case])
+
+
+@both_compilers
+def test_variables_that_can_change_are_known(compiler):
+    description = describe(KERNELS / "names.cu", compiler=compiler)
+    assert {v.declaration for v in description.variables if v.const} == {"ns::limit"}
+    changing = {"weights", "settings", "ticks", "counter", "history", "tick()::calls"}
+    assert changing <= dict(description.state).keys()
+
+
+def test_the_linked_example_compiles():
+    folder = ROOT / "examples/existing_code"
+    description = describe(folder / "array_make.cu", folder / "array_show.cu", compiler="nvrtc")
+    assert folder / "array.cuh" in description.build.binary.headers
