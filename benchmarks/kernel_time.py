@@ -5,9 +5,8 @@ import statistics
 import time
 from collections.abc import Callable
 
-import torch
-
 import cunest as cn
+from cunest.backends.select import get_device
 
 _SPIN = """
 __global__ void spin(long long cycles) {
@@ -26,14 +25,19 @@ def kernel_ms(queue: Callable[[], object]) -> float:
         start = time.perf_counter()
         queue()
         return (time.perf_counter() - start) * 1e3
-    before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    from cunest.backends.cuda.driver import call, cu
+
+    before, after = (get_device().call(cu.cuEventCreate, 0) for _ in range(2))
     # The device is kept busy until everything is queued.
     _spin()()
-    before.record()
+    call(cu.cuEventRecord, before, 0)
     queue()
-    after.record()
-    after.synchronize()
-    return before.elapsed_time(after)
+    call(cu.cuEventRecord, after, 0)
+    call(cu.cuEventSynchronize, after)
+    elapsed = call(cu.cuEventElapsedTime, before, after)
+    for event in (before, after):
+        call(cu.cuEventDestroy, event)
+    return elapsed
 
 
 def warm_median(measure: Callable[[], float], repeats: int = 5) -> float:

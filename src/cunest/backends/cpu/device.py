@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from cunest.backends.code import Binary, Compiler, Program
+from cunest.backends.cpu import checked
 from cunest.backends.cpu.compiler import CpuCompiler
 from cunest.backends.cpu.program import CpuProgram
 from cunest.backends.protocol import DEFAULT_STREAM
@@ -87,7 +88,7 @@ class CpuDevice:
         return CpuProgram(binary)
 
     def allocation_site(self, address: int) -> tuple[str, int] | None:
-        return None
+        return checked.allocation_site(address)
 
     def driver_calls(self) -> dict[str, int]:
         return {}

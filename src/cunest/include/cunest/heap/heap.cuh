@@ -4,8 +4,11 @@
 #include "faults.cuh"
 
 // A GPU inlines these functions into each kernel. The CPU compiles them once, in the first unit.
-#ifdef CUNEST_CPU
+// A build that is only read for its debug information declares them, which saves it many seconds.
+#if defined(CUNEST_CPU)
 #define CUNEST_API
+#elif defined(CUNEST_NEVER_RUN)
+#define CUNEST_API __device__
 #else
 #define CUNEST_API CUNEST_HOT
 #endif
@@ -40,6 +43,6 @@ CUNEST_HOT u64 room_for(u64 bytes) {
 
 }  // namespace cunest::heap
 
-#if !defined(CUNEST_CPU) || defined(CUNEST_FIRST_UNIT)
+#if !defined(CUNEST_NEVER_RUN) && (!defined(CUNEST_CPU) || defined(CUNEST_FIRST_UNIT))
 #include "blocks.cuh"
 #endif
