@@ -96,6 +96,24 @@ def test_init_is_not_called():
     assert Counted.made == before
 
 
+def test_attributes_are_found_however_an_instance_keeps_them():
+    @dataclass
+    class Late:
+        a: int
+        b: float
+
+    unusual = object.__new__(Late)
+    unusual.other, unusual.b, unusual.a = "x", 2.0, 1
+    values = [unusual, *(Late(1, 2.0) for _ in range(3))]
+    vars(values[1])["a"] = 1
+    for i in range(40):
+        setattr(values[2], f"extra{i}", i)
+    assert round_trip(values) == [Late(1, 2.0)] * 4
+    del values[3].b
+    with pytest.raises(cn.DataError, match=r"^\[3\]\.b: the field has no value"):
+        cn.to_device(values)
+
+
 def test_no_reference_is_kept_or_lost():
     value = make_everything()
     parts = [value, value.link, value.traces, value.traces[1].samples, value.graph.vertices[0]]

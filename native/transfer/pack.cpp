@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "attributes.hpp"
 #include "scalars.hpp"
 
 namespace cunest::transfer {
@@ -13,6 +14,12 @@ namespace {
 
 // The loops hold one reference to each value that they work on, and its parent another.
 bool has_other_references(PyObject* value) { return Py_REFCNT(value) > 2; }
+
+// Objects of one kind are mostly met in about the order in which they were allocated, but too
+// irregularly for the processor to notice. Waiting for them is most of an upload's time.
+void prefetch_successors(const void* object) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<u64>(object) + 1024));
+}
 
 bool is_ready(PyObject* value, const Node& node) {
     if (!PyArray_CheckExact(value) || node.item->kind != Kind::kScalar) return false;
@@ -47,11 +54,14 @@ void write_header(const Node& node, char* at, u64 items, u64 count, const npy_in
     }
 }
 
-nb::object read_field(PyObject* value, const Field& field, bool exact) {
-    if (exact && field.slot) {
-        PyObject* held = *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(value) + field.slot);
-        if (held) return nb::borrow(held);
-    }
+// A borrowed reference, or null if the field must be read by name.
+PyObject* peek_field(PyObject* value, const Field& field) {
+    if (field.slot) return load<PyObject*>(reinterpret_cast<char*>(value) + field.slot);
+    PyObject* const* values = field.index < 0 ? nullptr : shared_values(value);
+    return values ? values[field.index] : nullptr;
+}
+
+nb::object read_field(PyObject* value, const Field& field) {
     PyObject* held = PyObject_GetAttr(value, field.name.ptr());
     if (!held && PyErr_ExceptionMatches(PyExc_AttributeError)) {
         PyErr_Clear();
@@ -60,16 +70,31 @@ nb::object read_field(PyObject* value, const Field& field, bool exact) {
     return own(held);
 }
 
+// The commonest cases. They run no Python code, so they need no reference to `value`.
+inline bool fill_quickly(PyObject* value, const Node& node, char* at) {
+    if (node.kind != Kind::kScalar) return value == Py_None && node.nullable;
+    if (node.code < Code::kF16) return PyLong_Check(value) && store_integer(node.code, at, value);
+    if (!PyFloat_CheckExact(value)) return false;
+    store_real(node.code, at, PyFloat_AS_DOUBLE(value));
+    return true;
+}
+
 }  // namespace
 
 inline void Packer::fill(PyObject* value, const Node& node, char* at, Around around) {
-    if (node.kind == Kind::kScalar && store_scalar(node.code, at, value)) return;
     if (value == Py_None && node.nullable) return;
+    around.shared |= has_other_references(value);
+    if (node.kind == Kind::kOne && node.item->kind == Kind::kStruct && !spans_.is_none() &&
+        Py_IS_TYPE(value, node.item->python_class())) {
+        const Node& target = *node.item;
+        const bool alone = !around.shared && !target.surveyed && plan_.plain_attributes;
+        return store(at,
+                     alone ? new_target(value, target, nullptr) : target_address(value, target));
+    }
     fill_other(value, node, at, around);
 }
 
 void Packer::fill_other(PyObject* value, const Node& node, char* at, Around around) {
-    around.shared |= has_other_references(value);
     if (node.kind > Kind::kStruct && spans_.is_none()) {
         return fill_foreign(fit(value, node), node, at, around.owner);
     }
@@ -79,10 +104,10 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
                 store_scalar(node.code, at, nb::getattr(value, "_value_").ptr())) {
                 return;
             }
-            [[fallthrough]];
+            return fill_fitted_number(value, node, at);
         case Kind::kScalar:
-            if (store_scalar(node.code, at, fit(value, node).ptr())) return;
-            fail("DataError", "the value does not fit");
+            if (store_scalar(node.code, at, value)) return;
+            return fill_fitted_number(value, node, at);
         case Kind::kStruct:
             if (Py_IS_TYPE(value, node.python_class())) {
                 return fill_struct(value, node, at, around.shared);
@@ -114,12 +139,22 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
     fill_sequence(fitted.ptr(), node, at, {around.owner, true});
 }
 
+void Packer::fill_fitted_number(PyObject* value, const Node& node, char* at) {
+    if (!store_scalar(node.code, at, fit(value, node).ptr())) fail("DataError", "it does not fit");
+}
+
 void Packer::fill_struct(PyObject* value, const Node& node, char* at, bool shared) {
     const bool exact = Py_IS_TYPE(value, node.python_class());
+    if (exact) prefetch_successors(shared_values(value));
     for (const Field* field : node.flat_first) {
+        const Node& type = *field->node;
+        char* to = at + field->offset;
+        PyObject* held = exact ? peek_field(value, *field) : nullptr;
+        prefetch_successors(held);
+        if (held && fill_quickly(held, type, to)) continue;
         try {
-            fill(read_field(value, *field, exact).ptr(), *field->node, at + field->offset,
-                 {at, shared});
+            const nb::object part = held ? nb::borrow(held) : read_field(value, *field);
+            fill(part.ptr(), type, to, {at, shared});
         } catch (const nb::python_error&) {
             trail_.append(field->name);
             throw;
@@ -136,6 +171,8 @@ void Packer::fill_items(PyObject* sequence, const Node& item, char* at, u64 firs
             fail("DataError", "the list changed during the upload");
         PyObject** values = PySequence_Fast_ITEMS(sequence);
         if (i + kAhead < total) __builtin_prefetch(values[i + kAhead]);
+        prefetch_successors(values[i]);
+        if (fill_quickly(values[i], item, at)) continue;
         try {
             fill(nb::borrow(values[i]).ptr(), item, at, around);
         } catch (const nb::python_error&) {
@@ -154,12 +191,9 @@ void Packer::fill_fixed(PyObject* value, const Node& node, char* at, Around arou
 
 void Packer::fill_pointer(PyObject* value, const Node& node, char* at, Around around) {
     const Node& target = *node.item;
-    if (target.kind == Kind::kStruct && Py_IS_TYPE(value, target.python_class())) {
-        return store(at, target_address(value, target, around.shared));
-    }
     const nb::object fitted = fit(value, node);
     if (is_foreign(fitted)) return fill_foreign(fitted, node, at, around.owner);
-    if (target.kind == Kind::kStruct) return store(at, target_address(fitted.ptr(), target, true));
+    if (target.kind == Kind::kStruct) return store(at, target_address(fitted.ptr(), target));
     const Spot spot = placer_.take(target.size, target.align);
     store(at, spot.address);
     start({fitted, &target, spot, kSingle, true}, around.owner);
@@ -239,6 +273,24 @@ void Packer::fill_foreign(nb::handle value, const Node& node, char* at, const ch
     placer_.finish(spot);
     write_header(node, at, spot.address, count, shape.data());
     fitter_.attr("copy_later")(value, spot.address);
+}
+
+u64 Packer::new_target(PyObject* value, const Node& node, u64* known) {
+    const Spot spot = placer_.take(node.size, node.align);
+    if (known) *known = spot.address;
+    if (!spot.host || depth_ >= kDeepest) {
+        start({nb::borrow(value), &node, spot, kSingle, false}, nullptr);
+        return spot.address;
+    }
+    // What `start` would do, without the cost of a job.
+    for (u64 done = 0; done < node.size; done += heap::kGranule) {
+        std::memset(spot.host + done, 0, heap::kGranule);
+    }
+    ++depth_;
+    fill_struct(value, node, spot.host, false);
+    --depth_;
+    placer_.finish(spot);
+    return spot.address;
 }
 
 void Packer::run(const Job& job, const char* owner) {

@@ -45,6 +45,7 @@ private:
     // Each writes to zeroed bytes.
     void fill(PyObject* value, const Node& node, char* at, Around around);
     void fill_other(PyObject* value, const Node& node, char* at, Around around);
+    void fill_fitted_number(PyObject* value, const Node& node, char* at);
     void fill_struct(PyObject* value, const Node& node, char* at, bool shared);
     void fill_items(PyObject* sequence, const Node& item, char* at, u64 first, u64 count, u64 total,
                     Around around);
@@ -55,7 +56,9 @@ private:
     void fill_array(PyArrayObject* array, const Node& node, char* at, const char* owner);
     void fill_foreign(nb::handle value, const Node& node, char* at, const char* owner);
 
-    u64 target_address(PyObject* value, const Node& node, bool shared);
+    u64 target_address(PyObject* value, const Node& node);
+    // `known`, if any, gets the address before the object's own pointers are followed.
+    u64 new_target(PyObject* value, const Node& node, u64* known);
     u64 holder_address(Holding& holder);
     Spot claim_items(Holding& holding, u64 count);
     Spot take_items(const Node& node, u64 count);

@@ -27,7 +27,7 @@ u64 Packer::pack_root(nb::handle value) {
         const bool exact = Py_IS_TYPE(value.ptr(), node.python_class());
         const nb::object root = exact ? nb::borrow(value) : fit(value.ptr(), node);
         if (node.surveyed) survey_.start_target(root.ptr(), node);
-        address = target_address(root.ptr(), node, true);
+        address = target_address(root.ptr(), node);
     } else {
         const Spot spot = placer_.take(node.size, node.align);
         address = spot.address;
@@ -64,21 +64,14 @@ void Packer::pack_items(nb::handle value, u64 address) {
     drain();
 }
 
-u64 Packer::target_address(PyObject* value, const Node& node, bool shared) {
-    u64* known = nullptr;
-    if (shared || node.surveyed || !plan_.plain_attributes) {
-        Holding* held = node.surveyed ? survey_.find(value, node) : nullptr;
-        if (held && held->holder) {
-            if (held->copies > 1) fail_held_twice();
-            return holder_address(*held->holder) + held->offset;
-        }
-        known = &targets_.entry(value, &node);
-        if (*known) return *known;
+u64 Packer::target_address(PyObject* value, const Node& node) {
+    Holding* held = node.surveyed ? survey_.find(value, node) : nullptr;
+    if (held && held->holder) {
+        if (held->copies > 1) fail_held_twice();
+        return holder_address(*held->holder) + held->offset;
     }
-    const Spot spot = placer_.take(node.size, node.align);
-    if (known) *known = spot.address;
-    start({nb::borrow(value), &node, spot, kSingle, false}, nullptr);
-    return spot.address;
+    u64& known = targets_.entry(value, &node);
+    return known ? known : new_target(value, node, &known);
 }
 
 u64 Packer::holder_address(Holding& holder) {
@@ -87,7 +80,7 @@ u64 Packer::holder_address(Holding& holder) {
         // The pointer that is being written does not lead to the holder, so an error in the holder
         // must not get this pointer's path. From the queue it gets its own.
         const int depth = std::exchange(depth_, kDeepest);
-        const u64 address = target_address(holder.object, *holder.node, true);
+        const u64 address = target_address(holder.object, *holder.node);
         depth_ = depth;
         return address;
     }

@@ -5,25 +5,11 @@
 #include <algorithm>
 #include <limits>
 
+#include "attributes.hpp"
 #include "scalars.hpp"
 
 namespace cunest::transfer {
 namespace {
-
-// Python 3.11 has the struct behind a slot's descriptor only in structmember.h.
-struct MemberPrefix {
-    const char* name;
-    int type;
-    Py_ssize_t offset;
-};
-
-Py_ssize_t slot_offset(nb::handle descriptor) {
-    if (!Py_IS_TYPE(descriptor.ptr(), &PyMemberDescr_Type)) return 0;
-    const auto* member = reinterpret_cast<PyMemberDescrObject*>(descriptor.ptr())->d_member;
-    constexpr int kObjectSlot = 16;
-    const auto prefix = load<MemberPrefix>(reinterpret_cast<const char*>(member));
-    return prefix.type == kObjectSlot ? prefix.offset : 0;
-}
 
 template <class T>
 T read(nb::handle step, const char* name) {
@@ -72,8 +58,13 @@ Plan::Plan(nb::list steps, nb::object foreign, bool plain_attributes)
         for (nb::handle field : step.attr("fields")) {
             PyObject* name = nb::object(field[0]).release().ptr();
             PyUnicode_InternInPlace(&name);
-            node.fields.push_back({nb::steal(name), &nodes_.at(nb::cast<size_t>(field[1])),
-                                   nb::cast<u64>(field[2]), slot_offset(nb::object(field[3]))});
+            Field& added = node.fields.emplace_back(Field{
+                nb::steal(name), &nodes_.at(nb::cast<size_t>(field[1])), nb::cast<u64>(field[2])});
+            if (const nb::object descriptor = field[3]; !descriptor.is_none()) {
+                added.slot = slot_offset(descriptor);
+            } else {
+                added.index = shared_index(node.python_class(), added.name);
+            }
         }
         for (nb::handle term : step.attr("terms")) {
             node.terms.push_back({nb::cast<i64>(term[0]), {}});

@@ -32,7 +32,9 @@ struct Field {
     nb::object name;
     const Node* node;
     u64 offset;
-    Py_ssize_t slot;  // where an instance of exactly the struct's class keeps it, or 0
+    // Where an instance of exactly the struct's class keeps it, if known: see attributes.hpp.
+    Py_ssize_t slot = 0;
+    int index = -1;
 };
 
 struct Term {

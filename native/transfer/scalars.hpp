@@ -52,16 +52,7 @@ bool store_if_fits(char* at, i64 value) {
     return i64(T(value)) == value;
 }
 
-inline bool store_integer(Code code, char* at, PyObject* value) {
-    int overflow;
-    const i64 number = PyLong_AsLongLongAndOverflow(value, &overflow);
-    if (overflow) {
-        if (code != Code::kU64) return false;
-        store(at, PyLong_AsUnsignedLongLong(value));
-        if (!PyErr_Occurred()) return true;
-        PyErr_Clear();
-        return false;
-    }
+inline bool store_in_range(Code code, char* at, i64 number) {
     switch (code) {
         case Code::kBool:
             return store_if_fits<bool>(at, number);
@@ -82,6 +73,25 @@ inline bool store_integer(Code code, char* at, PyObject* value) {
         default:
             return number >= 0 && store_if_fits<u64>(at, number);
     }
+}
+
+inline bool store_integer(Code code, char* at, PyObject* value) {
+#if PY_VERSION_HEX >= 0x030C0000
+    auto* digits = reinterpret_cast<PyLongObject*>(value);
+    if (PyUnstable_Long_IsCompact(digits)) {
+        return store_in_range(code, at, PyUnstable_Long_CompactValue(digits));
+    }
+#endif
+    int overflow;
+    const i64 number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow) {
+        if (code != Code::kU64) return false;
+        store(at, PyLong_AsUnsignedLongLong(value));
+        if (!PyErr_Occurred()) return true;
+        PyErr_Clear();
+        return false;
+    }
+    return store_in_range(code, at, number);
 }
 
 inline void store_real(Code code, char* at, double value) {

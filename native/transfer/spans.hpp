@@ -42,6 +42,7 @@ public:
         const u64 at = window.used;
         window.host[at / kGranule] = char(heap::kMarkStart | (room - bytes));
         std::memset(window.host + at + room - kGranule, 0, kGranule);
+        __builtin_prefetch(window.host + at + 2048, 1);
         window.used += room;
         ++window.blocks;
         ++window.unfinished;

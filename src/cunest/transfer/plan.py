@@ -170,16 +170,24 @@ class _Builder:
         for base in cls.__mro__[:-1]:
             if not base.__flags__ & _HEAP_TYPE:
                 raise SchemaError(f"{struct.name}: cannot copy a subclass of {base.__name__}")
-        plain = inspect.getattr_static(cls, "__getattribute__") is object.__getattribute__
+        self.plain_attributes &= not hasattr(cls, "__getattr__")
         for each in struct.fields:
-            found: Any = next(
-                (vars(c)[each.name] for c in cls.__mro__ if each.name in vars(c)), None
-            )
-            is_slot = isinstance(found, types.MemberDescriptorType)
-            computed = not plain or (hasattr(found, "__get__") and not is_slot)
-            self.plain_attributes &= not computed
-            slot = found if is_slot and plain and issubclass(cls, found.__objclass__) else None
-            step.fields.append((each.name, self._number(each.type, struct), each.offset, slot))
+            descriptor = _descriptor(cls, each.name)
+            is_slot = isinstance(descriptor, types.MemberDescriptorType)
+            self.plain_attributes &= is_slot or descriptor is None
+            number = self._number(each.type, struct)
+            step.fields.append((each.name, number, each.offset, descriptor))
+
+
+def _descriptor(cls: type, name: str) -> object:
+    """What reading the attribute goes through, or None if it is simply the instance's own."""
+    getter = inspect.getattr_static(cls, "__getattribute__")
+    if getter is not object.__getattribute__:
+        return getter
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    if isinstance(found, types.MemberDescriptorType) and not issubclass(cls, found.__objclass__):
+        return found.__get__
+    return found if hasattr(found, "__get__") or hasattr(found, "__set__") else None
 
 
 def _terms(count: Count, owner: Struct | None) -> list[tuple[int, list[tuple[int, int]]]]:
