@@ -65,7 +65,7 @@ def test_nvrtc_takes_cudas_own_headers():
     #include <cooperative_groups.h>
     #include <cuda/std/array>
     #include <cuda_bf16.h>
-    __global__ void k(cuda::std::array<int, 2>* p) { cooperative_groups::this_thread_block().sync(); }
+    __global__ void k(cuda::std::array<int, 2>*) { cooperative_groups::this_thread_block().sync(); }
     """
     assert declarations(describe(source, compiler="nvrtc").kernels)
 

@@ -57,6 +57,7 @@ __global__ void change(Everything& e) {
     e.next = &e;
     e.children.resize(1);
     e.children[0].first = e.first;
+    e.children[0].leaf = e.leaf;
 }"""
 
 
@@ -202,13 +203,13 @@ def test_a_template_is_instantiated_by_name(named):
 def test_a_late_template_shares_the_variables_of_earlier_kernels(named):
     tick = named.kernels.tick
     named.globals.weights = (1, 2, 30)
-    named.globals.history.append(-1)
+    named.globals.history = named.structs.History(calls=[-1])
     tick[1, 1]()
     add = named.kernels["add_weight<2>"]
     add[1, 1]()
     tick[1, 1]()
     assert named.globals.ticks == 32
-    assert list(named.globals.history) == [-1, 1, 2]
+    assert list(named.globals.history.calls) == [-1, 1, 2]
 
 
 def test_variables_are_read_and_assigned_like_fields(named):

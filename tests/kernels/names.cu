@@ -32,16 +32,20 @@ struct Settings {
     int* table;
 };
 
+struct History {
+    cunest::vector<int> calls;
+};
+
 __constant__ float weights[3];
 static __device__ Settings settings;
 __device__ int ticks;
 __device__ int* counter = &ticks;
-__device__ cunest::vector<int> history;
+__device__ History* history;
 
 __global__ void tick() {
     static int calls;
     ++*counter;
-    history.push_back(++calls);
+    history->calls.push_back(++calls);
 }
 
 template <int I>

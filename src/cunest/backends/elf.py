@@ -15,6 +15,7 @@ _KERNEL_FLAG = 0x10
 _SYMBOL_TABLE = 2
 _RELOCATIONS = {4: "<Q4xI8x", 9: "<Q4xI"}  # offset and symbol, with and without an addend
 _WRITABLE_FLAG = 1
+_PRIVATE_SCOPE = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::")
 
 
 class Section(NamedTuple):
@@ -95,7 +96,7 @@ def demangle(symbol: str) -> str:
     if not address:
         return symbol
     try:
-        return ctypes.string_at(address).decode().replace("(anonymous namespace)::", "")
+        return _PRIVATE_SCOPE.sub("", ctypes.string_at(address).decode())
     finally:
         ctypes.CDLL(None).free(ctypes.c_void_p(address))
 

@@ -47,6 +47,8 @@ def read(image: bytes, kernels: Collection[str], variables: Collection[str]) -> 
             symbol = dies.linkage_name(die) or by_address.get(dies.address(die) or -1, "")
             name = elf.demangle(symbol)
             if dies.tag(die) == "variable":
+                # A constant may have a value in place of an address.
+                name = name or dies.qualified_name(die)
                 if name in variables:
                     index = types.type_of(die)
                     const = dies.type_of(die)[1] or _is_const_array(types.graph, index)

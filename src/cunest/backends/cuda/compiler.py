@@ -46,18 +46,19 @@ class CudaCompiler:
     def _compile_units(self, recipe: Recipe, debug: bool) -> list[Cubin]:
         """Each instance goes into the first unit that knows its template."""
         cubins: list[Cubin] = []
-        waiting = recipe.instances
+        waiting = {name: _likely_units(recipe, name) for name in recipe.instances}
         for index in range(len(recipe.units)):
-            job = Job(recipe, index, self.arch, debug, waiting)
+            here = tuple(name for name, units in waiting.items() if index in units)
+            job = Job(recipe, index, self.arch, debug, here)
             try:
                 cubin = _compile(job)
             except CompileError:
-                if not waiting or index == len(recipe.units) - 1:
+                known = tuple(n for n in here if index == waiting[n][-1] or _knows(job, n))
+                if known == here:
                     raise
-                known = tuple(name for name in waiting if len(waiting) > 1 and _knows(job, name))
                 cubin = _compile(dataclasses.replace(job, instances=known))
             cubins.append(cubin)
-            waiting = tuple(name for name in waiting if name not in cubin.instances)
+            waiting = {name: waiting[name] for name in waiting if name not in cubin.instances}
         return cubins
 
 
@@ -67,13 +68,24 @@ def _compile(job: Job) -> Cubin:
     try:
         return nvrtc.compile(job)
     except CompileError as error:
-        if not nvrtc.needs_host_compiler(error):
-            raise
-        if job.recipe.compiler == "nvrtc":
-            raise CompileError(f"{error}\n\nIf this is host code, use compiler='auto'.") from None
-        if nvcc.find() is None:
-            raise CompileError(f"{error}\n\nIf this is host code, {nvcc.INSTALL_HINT}.") from None
-    return nvcc.compile(job)
+        refusal = error
+    # NVRTC's messages do not always show that a source is ordinary CUDA, so nvcc gets any failure.
+    is_host_code = nvrtc.needs_host_compiler(refusal)
+    if job.recipe.compiler == "auto" and nvcc.find():
+        try:
+            return nvcc.compile(job)
+        except CompileError as error:
+            raise error if is_host_code else refusal from None
+    advice = "use compiler='auto'" if job.recipe.compiler == "nvrtc" else nvcc.INSTALL_HINT
+    raise CompileError(f"{refusal}\n\nIf this is host code, {advice}.") if is_host_code else refusal
+
+
+def _likely_units(recipe: Recipe, instance: str) -> list[int]:
+    """The units that may define the template: by their own text, or else through any header."""
+    stem = instance.partition("<")[0].rpartition("::")[2]
+    definition = re.compile(rf"\bvoid\s+{re.escape(stem)}\s*\([^;]*{{")
+    found = [index for index, unit in enumerate(recipe.units) if definition.search(unit.text)]
+    return found or list(range(len(recipe.units)))
 
 
 def _knows(job: Job, instance: str) -> bool:

@@ -32,7 +32,9 @@ def compile(job: Job) -> Cubin:
     if nvcc is None:
         raise CompileError(f"{job.unit.name}: nvcc was not found; {INSTALL_HINT}")
     # Taking its address instantiates a template, and leaves its symbol in a relocation.
-    holders = {instance: f"cunest_instance_{i}" for i, instance in enumerate(job.instances)}
+    holders = {
+        instance: f"cunest_instance_{job.index}_{i}" for i, instance in enumerate(job.instances)
+    }
     text = job.text("stdint.h") + '#line 1 "<instances>"\n'
     text += "".join(f"__device__ auto {name} = &{of};\n" for of, name in holders.items())
     with tempfile.TemporaryDirectory(prefix="cunest-") as name:

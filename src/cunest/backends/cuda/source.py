@@ -32,7 +32,7 @@ class Job:
     def text(self, first_header: str) -> str:
         """The whole source. Macros are defined in it, so that no shell ever sees their values."""
         macros = ["CUNEST_FIRST_UNIT"] * (self.index == 0)
-        macros += ["CUNEST_CHECKED"] * self.recipe.checked
+        macros += ["CUNEST_CHECKED"] * self.recipe.checked + ["CUNEST_NEVER_RUN"] * self.debug
         macros += [option[2:] for option in self.recipe.options if option.startswith("-D")]
         # A macro such as `N` would break cunest's headers, so only those meant for them come first.
         early = [macro for macro in macros if macro.startswith(("_", "CUNEST_", "NDEBUG"))]

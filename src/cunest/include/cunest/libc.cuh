@@ -1,19 +1,20 @@
 // What kernels use of the C library's headers, for NVRTC, which has none of them. The functions
-// themselves (math, printf, memcpy, assert) are built in. Types are those of 64-bit Linux.
+// themselves (math, printf, memcpy, assert) are built in. The 64-bit types are `long long`, as
+// CUDA's own headers declare them under NVRTC.
 #pragma once
 
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;
+typedef long long int64_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
-typedef unsigned long uint64_t;
-typedef long intptr_t;
-typedef unsigned long uintptr_t;
-typedef long intmax_t;
-typedef unsigned long uintmax_t;
+typedef unsigned long long uint64_t;
+typedef long long intptr_t;
+typedef unsigned long long uintptr_t;
+typedef long long intmax_t;
+typedef unsigned long long uintmax_t;
 typedef long ssize_t;
 typedef unsigned short ushort;
 typedef unsigned int uint;
@@ -52,24 +53,24 @@ typedef unsigned long ulong;
 #define INT32_MIN INT_MIN
 #define INT32_MAX INT_MAX
 #define UINT32_MAX UINT_MAX
-#define INT64_MIN LONG_MIN
-#define INT64_MAX LONG_MAX
-#define UINT64_MAX ULONG_MAX
+#define INT64_MIN LLONG_MIN
+#define INT64_MAX LLONG_MAX
+#define UINT64_MAX ULLONG_MAX
 #define INTPTR_MAX LONG_MAX
 #define UINTPTR_MAX ULONG_MAX
 #define PTRDIFF_MAX LONG_MAX
 #define SIZE_MAX ULONG_MAX
 #define INT32_C(n) n
 #define UINT32_C(n) n##u
-#define INT64_C(n) n##l
-#define UINT64_C(n) n##ul
+#define INT64_C(n) n##ll
+#define UINT64_C(n) n##ull
 
 #define PRId32 "d"
 #define PRIu32 "u"
 #define PRIx32 "x"
-#define PRId64 "ld"
-#define PRIu64 "lu"
-#define PRIx64 "lx"
+#define PRId64 "lld"
+#define PRIu64 "llu"
+#define PRIx64 "llx"
 
 #define FLT_RADIX 2
 #define FLT_DIG 6
@@ -83,10 +84,10 @@ typedef unsigned long ulong;
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
 
-#define INFINITY (__builtin_huge_valf())
+#define INFINITY (1.0f / 0.0f)
 #define HUGE_VALF INFINITY
-#define HUGE_VAL (__builtin_huge_val())
-#define NAN (__builtin_nanf(""))
+#define HUGE_VAL (1.0 / 0.0)
+#define NAN (__int_as_float(0x7fc00000))
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
 #define M_LOG10E 0.4342944819032518

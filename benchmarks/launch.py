@@ -1,0 +1,78 @@
+"""The host's time for one checked launch, beside CuPy's unchecked one.
+
+    python benchmarks/launch.py
+
+Each figure is the median of 21 batches of 500 launches of a one-thread kernel, few enough that the
+driver's queue never fills. The kernels count their launches, and the counts are checked.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import cunest as cn
+
+BATCHES, LAUNCHES = 21, 500
+
+SOURCE = """
+__global__ void on_struct(Counter& counter, float step) { counter.total += step; }
+__global__ void on_array(float* total, float step) { *total += step; }
+"""
+CUPY_SOURCE = 'extern "C" __global__ void on_array(float* total, float step) { *total += step; }'
+
+
+@dataclass
+class Counter:
+    total: cn.f32
+
+
+def microseconds(
+    cases: dict[str, Callable[[], None]], wait: Callable[[], None]
+) -> dict[str, float]:
+    """The cases take turns, so that a change in the machine's speed affects all of them."""
+    times: dict[str, list[float]] = {name: [] for name in cases}
+    for _ in range(BATCHES):
+        for name, launch in cases.items():
+            launch()
+            wait()
+            start = time.perf_counter()
+            for _ in range(LAUNCHES):
+                launch()
+            times[name].append((time.perf_counter() - start) / LAUNCHES * 1e6)
+            wait()
+    return {name: statistics.median(batches) for name, batches in times.items()}
+
+
+def main() -> None:
+    module = cn.Module(SOURCE, types=[Counter])
+    on_struct, on_array = module.kernels.on_struct, module.kernels.on_array
+    struct, other, array = cn.zeros(Counter), cn.zeros(Counter), cn.zeros(cn.f32, 1)
+    cases = {
+        "a nest and a scalar": lambda: on_struct[1, 1](struct, 1.0),
+        "the same by forall": lambda: on_struct.forall(1)(other, 0.0),
+        "a nest's array and a scalar": lambda: on_array[1, 1](array, 1.0),
+    }
+    wait = cn.synchronize
+    if cn.backend() == "cuda":
+        import cupy
+
+        raw, step = cupy.RawKernel(CUPY_SOURCE, "on_array"), np.float32(1)
+        theirs, shared = cupy.zeros(1, np.float32), cupy.zeros(1, np.float32)
+        cases["CuPy, unchecked"] = lambda: raw((1,), (1,), (theirs, step))
+        second = cn.Module(SOURCE, types=[Counter]).kernels.on_array
+        cases["a CuPy array and a scalar"] = lambda: second[1, 1](shared, 1.0)
+        wait = cupy.cuda.Device().synchronize
+
+    results = microseconds(cases, wait)
+    assert struct.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)
+    baseline = results.get("CuPy, unchecked")
+    for name, time_each in results.items():
+        ratio = f"{time_each / baseline:6.2f} times CuPy" if baseline else ""
+        print(f"{name:<30}{time_each:7.2f} µs{ratio}")
+
+
+if __name__ == "__main__":
+    main()
