@@ -25,4 +25,4 @@ __device__ void* bump(unsigned size) {
 }
 
 #define malloc(size) bump(size)
-#define free(block) void(block)
+#define free(block) static_cast<void>(block)
