@@ -74,6 +74,15 @@ class TestRawPointers:
             assert len(nest.root.values) == len(pickle.loads(pickle.dumps(nest)).root.values) == 2
             assert sorted(leak.size for leak in nest.leaks()) == [4, 28, 12_000]
 
+    def test_slices_of_one_block_come_back(self, module):
+        Matrix = module.structs.Matrix
+        with cn.to_device([Matrix(1, 4, range(4)), Matrix(1, 2), Matrix(0, 0)]) as nest:
+            start = peek(nest.root[0], 1)
+            poke(nest.root[1], 1, start + 8)
+            poke(nest.root[2], 1, start + 16)
+            for back in (nest.to_host(), pickle.loads(pickle.dumps(nest)).to_host()):
+                assert [each.data.tolist() for each in back] == [[0, 1, 2, 3], [2, 3], []]
+
     def test_a_view_fills_a_pointer_after_its_count(self, module):
         with cn.zeros(module.structs.Table) as nest:
             nest.root.rows, nest.root.cols = 2, 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import gc
 import re
 import sys
@@ -152,6 +153,15 @@ class TestIdentity:
     def test_pointers_lead_into_a_root_list(self):
         vertices = make_graph(50).vertices
         assert_same(round_trip(vertices), vertices)
+
+    @pytest.mark.parametrize("kind", [tuple, collections.deque, np.array])
+    def test_other_sequences_stand_for_lists(self, kind):
+        graph = make_graph(5)
+        assert_same(round_trip(Graph(graph.start, kind(graph.vertices))), graph)
+        branch = Branch("loop")
+        branch.children = kind([branch])
+        with pytest.raises(cn.DataError, match="contains itself"):
+            cn.to_device(branch)
 
     def test_a_pointer_leads_to_a_field(self):
         pair = Pair(None, (Link(1), Link(2)))

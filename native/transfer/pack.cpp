@@ -129,14 +129,14 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
         return fill_array(reinterpret_cast<PyArrayObject*>(value), node, at, around.owner);
     }
     if (is_list_or_tuple(value) && node.kind != Kind::kNdArray) {
-        return fill_sequence(value, node, at, around);
+        return fill_sequence(value, value, node, at, around);
     }
     const nb::object fitted = fit(value, node);
     if (is_foreign(fitted)) return fill_foreign(fitted, node, at, around.owner);
     if (PyArray_Check(fitted.ptr())) {
         return fill_array(reinterpret_cast<PyArrayObject*>(fitted.ptr()), node, at, around.owner);
     }
-    fill_sequence(fitted.ptr(), node, at, {around.owner, true});
+    fill_sequence(value, fitted.ptr(), node, at, {around.owner, true});
 }
 
 void Packer::fill_fitted_number(PyObject* value, const Node& node, char* at) {
@@ -229,15 +229,17 @@ void Packer::fill_text(PyObject* value, const Node& node, char* at) {
     write_header(node, at, spot.address, length, nullptr);
 }
 
-void Packer::fill_sequence(PyObject* value, const Node& node, char* at, Around around) {
-    const u64 count = Py_SIZE(value);
+void Packer::fill_sequence(PyObject* value, PyObject* items, const Node& node, char* at,
+                           Around around) {
+    const u64 count = Py_SIZE(items);
     check_count(node, around.owner, count);
     if (!needs_block(node, count)) return;
     Holding* holding = node.surveyed ? survey_.find(value, node) : nullptr;
+    if (holding && holding->length == 0) holding = nullptr;
     const Spot spot = holding ? claim_items(*holding, count) : take_items(node, count);
     write_header(node, at, spot.address, count, nullptr);
     if (depth_ >= kDeepest && node.recursive) watch_for_cycle(value, node);
-    start({nb::borrow(value), node.item, spot, i64(count), around.shared}, around.owner);
+    start({nb::borrow(items), node.item, spot, i64(count), around.shared}, around.owner);
 }
 
 void Packer::fill_array(PyArrayObject* array, const Node& node, char* at, const char* owner) {

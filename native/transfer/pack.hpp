@@ -52,7 +52,8 @@ private:
     void fill_fixed(PyObject* value, const Node& node, char* at, Around around);
     void fill_pointer(PyObject* value, const Node& node, char* at, Around around);
     void fill_text(PyObject* value, const Node& node, char* at);
-    void fill_sequence(PyObject* value, const Node& node, char* at, Around around);
+    // `items` is `value` as a list or a tuple.
+    void fill_sequence(PyObject* value, PyObject* items, const Node& node, char* at, Around around);
     void fill_array(PyArrayObject* array, const Node& node, char* at, const char* owner);
     void fill_foreign(nb::handle value, const Node& node, char* at, const char* owner);
 

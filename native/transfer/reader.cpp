@@ -83,6 +83,13 @@ Items Reader::owned(const Node& node, u64 address, u64 count, u64 capacity) {
 
 Items Reader::pointed(const Node& node, u64 address, const char* owner) {
     const Node& item = *node.item;
+    if (node.kind == Kind::kCounted && node.count_in(owner) == 0) {
+        // The last of several slices of one block may be empty, and so point just past it.
+        const heap::Block last = find(address - 1);
+        if (last.status == heap::Block::kLive && base + last.start + last.size == address) {
+            return {address, 0, base + last.start, last.size};
+        }
+    }
     Items items = reach(address, item.kind == Kind::kScalar);
     const u64 room = items.block ? room_after(items) : items.block_size;
     if (address % item.align) {

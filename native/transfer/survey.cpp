@@ -8,6 +8,13 @@ bool is_record(PyObject* value, const Node& node) {
            nb::hasattr(nb::handle(value).type(), "__dataclass_fields__");
 }
 
+// As a list or a tuple.
+nb::object items_of(PyObject* value) {
+    if (is_list_or_tuple(value)) return nb::borrow(value);
+    const nb::object fitting = nb::module_::import_("cunest.transfer.fitting");
+    return own(PySequence_List(fitting.attr("items_of")(nb::handle(value)).ptr()));
+}
+
 }  // namespace
 
 void Survey::start_inline(PyObject* value, const Node& node, u64 address) {
@@ -40,28 +47,28 @@ void Survey::visit(PyObject* value, const Node& node, Holding* holder, u64 offse
         if (node.item->kind == Kind::kStruct && is_record(value, *node.item)) {
             meet(value, *node.item);
         }
-    } else if (is_list_or_tuple(value)) {
-        if (node.kind == Kind::kFixed) {
-            visit_items(value, *node.item, holder, offset);
-        } else if (Py_SIZE(value) > 0) {
-            meet(value, node);
-        }
+    } else if (node.kind == Kind::kFixed) {
+        visit_items(value, *node.item, holder, offset);
+    } else if (!is_list_or_tuple(value) || Py_SIZE(value) > 0) {
+        meet(value, node);
     }
 }
 
-void Survey::visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset) {
-    for (Py_ssize_t i = 0; i < Py_SIZE(sequence); ++i) {
-        const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(sequence, i));
+u64 Survey::visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset) {
+    const nb::object items = items_of(sequence);
+    Py_ssize_t i = 0;
+    for (; i < Py_SIZE(items.ptr()); ++i) {
+        const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i));
         visit(value.ptr(), item, holder, offset + i * item.size);
     }
+    return i;
 }
 
 void Survey::drain() {
     for (size_t next = 0; next < holdings_.size(); ++next) {
         Holding& holding = holdings_[next];
         if (holding.node->kind != Kind::kStruct) {
-            holding.length = Py_SIZE(holding.object);
-            visit_items(holding.object, *holding.node->item, &holding, 0);
+            holding.length = visit_items(holding.object, *holding.node->item, &holding, 0);
             continue;
         }
         for (const Field& field : holding.node->fields) {

@@ -38,7 +38,8 @@ public:
 private:
     Holding& meet(PyObject* object, const Node& node);
     void visit(PyObject* value, const Node& node, Holding* holder, u64 offset);
-    void visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset);
+    // Returns how many there are.
+    u64 visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset);
     void drain();
 
     ObjectTable table_;

@@ -7,7 +7,7 @@ import enum
 import numbers
 import operator
 import reprlib
-from collections.abc import Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +85,13 @@ def fit_exactly(item: Scalar, shape: tuple[int, ...], value: object) -> NDArray[
     if array.shape != shape:
         raise DataError(f"expected the shape {shape}, got {array.shape}")
     return array
+
+
+def items_of(value: object) -> Collection[object]:
+    """The objects in a value that could stand for a list of them, or none."""
+    if isinstance(value, np.ndarray):
+        return value if value.ndim and value.dtype == object else ()
+    return value if isinstance(value, Sequence | Set) and not isinstance(value, str) else ()
 
 
 def misfit(type: Type, value: object) -> DataError:

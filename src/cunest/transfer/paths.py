@@ -7,11 +7,12 @@ that object is found here, by a search, so that a transfer that succeeds pays no
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from cunest.errors import ArgumentError, DataError, Error, PointerError, SchemaError
 from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Type, Vector
+from cunest.transfer.fitting import items_of
 from cunest.transfer.plan import is_flat
 
 Key: TypeAlias = str | int
@@ -106,7 +107,8 @@ def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
                     and (part := getattr(value, field.name, None)) is not None
                 ):
                     yield field.name, part, field.type
-    elif isinstance(type, FixedArray | Vector | Bag | Pointer) and isinstance(value, Sequence):
+    elif isinstance(type, FixedArray | Vector | Bag | Pointer):
         item = type.target if isinstance(type, Pointer) else type.item
         if not is_flat(item):
-            yield from ((i, part, item) for i, part in enumerate(value) if part is not None)
+            parts = enumerate(items_of(value))
+            yield from ((i, part, item) for i, part in parts if part is not None)

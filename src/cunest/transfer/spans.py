@@ -30,7 +30,7 @@ from cunest.transfer.staging import WINDOW_BYTES, Stage
 _MARKS_PER_SLAB = SLAB_BYTES // GRANULE
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Window:
     """A packed span in the making. One that is continued has `blocks` up to `start` already."""
 
@@ -47,13 +47,23 @@ class SpanWriter:
     Nothing that the region had before is changed until `commit`, so `abandon` can undo it all.
     """
 
-    __slots__ = ("_continued", "_last", "_next_slabs", "_pool", "_runs", "region", "stream")
+    __slots__ = (
+        "_continued",
+        "_last",
+        "_next_slabs",
+        "_open",
+        "_pool",
+        "_runs",
+        "region",
+        "stream",
+    )
 
     def __init__(self, region: Region, stream: int) -> None:
         self.region = region
         self.stream = stream
         self._pool = staging.window_pool(region.device)
         self._runs: dict[int, int] = {}
+        self._open: set[_Window] = set()
         self._next_slabs = 1
         self._last: int | None = None
         self._continued: tuple[_Window, int, int] | None = None
@@ -66,6 +76,7 @@ class SpanWriter:
         if window is None:
             first, slabs = self._take_for_window(-(-nbytes // (SLAB_BYTES - _MARKS_PER_SLAB)))
             window = _Window(self._pool.take(), first, slabs)
+        self._open.add(window)
         self._last = window.first
         address = self.region.arena.base + window.first * SLAB_BYTES
         used = window.start or window.slabs * _MARKS_PER_SLAB
@@ -106,8 +117,10 @@ class SpanWriter:
         self._runs.clear()
 
     def abandon(self) -> None:
-        if self._runs:
+        if self._runs or self._open:
             self.region.device.wait(self.stream)
+        while self._open:
+            self._pool.give_back(self._open.pop().stage)
         while self._runs:
             self.region.give_back(*self._runs.popitem())
 
@@ -157,6 +170,7 @@ class SpanWriter:
         for start, end in parts:
             copy_in(address + start, host + start, end - start, stream)
         copy_in(_entry_address(region, first), entries, slabs * ENTRY.itemsize, stream)
+        self._open.remove(window)
         self._pool.give_back(window.stage, stream)
 
 
