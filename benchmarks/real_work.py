@@ -32,6 +32,7 @@ import neighbours  # noqa: E402
 DEVICE = cn.backend()
 if DEVICE == "cuda":
     import on_cuda_heap
+    import plain_cuda
 
 Flat = tuple[torch.Tensor, torch.Tensor]
 
@@ -260,7 +261,7 @@ def main() -> None:
     args.cuda_heap &= DEVICE == "cuda"
     print(torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU back end")
     if args.cuda_heap:
-        on_cuda_heap.enlarge_heap()
+        plain_cuda.enlarge_heap()
     for name in args.only:
         BENCHMARKS[name](args)
 
