@@ -203,6 +203,22 @@ def test_launches_on_elements_that_cannot_have_moved_do_not_wait(kernels, monkey
         assert nest.root[0] == trace.root.samples[0] == 3
 
 
+def test_a_repeated_launch_is_checked_like_the_first():
+    module = cn.Module("__global__ void add(long* total, short step) { *total += step; }")
+    launch = module.kernels.add[1, 1]
+    with cn.zeros(int) as one, cn.zeros(int, 1) as many, cn.zeros(float) as wrong:
+        for step in (1, np.int16(2), np.int64(3), 4) * 50:
+            launch(one, step)
+            launch(many, step)
+        for args in [(one, 2**15), (one, 1.0), (one, np.int64(2**15)), (one,), (wrong, 1)]:
+            with pytest.raises(cn.ArgumentError):
+                launch(*args)
+        assert one.to_host() == many.root[0] == 500
+        launch(one, 1)
+    with pytest.raises(cn.ClosedError):
+        launch(one, 1)
+
+
 def test_none_is_a_null_pointer_and_never_a_reference(kernels):
     with cn.zeros(bool) as out:
         kernels.is_null[1, 1](None, out)

@@ -201,11 +201,12 @@ def test_a_template_is_instantiated_by_name(named):
 
 
 def test_a_late_template_shares_the_variables_of_earlier_kernels(named):
-    tick = named.kernels.tick
-    named.globals.weights = (1, 2, 30)
+    tick, weights = named.kernels.tick, named.globals.weights
+    named.globals.weights = (1, 2, 10)
     named.globals.history = named.structs.History(calls=[-1])
     tick[1, 1]()
     add = named.kernels["add_weight<2>"]
+    weights[2] += 20
     add[1, 1]()
     tick[1, 1]()
     assert named.globals.ticks == 32

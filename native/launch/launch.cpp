@@ -1,5 +1,5 @@
-// Queues a CUDA kernel. This is native code only for speed: through the Python bindings, converting
-// the arguments costs about as much as all of cunest's own checks.
+// The two driver calls of every launch. They are native code only for speed: through the Python
+// bindings, converting their arguments costs more than all of cunest's own checks.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 
@@ -10,37 +10,43 @@ namespace nb = nanobind;
 
 namespace {
 
+using Handle = std::uintptr_t;
 using Dim3 = std::array<unsigned, 3>;
 
-// The driver's functions come as addresses, so that building needs no CUDA toolkit.
-struct Kernel {
-    std::uintptr_t function, context;
-    std::uintptr_t launch_kernel, get_context, push_context, pop_context;
+// The driver's functions come as addresses, so that building needs no CUDA toolkit. Each method
+// gives the driver's status.
+struct Context {
+    Handle context;
+    Handle get_current, push_current, pop_current, launch_kernel, record_event;
 
-    // Gives the driver's status.
-    int launch(Dim3 grid, Dim3 block, unsigned shared, std::uintptr_t stream, nb::bytes params) {
-        using Launch = int(std::uintptr_t, unsigned, unsigned, unsigned, unsigned, unsigned,
-                           unsigned, unsigned, std::uintptr_t, void**, const void**);
-        using Get = int(std::uintptr_t*);
-        using Push = int(std::uintptr_t);
-
+    int launch(Handle function, Dim3 grid, Dim3 block, unsigned shared, Handle stream,
+               nb::bytes params) const {
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
         const std::size_t size = params.size();
         const void* extra[] = {reinterpret_cast<void*>(1), params.c_str(),
                                reinterpret_cast<void*>(2), &size, nullptr};
+        return call_here(launch_kernel, function, grid[0], grid[1], grid[2], block[0], block[1],
+                         block[2], shared, stream, static_cast<void**>(nullptr),
+                         size ? extra : nullptr);
+    }
 
-        // A launch blocks while the queue is full.
-        nb::gil_scoped_release unlocked;
-        std::uintptr_t current = 0;
-        if (int status = reinterpret_cast<Get*>(get_context)(&current)) return status;
-        const bool foreign = current != context;
-        if (foreign) {
-            if (int status = reinterpret_cast<Push*>(push_context)(context)) return status;
-        }
-        const int status = reinterpret_cast<Launch*>(launch_kernel)(
-            function, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared, stream,
-            nullptr, size ? extra : nullptr);
-        if (foreign) reinterpret_cast<Get*>(pop_context)(&current);
+    int record(Handle event, Handle stream) const { return call_here(record_event, event, stream); }
+
+    template <class... Args>
+    static int call(Handle function, Args... args) {
+        return reinterpret_cast<int (*)(Args...)>(function)(args...);
+    }
+
+    // With this context current, and without the GIL: the driver blocks while its queue is full.
+    template <class... Args>
+    int call_here(Handle function, Args... args) const {
+        const nb::gil_scoped_release unlocked;
+        Handle current = 0;
+        if (const int status = call(get_current, &current)) return status;
+        if (current == context) return call(function, args...);
+        if (const int status = call(push_current, context)) return status;
+        const int status = call(function, args...);
+        call(pop_current, &current);
         return status;
     }
 };
@@ -48,8 +54,8 @@ struct Kernel {
 }  // namespace
 
 NB_MODULE(_launch, m) {
-    using Address = std::uintptr_t;
-    nb::class_<Kernel>(m, "Kernel")
-        .def(nb::init<Address, Address, Address, Address, Address, Address>())
-        .def("launch", &Kernel::launch);
+    nb::class_<Context>(m, "Context")
+        .def(nb::init<Handle, Handle, Handle, Handle, Handle, Handle>())
+        .def("launch", &Context::launch)
+        .def("record", &Context::record);
 }

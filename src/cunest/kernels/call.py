@@ -60,12 +60,13 @@ def remembered(storage: Storage, x: Nest | View, find: Callable[[Any], T]) -> T:
     return found
 
 
-def forget_moved(exposed: list[tuple[Storage, bool]]) -> None:
+def forget_moved(storage: Storage, with_root: bool) -> None:
     """Call this after the launch, so that no other thread can remember an older address."""
-    for storage, with_root in exposed:
-        if known := storage.known:
-            root = None if with_root else known.get(ROOT)
-            storage.known = {} if root is None else {ROOT: root}
+    if with_root:
+        storage.known.clear()
+    elif len(storage.known) > (ROOT in storage.known):
+        for key in [key for key in list(storage.known) if key != ROOT]:
+            storage.known.pop(key, None)
 
 
 def _nests_in(values: Iterable[object], depth: int = 0) -> Iterator[Nest | View]:

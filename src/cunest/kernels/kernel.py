@@ -5,19 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
-from itertools import repeat
 from typing import Any, NoReturn, SupportsIndex
 
 from cunest.backends.code import Dim3
-from cunest.backends.protocol import DEFAULT_STREAM
-from cunest.errors import ArgumentError, SchemaError
-from cunest.kernels.call import Call, forget_moved, storage_of
-from cunest.kernels.parameters import Parameter, packer
+from cunest.errors import ArgumentError
+from cunest.kernels.launch import Launch
+from cunest.kernels.parameters import Parameter
 from cunest.kernels.runtime import Runtime
-from cunest.nests.nest import Nest
-from cunest.nests.storage import Storage
-from cunest.nests.view import View
 
 FORALL_BLOCK = 256
 
@@ -34,7 +28,7 @@ class Kernel:
     ) -> None:
         self.name = name
         self.signature = f"{name}({', '.join(each.declaration for each in parameters)})"
-        self._launch = _Launch(runtime, declaration, self.signature, parameters).run
+        self._launch = Launch(runtime, declaration, self.signature, parameters)
         function = runtime.home.loaded.function(declaration)
         self._max_block, self._spare_shared = function.max_block, function.spare_shared
         self._shapes: dict[object, Callable[..., None]] = {}
@@ -56,8 +50,8 @@ class Kernel:
                 f"a block of {threads} threads is over its limit of {self._max_block}"
             )
         shared = self._number("shared_bytes", shared, 0, self._spare_shared)
-        launch = partial(
-            self._launch, self._dimensions("grid", grid, _MAX_GRID), block, shared, stream
+        launch = self._launch.shaped(
+            self._dimensions("grid", grid, _MAX_GRID), block, shared, stream
         )
         return self._remember(shape, launch) if _is_plain(shape) else launch
 
@@ -69,7 +63,7 @@ class Kernel:
         threads = min(FORALL_BLOCK, self._max_block)
         count = self._number("forall's n", n, 0, _MAX_GRID[0] * threads)
         threads = min(threads, -(-max(count, 1) // 32) * 32)
-        launch = partial(self._launch, (-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
+        launch = self._launch.shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
         return self._remember((None, n), launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
@@ -103,80 +97,6 @@ class Kernel:
 
     def _error(self, problem: str) -> ArgumentError:
         return ArgumentError(f"{self.signature}: {problem}")
-
-
-class _Launch:
-    """Apart from `Kernel`, so that the launches which a kernel remembers form no cycle with it."""
-
-    def __init__(
-        self, runtime: Runtime, declaration: str, signature: str, parameters: list[Parameter]
-    ) -> None:
-        self._runtime = runtime
-        self._declaration = declaration
-        self._signature = signature
-        self._parameters = parameters
-        self._binders = [each.bind for each in parameters]
-        self._pack = packer(parameters)
-
-    def run(
-        self, grid: Dim3, block: Dim3, shared: int, stream: object, /, *args: Any, owner: Any = None
-    ) -> None:
-        """Every launch passes through here, so the usual case makes as few calls as it can."""
-        binders = self._binders
-        if len(args) != len(binders):
-            raise self._error(f"takes {len(binders)} argument(s), got {len(args)}")
-        call = Call(args, stream, owner)
-        values: list[object] = []
-        try:
-            values += map(operator.call, binders, args, repeat(call))
-        except (ArgumentError, SchemaError) as error:
-            raise self._misfit(len(values), error) from None
-        storages = call.storages
-        payer = self._owner(owner, call) if owner is not None else storages[0] if storages else None
-        device = call.device_and_stream()[0] if payer is None else payer.device
-        residence = self._runtime.residences.get(device) or self._runtime.on(device)
-        loaded = residence.loaded
-        if payer is None or loaded.state or residence.heap_storage is not None:
-            storages.append(residence.storage())
-            payer = payer or storages[-1]
-        if len(storages) > 1:
-            storages = self._distinct(storages, payer)
-        if not grid[0]:
-            return payer.check_open()
-        handle = DEFAULT_STREAM if stream is None else device.stream_handle(stream)
-        function = loaded.functions.get(self._declaration) or loaded.function(self._declaration)
-        loaded.launcher.launch(
-            function, grid, block, shared, handle, self._pack(*values), storages, payer, call.keep
-        )
-        for storage, _ in call.exposed:
-            if storage.known:
-                return forget_moved(call.exposed)
-
-    def _owner(self, owner: object, call: Call) -> Storage:
-        if not isinstance(owner, Nest | View):
-            raise self._error(f"owner must be a nest, not {type(owner).__name__}")
-        storage = storage_of(owner)
-        if storage not in call.storages:
-            call.storages.append(storage)
-            call.exposed.append((storage, True))
-        return storage
-
-    def _distinct(self, storages: list[Storage], payer: Storage) -> list[Storage]:
-        for storage in storages:
-            if storage.device is not payer.device:
-                indices = f"{payer.device.index} and {storage.device.index}"
-                raise self._error(f"its nests are on different devices, {indices}")
-        return list(dict.fromkeys(storages))
-
-    def _misfit(self, position: int, error: Exception) -> Exception:
-        name = self._parameters[position].name
-        subject = repr(name) if name else f"argument {position + 1}"
-        if isinstance(error, SchemaError):
-            return SchemaError(f"{self._signature}: {subject}: {error}")
-        return self._error(f"{subject} {error}")
-
-    def _error(self, problem: str) -> ArgumentError:
-        return ArgumentError(f"{self._signature}: {problem}")
 
 
 def _is_plain(shape: tuple[object, ...]) -> bool:

@@ -6,7 +6,8 @@ Each takes a name as an attribute or a key. They have no public methods, which w
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from cunest.backends import elf
@@ -144,14 +145,14 @@ class Globals(_Namespace[Any]):
     _what = "variable"
 
     def __getitem__(self, name: str) -> Any:
-        storage, type, address, _ = self._find(name)
-        return read_variable(storage, type, address, name)
+        storage, type, locate, _ = self._find(name)
+        return read_variable(storage, type, locate, name)
 
     def __setitem__(self, name: str, value: object) -> None:
-        storage, type, address, const = self._find(name)
+        storage, type, locate, const = self._find(name)
         if const:
             raise ArgumentError(f"{name} is const, and the compiler may have copied its value")
-        write_variable(storage, type, address, name, value)
+        write_variable(storage, type, locate, name, value)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("_runtime", "_catalogue"):
@@ -170,13 +171,11 @@ class Globals(_Namespace[Any]):
                 names.append(entry.declaration)
         return names
 
-    def _find(self, name: str) -> tuple[Storage, Type, int, bool]:
+    def _find(self, name: str) -> tuple[Storage, Type, Callable[[], int], bool]:
         if (declaration := self._match(name, self._on_device())) is None:
             raise self._unknown(name)
         residence = self._runtime.on(get_device())
-        loaded = residence.loaded
-        entry = next(
-            each for each in loaded.description.variables if each.declaration == declaration
-        )
-        type = self._catalogue.type_at(loaded.description.graphs[entry.unit], entry.type)
-        return residence.storage(), type, loaded.program.variable(entry.symbol)[0], entry.const
+        description = residence.loaded.description
+        entry = next(each for each in description.variables if each.declaration == declaration)
+        type = self._catalogue.type_at(description.graphs[entry.unit], entry.type)
+        return residence.storage(), type, partial(residence.address_of, declaration), entry.const

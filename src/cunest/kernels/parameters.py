@@ -68,7 +68,7 @@ def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Para
     text = cpp_name(type, name)
     if isinstance(type, Scalar):
         code = _CODES.get(type.dtype.name, type.dtype.char)
-        return Parameter(name, text, _scalar_binder(type, code), code, type.align)
+        return Parameter(name, text, ScalarBinder(type, code), code, type.align)
     bind: Binder
     if isinstance(type, Span):
         text, bind = text.replace("<", f"<{const}", 1), SpanBinder(type, node.const)
@@ -87,24 +87,27 @@ def packer(parameters: list[Parameter]) -> Callable[..., bytes]:
     return struct.Struct(layout).pack
 
 
-def _scalar_binder(type: Scalar, code: str) -> Binder:
-    """Python's own number, in range, goes straight through. Others follow an upload's rules."""
-    plain: object = bool
-    low, high = 0.0, 1.0
-    if type.dtype.kind == "f":
-        plain, high = float, float(np.finfo(type.dtype).max)
-        low = -high
-    elif type.dtype.kind in "iu":
-        plain, low, high = int, np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
-    exact, unpack, convert = type.dtype.type, struct.Struct(f"={code}").unpack, _ValueBinder(type)
+class ScalarBinder:
+    """A number that `struct` can pack goes straight through. Others follow an upload's rules."""
 
-    def bind(value: Any, call: Call) -> object:
-        kind = value.__class__
-        if kind is plain and low <= value <= high:
+    def __init__(self, type: Scalar, code: str) -> None:
+        plain: object = bool
+        low, high = 0.0, 1.0
+        if type.dtype.kind == "f":
+            plain, high = float, float(np.finfo(type.dtype).max)
+            low = -high
+        elif type.dtype.kind in "iu":
+            plain, low, high = int, np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
+        self.ready = (plain, low, high, type.dtype.type)
+        """What goes straight through: Python's type within two limits, and NumPy's exact type."""
+        self._unpack = struct.Struct(f"={code}").unpack
+        self._convert = _ValueBinder(type)
+
+    def __call__(self, value: Any, call: Call) -> object:
+        plain, low, high, exact = self.ready
+        if (type(value) is plain and low <= value <= high) or type(value) is exact:
             return value
-        return value.item() if kind is exact else unpack(convert(value, call))[0]
-
-    return bind
+        return self._unpack(self._convert(value, call))[0]
 
 
 class _ValueBinder:

@@ -29,23 +29,24 @@ class PointerBinder:
     def __init__(self, target: Type, const: bool, reference: bool = False) -> None:
         self._target, self._const, self._reference = target, const, reference
         self._is_void = isinstance(target, Opaque) and not target.size
-        self._leads_on = self._is_void or not _is_flat(target)
+        self.leads_on = self._is_void or not _is_flat(target)
+        """Whether the kernel can reach containers or pointers through it, and so move data."""
         # The type of the last nest that was accepted whole, and as its elements.
-        self._whole: object = self
-        self._listed: object = self
+        self.whole: object = self
+        self.listed: object = self
 
     def __call__(self, value: Any, call: Call) -> int:
         if type(value) is Nest:
             storage, root_type, address = parts(value)
-            if root_type is self._whole:
+            if root_type is self.whole:
                 call.storages.append(storage)
                 call.exposed.append((storage, True))
                 return address
-            if root_type is self._listed and (elements := storage.known.get(ROOT)):
+            if root_type is self.listed and (elements := storage.known.get(ROOT)):
                 call.storages.append(storage)
-                if self._leads_on:
+                if self.leads_on:
                     call.exposed.append((storage, False))
-                return elements[0]  # type: ignore[no-any-return]
+                return int(elements.address)
         return self.bind(value, call)[0]
 
     def bind(self, value: object, call: Call) -> tuple[int, int]:
@@ -74,17 +75,17 @@ class PointerBinder:
         if problem is None or (self._is_void and not has_elements):
             call.exposed.append((storage, True))
             if is_root:
-                self._whole = given
+                self.whole = given
             return remembered(storage, value, address_of), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = given.target if isinstance(given, Pointer) else getattr(given, "item", _CHAR)
         self._require_items(item, given, value)
-        if self._leads_on:
+        if self.leads_on:
             call.exposed.append((storage, False))
         elements = remembered(storage, value, elements_of)
         if is_root and difference(self._target, item) is None:
-            self._listed = given
+            self.listed = given
         return self._fit(elements.address, item, elements.shape)
 
     def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
@@ -118,7 +119,7 @@ class SpanBinder:
 
     def __init__(self, span: Span, const: bool) -> None:
         self._item, self._ndim, self._const = span.item, span.ndim, const
-        self._leads_on = not _is_flat(span.item)
+        self.leads_on = not _is_flat(span.item)
         self._pack = struct.Struct(f"={1 + span.ndim}Q{span.ndim}q").pack
 
     def __call__(self, value: object, call: Call) -> bytes:
@@ -139,7 +140,7 @@ class SpanBinder:
         if not _has_elements(given):
             raise ArgumentError(f"is {_describe(value, given)}; expected a list or an array")
         call.storages.append(storage)
-        if self._leads_on:
+        if self.leads_on:
             call.exposed.append((storage, False))
         return remembered(storage, value, elements_of)
 

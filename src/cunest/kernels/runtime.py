@@ -52,21 +52,29 @@ class Residence:
         self.device = device
         self.loaded = Loaded(device, description)
         self.heap_storage: Storage | None = None
-        """Set once there is a heap. Any kernel may touch it, so every launch is ordered with it."""
         self._heap: Nest | None = None
         self._retired: list[Loaded] = []
         self._lock = threading.Lock()
 
+    def has_heap(self) -> bool:
+        """Any kernel may touch the heap, so while there is one, every launch is ordered with it."""
+        return self.heap_storage is not None and not self.heap_storage.closed
+
     def heap(self) -> Nest:
         """The module's own nest. It is made when first needed, and again after it is closed."""
         with self._lock:
-            if self._heap is None or self.heap_storage is None or self.heap_storage.closed:
+            if self._heap is None or not self.has_heap():
                 self.heap_storage = Storage(self.device, None)
                 self._heap = make_nest(self.heap_storage, None, 0)
             return self._heap
 
     def storage(self) -> Storage:
         return parts(self.heap())[0]
+
+    def address_of(self, variable: str) -> int:
+        loaded = self.loaded
+        entry = next(each for each in loaded.description.variables if each.declaration == variable)
+        return loaded.program.variable(entry.symbol)[0]
 
     def move_to(self, description: Description) -> None:
         old, new = self.loaded, Loaded(self.device, description)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from cunest.backends.code import Dim3, Function, Program
-from cunest.backends.protocol import Device, Fence
+from cunest.backends.protocol import DEFAULT_STREAM, Device, Fence
 from cunest.errors import ClosedError, Error, KernelError
 from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
@@ -29,6 +29,7 @@ class Launcher:
         self._device = device
         self._program = program
         self._arena = arena_of(device)
+        self._pressed = self._arena.pool.pressed
         self._slots_address = self._arena.attach(program)
         self._count = device.owner_slots
         self._owners = [0] * self._count
@@ -87,6 +88,39 @@ class Launcher:
         finally:
             for nest in nests[:locked]:
                 nest.lock.release()
+
+    def relaunch(
+        self, function: Function, grid: Dim3, block: Dim3, params: bytes, nest: Storage
+    ) -> bool:
+        """`launch` for one nest in the default stream, if an earlier one left nothing to set up.
+
+        Gives False, having done nothing, otherwise. A nest has programs only while the janitor
+        watches it, and so only while the growth thread is awake.
+        """
+        if self._arena.inherited or self._pressed():
+            return False
+        region = nest.region
+        with nest.lock, self._lock:
+            if (
+                self._program not in nest.programs
+                or region.owner not in self._owners
+                or nest.stream != DEFAULT_STREAM
+                or nest.closed
+                or nest.pending
+                or not region.prepared
+            ):
+                return False
+            nest.may_have_spares = True
+            try:
+                try:
+                    function.launch(grid, block, self._owners.index(region.owner), 0, params)
+                except KernelError as error:
+                    self._faulted(error, (nest,))
+                finally:
+                    nest.mark(DEFAULT_STREAM)
+            except KernelError as error:
+                raise explain(self._arena, error) from None
+        return True
 
     def _enter(self, nest: Storage, stream: int) -> None:
         if nest.closed:

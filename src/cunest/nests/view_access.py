@@ -5,7 +5,10 @@ These are functions, so that a view has no more attributes that could hide a use
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from cunest.errors import ArgumentError
 from cunest.nests import view
@@ -13,7 +16,7 @@ from cunest.nests.nest import Nest, parts
 from cunest.nests.storage import Storage
 from cunest.nests.view import ArrayView, Elements, ListView, View
 from cunest.nests.view_place import Origin, Place, visiting
-from cunest.schema.model import Field, NdArray, Pointer, Struct, Type, Vector
+from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
 from cunest.schema.names import type_name
 
 __all__ = [
@@ -51,7 +54,12 @@ def address_of(x: Nest | View) -> int:
 
 def elements_of(x: Nest | View) -> Elements:
     """Where the items of a list or array are, once the nest's queued work has ended."""
-    items = x if isinstance(x, View) else view.read(_place_of(x))
+    place = _place_of(x)
+    if isinstance(place.type, String):
+        with visiting(place) as visit:
+            address, size = visit.runs()[0]
+        return Elements(address, Scalar(np.dtype(np.int8)), (size,), (1,))
+    items = x if isinstance(x, View) else view.read(place)
     if not isinstance(items, ListView):
         raise ArgumentError(f"expected a list or an array, got {type_name(describe(x)[1])}")
     return view.elements(items)
@@ -68,13 +76,15 @@ def path_of(x: Nest | View) -> tuple[object, ...] | None:
     return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
 
 
-def read_variable(storage: Storage, type: Type, address: int, name: str) -> Any:
+def read_variable(storage: Storage, type: Type, locate: Callable[[], int], name: str) -> Any:
     """A value or a view of memory outside any nest, whose pointers lead into `storage`."""
-    return view.read(Place(Origin(storage, name), type, address))
+    return view.read(Place(Origin(storage, name, locate=locate), type, None))
 
 
-def write_variable(storage: Storage, type: Type, address: int, name: str, value: object) -> None:
-    view.write(Place(Origin(storage, name), type, address), value)
+def write_variable(
+    storage: Storage, type: Type, locate: Callable[[], int], name: str, value: object
+) -> None:
+    view.write(Place(Origin(storage, name, locate=locate), type, None), value)
 
 
 def _place_of(x: Nest | View) -> Place:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -24,6 +24,8 @@ class Origin:
     storage: Storage
     name: str
     keeper: object = None
+    locate: Callable[[], int] | None = None
+    """The address of a module's variable, which moves when the module is built again."""
 
 
 class Spot(NamedTuple):
@@ -92,8 +94,9 @@ class Visit:
     def __init__(self, reader: _native.Reader, place: Place) -> None:
         self.reader = reader
         first, *rest = place.chain()
-        assert first.fixed is not None
-        self.place, self.spot = first, Spot(first.fixed)
+        start = place.origin.locate() if place.origin.locate else first.fixed
+        assert start is not None
+        self.place, self.spot = first, Spot(start)
         for each in rest:
             self.enter(each)
 

@@ -1,16 +1,17 @@
 from cunest.backends.code import Dim3
 
-class Kernel:
+class Context:
     def __init__(
         self,
-        function: int,
         context: int,
+        get_current: int,
+        push_current: int,
+        pop_current: int,
         launch_kernel: int,
-        get_context: int,
-        push_context: int,
-        pop_context: int,
+        record_event: int,
         /,
     ) -> None: ...
     def launch(
-        self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes, /
+        self, function: int, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes, /
     ) -> int: ...
+    def record(self, event: int, stream: int, /) -> int: ...

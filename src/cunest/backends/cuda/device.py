@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 from cunest.backends.code import Binary, Compiler, Program
+from cunest.backends.cuda import _launch
 from cunest.backends.cuda.compiler import CudaCompiler
 from cunest.backends.cuda.driver import NOT_READY, call, cu, error_for, forked
 from cunest.backends.cuda.program import CudaProgram
@@ -28,6 +29,13 @@ _NATIVE_CALLS = (
     "cuMemSetAccess",
     "cuMemUnmap",
 )
+_LAUNCH_CALLS = (
+    "cuCtxGetCurrent",
+    "cuCtxPushCurrent_v2",
+    "cuCtxPopCurrent_v2",
+    "cuLaunchKernel",
+    "cuEventRecord",
+)
 _ALREADY_CURRENT = nullcontext()
 _SPIN_SECONDS = 0.02
 
@@ -35,6 +43,10 @@ _SPIN_SECONDS = 0.02
 def current_index() -> int:
     status, device = cu.cuCtxGetDevice()
     return 0 if status else int(device)
+
+
+def _address_of(function: str) -> int:
+    return ctypes.cast(ctypes.CDLL("libcuda.so.1")[function], ctypes.c_void_p).value or 0
 
 
 class CudaDevice:
@@ -62,6 +74,7 @@ class CudaDevice:
         self.compiler: Compiler = CudaCompiler(self.arch)
         self.context = call(cu.cuDevicePrimaryCtxRetain, self._device)
         self._context = int(self.context)
+        self.native = _launch.Context(self._context, *map(_address_of, _LAUNCH_CALLS))
         self.own_stream = int(
             self.call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
         )
@@ -121,9 +134,7 @@ class CudaDevice:
         return None
 
     def driver_calls(self) -> dict[str, int]:
-        library = ctypes.CDLL("libcuda.so.1")
-        calls = {n: ctypes.cast(library[n], ctypes.c_void_p).value or 0 for n in _NATIVE_CALLS}
-        return calls | {"context": self._context}
+        return {name: _address_of(name) for name in _NATIVE_CALLS} | {"context": self._context}
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -154,13 +165,15 @@ class CudaFence:
             self._event = self._pool.pop()
         except IndexError:
             self._event = device.call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._handle = int(self._event)
 
     def __del__(self) -> None:
         if self._event is not None:
             self._pool.append(self._event)
 
     def record(self, stream: int) -> None:
-        self._device.call(cu.cuEventRecord, self._event, stream)
+        if status := self._device.native.record(self._handle, stream):
+            raise error_for(cu.CUresult(status), "cuEventRecord")
         self._recorded = True
 
     def record_all(self) -> None:

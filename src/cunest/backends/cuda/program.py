@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import weakref
 from typing import TYPE_CHECKING, Any
 
 from cunest.backends.code import Binary, Dim3
-from cunest.backends.cuda import _launch
 from cunest.backends.cuda.driver import call, cu, error_for, forked
 
 if TYPE_CHECKING:
     from cunest.backends.cuda.device import CudaDevice
-
-_LAUNCH_CALLS = ("cuLaunchKernel", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2")
 
 
 class CudaProgram:
@@ -53,7 +48,7 @@ class CudaFunction:
         most = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         most_shared: int = call(cu.cuDeviceGetAttribute, most, device.index)
         self.spare_shared = most_shared - self._attribute("SHARED_SIZE_BYTES")
-        self.native = _launch.Kernel(int(handle), int(device.context), *_launch_calls())
+        self._address, self._launch = int(handle), device.native.launch
 
     def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
         if shared > self._allowed_shared:
@@ -61,18 +56,12 @@ class CudaFunction:
             limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             self._program.device.call(cu.cuFuncSetAttribute, self._handle, limit, self.spare_shared)
             self._allowed_shared = self.spare_shared
-        if status := self.native.launch(grid, block, shared, stream, params):
+        if status := self._launch(self._address, grid, block, shared, stream, params):
             raise error_for(cu.CUresult(status), "cuLaunchKernel")
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(self._program.device.call(cu.cuFuncGetAttribute, attribute, self._handle))
-
-
-@functools.cache
-def _launch_calls() -> list[int]:
-    library = ctypes.CDLL("libcuda.so.1")
-    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in _LAUNCH_CALLS]
 
 
 def _unload(device: CudaDevice, module: Any) -> None:
