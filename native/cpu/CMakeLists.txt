@@ -7,8 +7,21 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_compile_options(-fcf-protection=none)
 endif()
 
-add_library(executor OBJECT fiber.cpp intrinsics.cpp pool.cpp signals.cpp warps.cpp worker.cpp)
+set(EXECUTOR fiber.cpp intrinsics.cpp pool.cpp signals.cpp warps.cpp worker.cpp
+             checks/traces.cpp checks/variables.cpp)
 
-add_library(cunest_cpu SHARED modules.cpp)
-target_link_libraries(cunest_cpu PRIVATE executor Threads::Threads)
-install(TARGETS cunest_cpu LIBRARY DESTINATION cunest/backends/cpu)
+# Python loads this one, for modules.
+add_library(cunest_cpu SHARED ${EXECUTOR} modules.cpp checks/nests.cpp)
+target_link_libraries(cunest_cpu PRIVATE Threads::Threads)
+
+# The CUDA runtime of the programs that `cunest check` builds. They load it at their start, which
+# allows the faster thread-local model. It runs inside them, so it is never sanitized.
+add_library(cunest_check SHARED ${EXECUTOR} program/access.cpp program/allocation.cpp
+            program/copies.cpp program/device.cpp program/findings.cpp program/host_memory.cpp
+            program/image.cpp program/launches.cpp program/library.cpp program/memory.cpp
+            program/process.cpp program/streams.cpp)
+target_compile_options(cunest_check PRIVATE -ftls-model=initial-exec -fno-sanitize=all)
+target_link_options(cunest_check PRIVATE -fno-sanitize=all)
+target_link_libraries(cunest_check PRIVATE Threads::Threads)
+
+install(TARGETS cunest_cpu cunest_check LIBRARY DESTINATION cunest/backends/cpu)

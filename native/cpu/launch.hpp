@@ -21,14 +21,20 @@ struct Trace {
     static Trace here();
 };
 
-// backends/cpu/native.py mirrors the next two.
+// A trace within one binary, as offsets from its start.
+struct Site {
+    Word binary;
+    Trace trace;
+};
+
+// backends/cpu/native.py mirrors `Site` and these two.
 struct Fault {
     char kind[24];
     char text[320];
     Address address;
     Index thread, block;
     Trace trace;
-    Trace allocated, freed;  // of the block concerned, in a checked launch
+    const Site *allocated, *freed;  // of the block concerned, in a checked launch
 };
 
 struct Request {

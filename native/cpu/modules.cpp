@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "launch.hpp"
+#include "checks/nests.hpp"
 
 using namespace cunest::cpu;
 
@@ -13,6 +13,7 @@ CUNEST_EXPORT bool cunest_cpu_launch(const Request* request, Fault* fault) {
     Launch launch{*request};
     launch.params = params;
     launch.fault = fault;
+    if (launch.checks) launch.observer = &nest_observer();
     const bool passed = run(launch);
     std::fflush(stdout);
     return passed;

@@ -1,6 +1,7 @@
 // The operations in which the lanes of a warp meet.
 #include <algorithm>
 
+#include "checks/traces.hpp"
 #include "worker.hpp"
 
 namespace cunest::cpu {
@@ -93,6 +94,8 @@ unsigned Worker::active_mask(Word site) {
     Fiber& self = *fiber_;
     const unsigned number = self.thread / kWarpSize, bit = 1u << self.thread % kWarpSize;
     if (!launch_->gather) return bit;
+    // Checked code has frame pointers, which tell apart the callers of one function.
+    if (launch_->observer) walk_frames([&](Address at) { return (site = site * 31 + at), true; });
     self.value = site;
     parked_[self.thread] = &self;
     warps_[number].gathering |= bit;

@@ -18,20 +18,8 @@ from cunest.backends.cpu.variables import variables_of
 from cunest.errors import CompileError
 
 WRAPPED = (
-    *("malloc", "calloc", "realloc", "aligned_alloc", "free"),
-    *("printf", "clock", "abort", "__assert_fail", "__cxa_pure_virtual"),
-    *(
-        f"{operator}m{aligned}{nothrow}"
-        for operator in ("_Znw", "_Zna")
-        for aligned in ("", "St11align_val_t")
-        for nothrow in ("", "RKSt9nothrow_t")
-    ),
-    *(
-        f"{operator}Pv{sized}{aligned}"
-        for operator in ("_Zdl", "_Zda")
-        for sized in ("", "m")
-        for aligned in ("", "St11align_val_t")
-    ),
+    *translate.ALLOCATING,
+    *("aligned_alloc", "printf", "clock", "abort", "__assert_fail", "__cxa_pure_virtual"),
 )
 """Library functions that cpu/support.cpp replaces."""
 
@@ -54,7 +42,7 @@ class CpuCompiler:
             support = prelude.shared_object("cunest/cpu/support.cpp", build.own_flags, Path(folder))
             wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
             if recipe.checked:
-                wraps += [f"-Wl,--wrap={name}" for name in ("memcpy", "memmove", "memset")]
+                wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING]
             image = build.link([*objects, support, LIBRARY, *wraps, "-Wl,--no-undefined"])
         kernels = kernel_entries({symbol.name: symbol for symbol in elf.symbols(image)})
         for name in recipe.instances:
@@ -111,7 +99,7 @@ class _Build:
             self.flags = [*base, *translate.CHECKED_FLAGS] if recipe.checked else self.own_flags
 
     def objects(self) -> list[Path]:
-        header = prelude.precompiled_header(["cunest/cunest.cuh"], self.flags, self.scratch)
+        header = prelude.precompiled_header("cunest/cunest.cuh", self.flags, self.scratch)
         objects = []
         for index, unit in enumerate(self.recipe.units):
             objects.append(self.scratch / f"unit{index}.o")
@@ -152,13 +140,14 @@ class _Build:
             str(header),
             *(f"-I{os.path.abspath(f)}" for f in folders),
         ]
+        flags += translate.cccl_flags()
         flags += ["-iquote", os.path.abspath(unit.folder)] if unit.folder else []
         source = translate.preprocess(file, flags)
         read = {Path(os.path.abspath(name)) for name in source.included()} - {header}
         self.headers |= {path for path in read if not path.is_relative_to(INCLUDE_DIR)}
 
         rewrite.refuse_assembly(source)
-        rewrite.rewrite_dynamic_shared(source)
+        rewrite.rewrite_shared(source, self.recipe.checked)
         rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
         kernels = rewrite.take_kernels(source)
         for kernel in kernels:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,3 +40,15 @@ def user_lines(binary: Path, offsets: Iterable[int]) -> dict[int, list[Line]]:
             if not file.startswith((str(INCLUDE_DIR), "??")) and not _LIBRARY.search(file):
                 frames.append(Line(file, int(match[2])))
     return lines
+
+
+def first_line(image: bytes, trace: Sequence[int]) -> Line | None:
+    """The innermost line of the user's in a backtrace of offsets."""
+    try:
+        with tempfile.NamedTemporaryFile(prefix="cunest-") as file:
+            file.write(image)
+            file.flush()
+            lines = user_lines(Path(file.name), trace)
+    except OSError:
+        return None
+    return next((line for offset in trace for line in lines[offset]), None)

@@ -1,4 +1,4 @@
-"""The executor's C interface. The structures mirror cpu/abi.hpp and native/cpu/launch.hpp."""
+"""The executor's C interface. The structures mirror cpu/abi.hpp and the headers of native/cpu."""
 
 from __future__ import annotations
 
@@ -47,6 +47,27 @@ class Request(Structure):
     )
 
 
+class Site(Structure):
+    _fields_ = (("binary", c_size_t), ("trace", Trace))
+
+
+class Extent(Structure):
+    _fields_ = (("start", c_size_t), ("size", c_size_t))
+
+
+class ModuleChecks(Structure):
+    _fields_ = (
+        ("serial", c_size_t),
+        ("image", Extent),
+        ("context", c_void_p),
+        ("variables", POINTER(Extent)),
+        ("variable_count", c_size_t),
+        ("shared", POINTER(Extent)),
+        ("shared_count", c_size_t),
+        ("thread_index", c_size_t),
+    )
+
+
 class Fault(Structure):
     _fields_ = (
         ("kind", c_char * 24),
@@ -55,8 +76,8 @@ class Fault(Structure):
         ("thread", Index),
         ("block", Index),
         ("trace", Trace),
-        ("allocated", Trace),
-        ("freed", Trace),
+        ("allocated", POINTER(Site)),
+        ("freed", POINTER(Site)),
     )
 
 
@@ -66,4 +87,6 @@ def executor() -> ctypes.CDLL:
     library = ctypes.CDLL(str(LIBRARY))
     library.cunest_cpu_launch.argtypes = (POINTER(Request), POINTER(Fault))
     library.cunest_cpu_launch.restype = c_bool
+    library.cunest_cpu_allocation_site.argtypes = (c_size_t,)
+    library.cunest_cpu_allocation_site.restype = POINTER(Site)
     return library

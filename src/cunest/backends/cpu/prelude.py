@@ -17,9 +17,9 @@ from cunest.backends.cpu import tools
 _KEPT = 10
 
 
-def precompiled_header(headers: Sequence[str], flags: Sequence[str], scratch: Path) -> Path:
+def precompiled_header(header: str, flags: Sequence[str], scratch: Path) -> Path:
     """A header for `-include`. If the compiler rejects the precompiled form, it reads the text."""
-    text = "".join(f"#include <{header}>\n" for header in headers)
+    text = f"#include <{header}>\n"
     return _product(text, [*flags, "-x", "c++-header"], "prelude.h.gch", scratch).with_suffix("")
 
 
@@ -30,7 +30,7 @@ def shared_object(source: str, flags: Sequence[str], scratch: Path) -> Path:
 def _product(text: str, flags: list[str], name: str, scratch: Path) -> Path:
     stamps = [(path, path.stat().st_mtime_ns) for path in sorted(INCLUDE_DIR.rglob("*.*"))]
     key = hashlib.sha256(repr((text, flags, stamps, tools.compiler_identity())).encode())
-    home = store.folder() / "cpu-prelude" / key.hexdigest()[:32]
+    home = store.cache_dir() / "cpu-prelude" / key.hexdigest()[:32]
     if _intact(home, name):
         return home / name
     work = Path(tempfile.mkdtemp(dir=scratch))
@@ -55,7 +55,7 @@ def _intact(home: Path, name: str) -> bool:
 
 
 def _publish(work: Path, home: Path) -> None:
-    store.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    store.cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     home.parent.mkdir(mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home.parent) as staging:
         shutil.copytree(work, Path(staging, "entry")).rename(home)

@@ -8,13 +8,12 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterable
-from pathlib import Path
 
 from cunest.backends import elf
 from cunest.backends.code import Binary, Dim3
-from cunest.backends.cpu import native
+from cunest.backends.cpu import checked, native
 from cunest.backends.cpu.compiler import kernel_entries
-from cunest.backends.cpu.lines import Line, user_lines
+from cunest.backends.cpu.lines import Line, first_line
 from cunest.backends.cpu.variables import variables_of
 from cunest.errors import ArgumentError, CompileError, KernelError
 
@@ -29,6 +28,7 @@ class CpuProgram:
         symbols = elf.symbols(binary.image)
         self._symbols = {symbol.name: symbol for symbol in symbols}
         self._entries = kernel_entries(self._symbols)
+        self._function_statics = {s.name for s in symbols if s.name[:3] == "_ZZ" and s.is_variable}
         self._variables = {
             found.symbol: found for found in variables_of(symbols) if found.space != "shared"
         }
@@ -43,6 +43,10 @@ class CpuProgram:
             ) from None
         anchor = ctypes.addressof(ctypes.c_char.in_dll(library, "cunest_anchor"))
         self._base = anchor - self._symbols["cunest_anchor"].value
+        self._extent = self._symbols["cunest_image_end"].value
+        self.checks = None
+        if "cunest_checked" in self._symbols:
+            self.checks = checked.module_checks(binary.image, symbols, self._base, self._extent)
         # Not at exit, when another thread may still be running a kernel.
         weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
 
@@ -54,18 +58,15 @@ class CpuProgram:
         return CpuFunction(self, symbol, entry)
 
     def variable(self, symbol: str) -> tuple[int, int]:
+        # The support object's variables have no labels, nor have a function's static ones.
+        if symbol == "cunest_context" or symbol in self._function_statics:
+            return self._base + self._symbols[symbol].value, self._symbols[symbol].size
         found = self._variables[symbol]
         return self._base + found.address, found.size
 
     def line_of(self, trace: Iterable[int]) -> Line | None:
-        """The innermost line of the user's in a backtrace."""
-        end = max(symbol.value + symbol.size for symbol in self._symbols.values())
-        offsets = [at - self._base for at in trace if 0 <= at - self._base < end]
-        with tempfile.NamedTemporaryFile(prefix="cunest-") as file:
-            file.write(self._image)
-            file.flush()
-            lines = user_lines(Path(file.name), offsets)
-        return next((line for offset in offsets for line in lines[offset]), None)
+        offsets = [at - self._base for at in trace if 0 <= at - self._base < self._extent]
+        return first_line(self._image, offsets)
 
 
 class CpuFunction:
@@ -86,6 +87,8 @@ class CpuFunction:
             )
         gather = os.environ.get("CUNEST_CPU_WARPS") == "gather"
         request = native.Request(self._pointer, params, grid, block, shared, _workers(), gather)
+        if self._program.checks is not None:
+            request.checks = ctypes.addressof(self._program.checks)
         fault = native.Fault()
         if not native.executor().cunest_cpu_launch(request, fault):
             raise self._error(fault)
@@ -111,6 +114,9 @@ class CpuFunction:
         message = f"kernel {self._name()} {fault.text.decode(errors='replace')}"
         message += f" at {line}" if line else ""
         message += f", in thread {tuple(fault.thread)} of block {tuple(fault.block)}"
+        for verb, site in (("allocated", fault.allocated), ("freed", fault.freed)):
+            if site and (place := checked.line_of_site(site[0])):
+                message += f"; the block was {verb} at {place}"
         return KernelError(message, fault.kind.decode(), *(line or (None, None)))
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from cunest.backends.code import INCLUDE_DIR
 from cunest.backends.cpu.source import Source
+
+SHARED_PREFIX = "cunest_shared_"
+"""A checked build gives the name of a shared variable to a reference, and this to the variable."""
 
 _NOT_NAMES = frozenset(
     {"__attribute__", "alignas", "decltype", "noexcept", "cunest_bounds_marker", "__declspec"}
 )
 _NOT_QUALIFIERS = frozenset({"else", "return", "do"})
 _SHARED = r"thread_local\s+__attribute__\s*\(\(retain,\s*cunest_shared_marker\)\)"
-_ATTRIBUTE = re.compile(r"\b(__attribute__|alignas)\s*(?=\()")
 
 
 class Kernel(NamedTuple):
@@ -77,11 +78,10 @@ def _callee_start(source: Source, end: int) -> int:
         if source.code[at - 1] in ")]":
             end = source.opening(at - 1)
             before, word = _word_before(source, end)
-            indexed = source.code[end] == "["
-            if not indexed and (not word or word in _NOT_QUALIFIERS):
-                # What precedes may be the condition of an `if`; only `f<T>()` goes on.
-                if word or source.code[before - 1] != ">":
-                    return end
+            # Brackets before these would be the condition of an `if`.
+            called = word not in _NOT_QUALIFIERS if word else source.code[before - 1] == ">"
+            if source.code[end] == "(" and not called:
+                return end
             continue
         end = _word_before(source, _before_template_arguments(source, at))[0]
         before, word = _word_before(source, end)
@@ -97,37 +97,50 @@ def _callee_start(source: Source, end: int) -> int:
             return end
 
 
-def rewrite_dynamic_shared(source: Source) -> None:
-    """Make `extern __shared__ T a[];` a reference to the worker's buffer."""
+def rewrite_shared(source: Source, checked: bool) -> None:
+    """Make `extern __shared__ T a[];` a reference to the worker's buffer.
+
+    A checked build reaches the others through references too, so that each access has a hook.
+    """
     for match in re.finditer(_SHARED, source.code):
         start = _statement_start(source, match.start())
         end = source.code.find(";", match.end())
         # After a specifier, g++ takes only its own spelling of an alignment.
         if aligned := re.compile(r"alignas\s*\(").search(source.code, match.end(), end):
-            close = source.closing(aligned.end() - 1)
             source.replace(*aligned.span(), "__attribute__((aligned(")
-            source.insert(close, "))")
-        extern = re.compile(r"\bextern\b").search(source.code, start, end)
-        if extern is None:
-            continue
-        source.replace(*extern.span(), "static")
-        source.replace(*match.span(), "thread_local")
-        for first, last in source.split(match.end(), end):
-            names = list(top_level_words(source, first, last))
-            if not names:
+            source.insert(source.closing(aligned.end() - 1), "))")
+        declarators = _declarators(source, match.end(), end)
+        if extern := re.compile(r"\bextern\b").search(source.code, start, end):
+            if not declarators:
                 raise source.error(match.start(), "cannot read this extern __shared__ declaration")
-            name = names[-1]
-            source.replace(*name.span(), f"(&{name[0]})")
-            source.insert(last, f" = *(decltype(&{name[0]}))cunest_cpu_dynamic_shared()")
+            source.replace(*extern.span(), "static")
+            source.replace(*match.span(), "thread_local")
+            for name, last in declarators:
+                source.replace(*name.span(), f"(&{name[0]})")
+                source.insert(last, f" = *(decltype(&{name[0]}))cunest_cpu_dynamic_shared()")
+        elif checked:
+            for name, _ in declarators:
+                source.insert(name.start(), SHARED_PREFIX)
+                hidden = f"::cunest::cpu::hide({SHARED_PREFIX}{name[0]})"
+                source.insert(end + 1, f" static thread_local auto& {name[0]} = {hidden};")
 
 
-def top_level_words(source: Source, start: int, end: int) -> Iterator[re.Match[str]]:
-    """The words of a declaration that are in no bracket and are no attribute."""
-    for match in source.outermost(r"[A-Za-z_$][\w$]*|[;,)]", start):
-        if match.start() >= end:
-            return
-        if match[0] not in ";,)" and not _ATTRIBUTE.match(source.code, match.start()):
-            yield match
+def _declarators(source: Source, start: int, end: int) -> list[tuple[re.Match[str], int]]:
+    """The name and the end of each. None if the declaration is not a plain one."""
+    found = []
+    for first, last in source.split(start, end):
+        name, previous = None, ""
+        for match in source.outermost(r"[A-Za-z_$][\w$]*|[;({=]", first):
+            if match.start() >= last:
+                break
+            if match[0] in "({=" and previous not in _NOT_NAMES:
+                return []
+            previous = match[0]
+            name = name if previous in _NOT_NAMES or previous == "(" else match
+        if name is None:
+            return []
+        found.append((name, last))
+    return found
 
 
 def refuse_assembly(source: Source) -> None:

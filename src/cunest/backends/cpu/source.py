@@ -84,9 +84,9 @@ class Source:
         """A copy of some text that can be put elsewhere without moving any line."""
         return re.sub(r"\n(#.*)?", " ", self.text[start:end])
 
-    def replace(self, start: int, end: int, text: str) -> None:
-        """Line ends and line markers in the range are kept."""
-        kept = re.findall(r"(?:\n#.*)*\n", self.text[start:end])
+    def replace(self, start: int, end: int, text: str, keep_lines: bool = True) -> None:
+        """With `keep_lines`, the range's line ends and line markers follow the new text."""
+        kept = re.findall(r"(?:\n#.*)*\n", self.text[start:end]) if keep_lines else []
         self._edits.append((start, end, text + "".join(kept)))
 
     def insert(self, at: int, text: str) -> None:

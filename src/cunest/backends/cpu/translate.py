@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from cunest.backends.code import INCLUDE_DIR
@@ -12,6 +15,8 @@ from cunest.backends.cpu.source import Source
 from cunest.backends.cpu.variables import label_variables
 
 TOOLKIT_DIR = INCLUDE_DIR / "cunest" / "cpu" / "toolkit"
+
+_ALIGNED = ("", "St11align_val_t")
 
 COMMON_FLAGS = (
     *("-w", "-fmax-errors=10", "-ftrack-macro-expansion=0", "-fno-show-column", "-gdwarf-4"),
@@ -31,17 +36,41 @@ CUDA_FLAGS = (
     *("-D__CUDACC__", "-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"),
     *("-Wno-narrowing", "-fno-gnu-unique"),
 )
+ALLOCATING = (
+    *("malloc", "calloc", "realloc", "free"),
+    # The mangled names of every operator new and delete.
+    *map("".join, product(("_Znwm", "_Znam"), _ALIGNED, ("", "RKSt9nothrow_t"))),
+    *map("".join, product(("_ZdlPv", "_ZdaPv"), ("", "m"), _ALIGNED)),
+)
+COPYING = ("memcpy", "memmove", "memset")
 # AddressSanitizer's instrumentation without its library: each access calls a hook of ours.
 CHECKED_FLAGS = (
     *("-Og", "-fno-omit-frame-pointer", "-fsanitize=kernel-address", "-U__SANITIZE_ADDRESS__"),
-    "--param=asan-instrumentation-with-call-threshold=0",
-    *("--param=asan-stack=0", "--param=asan-globals=0"),
+    *("--param=asan-instrumentation-with-call-threshold=0", "-DCUNEST_CPU_HOOKS"),
+    # A load stays on its own line, rather than moving to that of its use.
+    "-fno-tree-ter",
+    *("--param=asan-stack=0", "--param=asan-globals=0", "--param=asan-memintrin=0"),
+    # These are checked as copies, which may move unwritten bytes.
+    *(f"-fno-builtin-{name}" for name in COPYING),
 )
 
 _LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+\.o: ?|(?<!\S)\./")
 
 
-def preprocess(file: Path, flags: Sequence[str | Path]) -> Source:
+def find_cccl() -> Path | None:
+    """The folder with Thrust and libcu++, from NVIDIA's wheels or from a toolkit."""
+    in_wheels = ("nvidia/cu13/include/cccl", "nvidia/cuda_cccl/include")
+    folders = [Path(entry, inside) for inside in in_wheels for entry in sys.path if entry]
+    folders += [Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include/cccl")]
+    return next((folder for folder in folders if (folder / "thrust").is_dir()), None)
+
+
+def cccl_flags() -> list[str]:
+    folder = find_cccl()
+    return ["-isystem", str(folder)] if folder else []
+
+
+def preprocess(file: str | Path, flags: Sequence[str | Path]) -> Source:
     return Source(
         tools.run([tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file])
     )

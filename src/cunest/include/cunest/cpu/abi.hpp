@@ -27,6 +27,13 @@ struct Entry {
     unsigned max_block;
 };
 
+// One argument of a launch that a whole program makes.
+struct Argument {
+    const void* address;
+    unsigned size, offset;
+    bool is_reference, is_pointer;
+};
+
 enum class WarpOp : unsigned {
     kSync,
     kShuffle,
@@ -70,5 +77,6 @@ int cunest_cpu_print(const char* format, __builtin_va_list args);
 void cunest_cpu_suspend_checks(int change);
 void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
 void cunest_cpu_freed(const void* block);
+void cunest_cpu_check_read(const void* p, cunest::cpu::Word bytes);
 }
 #pragma GCC visibility pop

@@ -12,6 +12,15 @@ namespace cunest::cpu {
 template <class T>
 using Operand = std::remove_cv_t<T>;
 
+// A checked build's hooks take an atomic for a plain store.
+template <class T>
+CUNEST_CPU_INLINE T* also_read(T* p) {
+#ifdef CUNEST_CPU_HOOKS
+    cunest_cpu_check_read((const void*)p, sizeof(T));
+#endif
+    return p;
+}
+
 template <class T, class Change>
 inline T update(T* p, Change change) {
     T old, next;
@@ -31,7 +40,7 @@ template <class T>
 inline T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
     if constexpr (std::is_integral_v<T>) {
         if (value == 0) cunest_cpu_spin();
-        return __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST);
+        return __atomic_fetch_add(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
     } else {
         return cunest::cpu::update(p, [&](T old) { return T(old + value); });
     }
@@ -39,23 +48,23 @@ inline T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
 
 template <class T>
 inline T atomicSub(T* p, cunest::cpu::Operand<T> value) {
-    return __atomic_fetch_sub(p, value, __ATOMIC_SEQ_CST);
+    return __atomic_fetch_sub(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
 template <class T>
 inline T atomicAnd(T* p, cunest::cpu::Operand<T> value) {
-    return __atomic_fetch_and(p, value, __ATOMIC_SEQ_CST);
+    return __atomic_fetch_and(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
 template <class T>
 inline T atomicOr(T* p, cunest::cpu::Operand<T> value) {
     if (value == 0) cunest_cpu_spin();
-    return __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST);
+    return __atomic_fetch_or(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
 template <class T>
 inline T atomicXor(T* p, cunest::cpu::Operand<T> value) {
-    return __atomic_fetch_xor(p, value, __ATOMIC_SEQ_CST);
+    return __atomic_fetch_xor(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
 template <class T>
@@ -69,8 +78,8 @@ inline T atomicExch(T* p, cunest::cpu::Operand<T> value) {
 template <class T>
 inline T atomicCAS(T* p, cunest::cpu::Operand<T> expected, cunest::cpu::Operand<T> value) {
     const bool changes = __builtin_memcmp(&expected, &value, sizeof(T)) != 0;
-    const bool stored =
-        __atomic_compare_exchange(p, &expected, &value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    const bool stored = __atomic_compare_exchange(cunest::cpu::also_read(p), &expected, &value,
+                                                  false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
     if (!stored || !changes) cunest_cpu_spin();
     return expected;
 }

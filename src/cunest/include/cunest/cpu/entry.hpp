@@ -74,7 +74,9 @@ struct Caller<void(P...)> {
             Parameter<P>::take(params + std::integral_constant<unsigned, offset(I)>::value)...);
     }
 
-    static void call(void (*body)(), const char* params) {
+    // The packed parameters are the host's memory, so a checked build must not watch this.
+    __attribute__((no_sanitize("kernel-address"))) static void call(void (*body)(),
+                                                                    const char* params) {
         unpack(body, params, std::make_integer_sequence<unsigned, sizeof...(P)>());
     }
 

@@ -35,6 +35,18 @@ inline __thread dim3 gridDim;
 #pragma GCC visibility pop
 constexpr int warpSize = 32;
 
+namespace cunest::cpu {
+
+// The compiler gives no hook to an access that it can see is within a variable.
+template <class T>
+T& hide(T& variable) {
+    T* p = __builtin_addressof(variable);
+    asm("" : "+r"(p));
+    return *p;
+}
+
+}  // namespace cunest::cpu
+
 inline void __syncthreads() { cunest_cpu_barrier(false); }
 inline int __syncthreads_count(int vote) { return int(cunest_cpu_barrier(vote != 0).agreed); }
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }

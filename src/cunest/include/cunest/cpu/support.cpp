@@ -7,8 +7,12 @@
 
 extern "C" {
 
-// The one exported symbol. Its address tells where the module was loaded.
+// Its address tells where the module was loaded.
 __attribute__((visibility("default"))) char cunest_anchor;
+
+#ifdef CUNEST_CHECKED
+__attribute__((visibility("default"))) char cunest_checked;
+#endif
 
 void* __wrap_malloc(size_t bytes) { return cunest_malloc(bytes); }
 void* __wrap_calloc(size_t count, size_t bytes) { return cunest_calloc(count, bytes); }

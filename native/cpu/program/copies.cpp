@@ -1,0 +1,296 @@
+// The CUDA runtime's calls that copy and fill memory.
+#include <utility>
+
+#include "access.hpp"
+#include "findings.hpp"
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+using namespace cunest::cpu;
+using namespace cunest::cpu::program;
+
+namespace {
+
+constexpr std::size_t kUnknown = ~std::size_t(0);
+constexpr std::size_t kLargestScanned = 4096;
+
+struct Rooms {
+    std::size_t to = kUnknown, from = kUnknown;
+};
+thread_local Rooms next_rooms;
+
+// One end of a copy: rows that start `pitch` apart.
+struct Rows {
+    const void* start;
+    std::size_t pitch = 0;
+    std::size_t room = kUnknown;
+    bool symbol = false;
+
+    Address at(std::size_t row) const { return Address(start) + row * pitch; }
+};
+
+struct Shape {
+    std::size_t width, height = 1;
+};
+
+void report_misplaced(const char* cause, const Access& access, cudaMemcpyKind kind) {
+    Finding finding("bad-copy", cause);
+    finding.text("call", access.call).number("write", access.use == Use::kWrite);
+    finding.number("address", access.p).number("direction", kind);
+    if (const std::optional<Block> block = block_near(access.p)) finding.block(*block);
+    if (const Extent* variable = image.device_variables.near(access.p, 0)) {
+        finding.object("variable", *variable)
+            .number("variable", variable->start - image.zone.start);
+    }
+}
+
+bool fits(const Access& access, const char* space, const Extent& object) {
+    if (object.holds(access.p, access.bytes)) return true;
+    Finding finding("out-of-bounds", "outside");
+    finding.text("call", access.call).number("write", access.use == Use::kWrite);
+    finding.number("address", access.p).number("bytes", access.bytes).object(space, object);
+    if (image.zone.holds(object.start)) finding.number("variable", object.start - image.zone.start);
+    return false;
+}
+
+// Whether one end of a copy is good. `side` is where the program says that it is.
+bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cudaMemcpyKind kind,
+            const char* call) {
+    const Address p = rows.at(0);
+    const Access access{p, (shape.height - 1) * rows.pitch + shape.width, use, call};
+    const auto misplaced = [&](const char* cause) {
+        report_misplaced(cause, access, kind);
+        return false;
+    };
+    if (p < kNullRange) return report_null(access), false;
+    if (cuda_memory.holds(p)) {
+        if (space_of(p) == Space::kHeap && !on_device()) return misplaced("heap");
+        if (cuda_memory.open(p, 1) && device_only(p) && side == Side::kHost) {
+            return misplaced("device-as-host");
+        }
+        return cuda_memory.open(p, access.bytes) || (report_stray(access), false);
+    }
+    if (const Extent* variable = image.device_variables.near(p, 0)) {
+        if (!rows.symbol && !on_device() && !is_exposed(*variable)) return misplaced("stand-in");
+        return fits(access, "variable", *variable);
+    }
+    if (const Extent* variable = image.managed_variables.near(p, 0)) {
+        return fits(access, "variable", *variable);
+    }
+    if (!is_mapped(p)) return report_stray(access), false;
+    if (side == Side::kDevice && !is_registered(p, 1)) return misplaced("host-as-device");
+    const std::optional<Extent> object = host_object(p);
+    if (object || rows.room != kUnknown) {
+        return fits(access, "host", object.value_or(Extent{p, rows.room}));
+    }
+    return is_mapped(p + access.bytes - 1) || (report_stray(access), false);
+}
+
+Side side_of(Address p) {
+    const bool device = cuda_memory.holds(p) || image.device_variables.near(p, 0);
+    return device ? Side::kDevice : Side::kHost;
+}
+
+void copy_row(Address to, Address from, std::size_t bytes) {
+    std::memmove(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes);
+    // Unwritten bytes may be copied, and stay unwritten.
+    if (cuda_memory.holds(to) && cuda_memory.holds(from)) {
+        std::memmove(cuda_memory.at(to), cuda_memory.at(from), bytes);
+    } else if (cuda_memory.holds(to)) {
+        cuda_memory.set({to, bytes}, kWritten);
+    }
+    if (side_of(to) != side_of(from)) carry_over({to, bytes}, side_of(to));
+    // A kernel may have stored the true address of a variable.
+    if (side_of(from) == Side::kDevice && bytes <= kLargestScanned && to % 8 == 0) {
+        for (std::size_t i = 0; i < bytes / 8; ++i) expose(reinterpret_cast<Address*>(to)[i]);
+    }
+}
+
+// Holds the device for a copy from the host. A kernel's copy is within a launch, which holds it.
+struct Turn {
+    Turn() {
+        if (!on_device()) guard.lock();
+        settle_host_stores();
+    }
+    std::unique_lock<std::recursive_mutex> guard{device().busy, std::defer_lock};
+    VariablesOpen open;
+};
+
+cudaError_t refuse_pitch(const char* call, std::size_t pitch, std::size_t width) {
+    Finding("bad-copy", "pitch").text("call", call).number("pitch", pitch).number("bytes", width);
+    return refuse(cudaErrorInvalidPitchValue);
+}
+
+cudaError_t copy(Rows to, Rows from, Shape shape, cudaMemcpyKind kind, cudaStream_t stream,
+                 const char* call = __builtin_FUNCTION()) {
+    const Rooms rooms = std::exchange(next_rooms, {});
+    to.room = rooms.to;
+    from.room = rooms.from;
+    if (const cudaError_t error = status()) return error;
+    if (!stream_exists(stream)) return refuse(cudaErrorInvalidResourceHandle);
+    if (unsigned(kind) > cudaMemcpyDefault) {
+        Finding("bad-copy", "no-direction").text("call", call).number("direction", kind);
+        return refuse(cudaErrorInvalidMemcpyDirection);
+    }
+    if (!shape.width || !shape.height) return cudaSuccess;
+    if (const std::size_t pitch = std::min(to.pitch, from.pitch);
+        shape.height > 1 && pitch < shape.width) {
+        return refuse_pitch(call, pitch, shape.width);
+    }
+    std::optional<Side> to_side, from_side;
+    if (kind != cudaMemcpyDefault) to_side = Side(kind & 1), from_side = Side(kind >> 1);
+    const Turn turn;
+    if (!usable(to, shape, Use::kWrite, to_side, kind, call) ||
+        !usable(from, shape, Use::kCopyFrom, from_side, kind, call)) {
+        return refuse(cudaErrorInvalidValue);
+    }
+    for (std::size_t row = 0; row < shape.height; ++row)
+        copy_row(to.at(row), from.at(row), shape.width);
+    if (shape.height == 1) note_fill(to.at(0), shape.width);
+    return cudaSuccess;
+}
+
+cudaError_t fill(Rows to, int value, Shape shape, cudaStream_t stream,
+                 const char* call = __builtin_FUNCTION()) {
+    if (const cudaError_t error = status()) return error;
+    if (!stream_exists(stream)) return refuse(cudaErrorInvalidResourceHandle);
+    if (!shape.width || !shape.height) return cudaSuccess;
+    if (shape.height > 1 && to.pitch < shape.width) {
+        refuse_pitch(call, to.pitch, shape.width);
+        return refuse(cudaErrorInvalidValue);
+    }
+    const Turn turn;
+    if (!usable(to, shape, Use::kWrite, Side::kDevice, cudaMemcpyDefault, call)) {
+        return refuse(cudaErrorInvalidValue);
+    }
+    for (std::size_t row = 0; row < shape.height; ++row) {
+        std::memset(reinterpret_cast<void*>(to.at(row)), value, shape.width);
+        if (cuda_memory.holds(to.at(row))) cuda_memory.set({to.at(row), shape.width}, kWritten);
+    }
+    if (shape.height == 1) note_fill(to.at(0), shape.width);
+    return cudaSuccess;
+}
+
+const Extent* variable_at(const void* symbol, const char* call) {
+    for (const Extents& variables : {image.device_variables, image.managed_variables}) {
+        const Extent* variable = variables.near(Address(symbol), 0);
+        if (variable && variable->start == Address(symbol)) return variable;
+    }
+    Finding("bad-copy", "not-a-symbol").text("call", call);
+    return nullptr;
+}
+
+cudaError_t copy_symbol(const void* symbol, Use use, const void* other, std::size_t bytes,
+                        std::size_t offset, cudaMemcpyKind kind, cudaStream_t stream,
+                        const char* call = __builtin_FUNCTION()) {
+    if (const cudaError_t error = status()) return error;
+    const Extent* variable = variable_at(symbol, call);
+    if (!variable) return refuse(cudaErrorInvalidSymbol);
+    const Access access{variable->start + offset, bytes, use, call};
+    const bool to_symbol = use == Use::kWrite;
+    if (kind < cudaMemcpyDeviceToDevice &&
+        kind != (to_symbol ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost)) {
+        report_misplaced("device-as-host", access, kind);
+        return refuse(cudaErrorInvalidMemcpyDirection);
+    }
+    if (bytes && !fits(access, "variable", *variable)) return refuse(cudaErrorInvalidValue);
+    const Rows near{reinterpret_cast<void*>(access.p), 0, kUnknown, true}, far{other};
+    return copy(to_symbol ? near : far, to_symbol ? far : near, {bytes}, kind, stream, call);
+}
+
+Rows slice(const cudaPitchedPtr& p, cudaPos at, std::size_t z) {
+    return {static_cast<char*>(p.ptr) + ((at.z + z) * p.ysize + at.y) * p.pitch + at.x, p.pitch};
+}
+
+}  // namespace
+
+CUNEST_EXPORT void cunest_check_room(size_t to, size_t from) { next_rooms = {to, from}; }
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+    return copy({to}, {from}, {bytes}, kind, nullptr);
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    return copy({to}, {from}, {bytes}, kind, stream);
+}
+
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                         size_t width, size_t height, cudaMemcpyKind kind) {
+    return copy({to, to_pitch}, {from, from_pitch}, {width, height}, kind, nullptr);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+    return copy({to, to_pitch}, {from, from_pitch}, {width, height}, kind, stream);
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* how) { return cudaMemcpy3DAsync(how, nullptr); }
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* how, cudaStream_t stream) {
+    if (!how || how->srcArray || how->dstArray) return refuse(cudaErrorInvalidValue);
+    cudaError_t error = status();
+    for (size_t z = 0; z < how->extent.depth && !error; ++z) {
+        error = copy(slice(how->dstPtr, how->dstPos, z), slice(how->srcPtr, how->srcPos, z),
+                     {how->extent.width, how->extent.height}, how->kind, stream, "cudaMemcpy3D");
+    }
+    return error;
+}
+
+cudaError_t cudaMemset(void* p, int value, size_t bytes) {
+    return fill({p}, value, {bytes}, nullptr);
+}
+
+cudaError_t cudaMemsetAsync(void* p, int value, size_t bytes, cudaStream_t stream) {
+    return fill({p}, value, {bytes}, stream);
+}
+
+cudaError_t cudaMemset2D(void* p, size_t pitch, int value, size_t width, size_t height) {
+    return fill({p, pitch}, value, {width, height}, nullptr);
+}
+
+cudaError_t cudaMemset2DAsync(void* p, size_t pitch, int value, size_t width, size_t height,
+                              cudaStream_t stream) {
+    return fill({p, pitch}, value, {width, height}, stream);
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr p, int value, cudaExtent extent) {
+    cudaError_t error = status();
+    for (size_t z = 0; z < extent.depth && !error; ++z) {
+        error = fill(slice(p, {}, z), value, {extent.width, extent.height}, nullptr);
+    }
+    return error;
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
+                               cudaMemcpyKind kind) {
+    return copy_symbol(symbol, Use::kWrite, from, bytes, offset, kind, nullptr);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+    return copy_symbol(symbol, Use::kWrite, from, bytes, offset, kind, stream);
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
+                                 cudaMemcpyKind kind) {
+    return copy_symbol(symbol, Use::kCopyFrom, to, bytes, offset, kind, nullptr);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
+    return copy_symbol(symbol, Use::kCopyFrom, to, bytes, offset, kind, stream);
+}
+
+cudaError_t cudaGetSymbolAddress(void** p, const void* symbol) {
+    if (!variable_at(symbol, __func__)) return refuse(cudaErrorInvalidSymbol);
+    expose(Address(symbol));
+    return give(p, const_cast<void*>(symbol));
+}
+
+cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
+    const Extent* variable = variable_at(symbol, __func__);
+    return variable ? give(bytes, variable->size) : refuse(cudaErrorInvalidSymbol);
+}

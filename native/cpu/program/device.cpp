@@ -1,0 +1,173 @@
+// Errors, limits, and the one device that a program sees.
+#include <cstdio>
+
+#include "access.hpp"
+#include "findings.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+using namespace cunest::cpu;
+using namespace cunest::cpu::program;
+
+namespace {
+
+thread_local cudaError_t last_error = cudaSuccess;
+std::atomic<unsigned> device_flags{cudaDeviceMapHost};
+
+// Those that change nothing here, by `cudaLimit`.
+std::atomic<std::size_t> other_limits[] = {1024, 1 << 20, 0, 2, 2048, 64, 0};
+
+constexpr int attribute_of(cudaDeviceAttr attribute) {
+    switch (attribute) {
+#define CUNEST_ANSWER(name, value, answer) \
+    case cudaDevAttr##name:                \
+        return answer;
+        CUNEST_CUDA_ATTRIBUTES(CUNEST_ANSWER)
+    }
+    return -1;
+}
+
+cudaDeviceProp properties() {
+    cudaDeviceProp p{};
+    std::snprintf(p.name, sizeof(p.name), "cunest check");
+    p.totalGlobalMem = kDeviceBytes;
+#define CUNEST_FIELD(field, name) p.field = attribute_of(cudaDevAttr##name);
+    // clang-format off
+    CUNEST_FIELD(sharedMemPerBlock, MaxSharedMemoryPerBlock) CUNEST_FIELD(memPitch, MaxPitch)
+    CUNEST_FIELD(totalConstMem, TotalConstantMemory) CUNEST_FIELD(textureAlignment, TextureAlignment)
+    CUNEST_FIELD(sharedMemPerMultiprocessor, MaxSharedMemoryPerMultiprocessor)
+    CUNEST_FIELD(sharedMemPerBlockOptin, MaxSharedMemoryPerBlockOptin)
+    CUNEST_FIELD(regsPerBlock, MaxRegistersPerBlock) CUNEST_FIELD(warpSize, WarpSize)
+    CUNEST_FIELD(regsPerMultiprocessor, MaxRegistersPerMultiprocessor)
+    CUNEST_FIELD(maxThreadsPerBlock, MaxThreadsPerBlock) CUNEST_FIELD(maxThreadsDim[0], MaxBlockDimX)
+    CUNEST_FIELD(maxThreadsDim[1], MaxBlockDimY) CUNEST_FIELD(maxThreadsDim[2], MaxBlockDimZ)
+    CUNEST_FIELD(maxGridSize[0], MaxGridDimX) CUNEST_FIELD(maxGridSize[1], MaxGridDimY)
+    CUNEST_FIELD(maxGridSize[2], MaxGridDimZ) CUNEST_FIELD(major, ComputeCapabilityMajor)
+    CUNEST_FIELD(minor, ComputeCapabilityMinor) CUNEST_FIELD(multiProcessorCount, MultiProcessorCount)
+    CUNEST_FIELD(maxThreadsPerMultiProcessor, MaxThreadsPerMultiProcessor)
+    CUNEST_FIELD(maxBlocksPerMultiProcessor, MaxBlocksPerMultiprocessor)
+    CUNEST_FIELD(clockRate, ClockRate) CUNEST_FIELD(memoryClockRate, MemoryClockRate)
+    CUNEST_FIELD(memoryBusWidth, GlobalMemoryBusWidth) CUNEST_FIELD(l2CacheSize, L2CacheSize)
+    CUNEST_FIELD(deviceOverlap, GpuOverlap) CUNEST_FIELD(asyncEngineCount, AsyncEngineCount)
+    CUNEST_FIELD(concurrentKernels, ConcurrentKernels) CUNEST_FIELD(canMapHostMemory, CanMapHostMemory)
+    CUNEST_FIELD(unifiedAddressing, UnifiedAddressing) CUNEST_FIELD(managedMemory, ManagedMemory)
+    CUNEST_FIELD(concurrentManagedAccess, ConcurrentManagedAccess)
+    CUNEST_FIELD(streamPrioritiesSupported, StreamPrioritiesSupported)
+    CUNEST_FIELD(memoryPoolsSupported, MemoryPoolsSupported)
+        // clang-format on
+        return p;
+}
+
+}  // namespace
+
+cudaError_t cunest::cpu::program::refuse(cudaError_t error) { return last_error = error; }
+
+cudaError_t cunest::cpu::program::give_bytes(void* target, const void* value, std::size_t bytes,
+                                             const char* call) {
+    if (const cudaError_t error = status()) return error;
+    if (!target) return refuse(cudaErrorInvalidValue);
+    check_access({Address(target), bytes, Use::kWrite, call});
+    std::memcpy(target, value, bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaPeekAtLastError() { return device().sticky ? device().sticky.load() : last_error; }
+
+cudaError_t cudaGetLastError() {
+    const cudaError_t error = cudaPeekAtLastError();
+    last_error = cudaSuccess;
+    return error;
+}
+
+const char* cudaGetErrorName(cudaError_t error) {
+#define CUNEST_NAME(name, value, text) \
+    if (error == name) return #name;
+    CUNEST_CUDA_ERRORS(CUNEST_NAME)
+    return "unrecognized error code";
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+#define CUNEST_TEXT(name, value, text) \
+    if (error == name) return text;
+    CUNEST_CUDA_ERRORS(CUNEST_TEXT)
+    return "unrecognized error code";
+}
+
+cudaError_t cudaGetDeviceCount(int* count) { return give(count, 1); }
+cudaError_t cudaGetDevice(int* index) { return give(index, 0); }
+cudaError_t cudaChooseDevice(int* index, const cudaDeviceProp*) { return give(index, 0); }
+cudaError_t cudaSetDevice(int index) {
+    return index ? refuse(cudaErrorInvalidDevice) : cudaSuccess;
+}
+cudaError_t cudaGetDeviceFlags(unsigned* flags) { return give(flags, device_flags); }
+cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDART_VERSION); }
+cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, CUDART_VERSION); }
+cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return status(); }
+cudaError_t cudaProfilerStart() { return status(); }
+cudaError_t cudaProfilerStop() { return status(); }
+
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+    device_flags = flags | cudaDeviceMapHost;
+    return status();
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* target, int index) {
+    return index ? refuse(cudaErrorInvalidDevice) : give(target, properties());
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int index) {
+    if (index) return refuse(cudaErrorInvalidDevice);
+    if (attribute_of(attribute) < 0)
+        give_up("cudaDeviceGetAttribute has no answer for this attribute");
+    return give(value, attribute_of(attribute));
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int index, int peer) {
+    return index || peer ? refuse(cudaErrorInvalidDevice) : give(can, 0);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+    if (least) give(least, 0);
+    if (greatest) give(greatest, -5);
+    return status();
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+    if (const cudaError_t error = status()) return error;
+    if (unsigned(limit) >= std::size(other_limits)) return refuse(cudaErrorUnsupportedLimit);
+    if (limit != cudaLimitMallocHeapSize) {
+        other_limits[limit] = value;
+    } else if (device().heap_in_use) {
+        return refuse(cudaErrorInvalidValue);
+    } else {
+        // The driver rounds a request up.
+        device().heap_limit =
+            std::clamp<size_t>((value + 0xffff) & ~size_t(0xffff), 4 << 20, 2 * kDeviceBytes);
+    }
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+    if (unsigned(limit) >= std::size(other_limits)) return refuse(cudaErrorUnsupportedLimit);
+    return give(value,
+                limit == cudaLimitMallocHeapSize ? device().heap_limit : other_limits[limit]);
+}
+
+cudaError_t cudaDeviceSynchronize() {
+    if (on_device())
+        give_up("cudaDeviceSynchronize in a kernel, which CUDA 12 removed, is not supported");
+    std::lock_guard guard(device().busy);
+    return status();
+}
+
+cudaError_t cudaDeviceReset() {
+    std::lock_guard guard(device().busy);
+    report_leaks();
+    release_all(__func__);
+    forget_streams();
+    device().heap_limit = kDefaultHeap;
+    device().heap_in_use = false;
+    device().sticky = last_error = cudaSuccess;
+    mute_findings(false);
+    return cudaSuccess;
+}

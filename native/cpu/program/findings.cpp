@@ -1,0 +1,165 @@
+#include "findings.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+namespace cunest::cpu::program {
+namespace {
+
+// Faults are ordered by launch and then by block, so the first is the same on any number of cores.
+using Order = std::pair<Word, Word>;
+
+struct Repeats {
+    std::size_t id;
+    Order first;
+    Word count = 0, written = 1;
+};
+
+struct Log {
+    std::mutex lock;
+    std::map<std::tuple<const Site*, std::string_view, std::string_view>, Repeats> seen;
+    Word step = 0;
+    const char* kernel = "";
+    const Site* launched_at = nullptr;
+    bool muted = false;
+};
+
+Log& log() { return forever<Log>(); }
+
+// Opened each time, since the program may close any descriptor.
+void write_line(const std::string& line) {
+    const int file = open(run_file("findings").c_str(), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    if (file < 0 || write(file, line.data(), line.size()) < 0) _exit(125);
+    close(file);
+}
+
+template <class Numbers>
+std::string json_list(const Numbers& numbers) {
+    std::string json;
+    for (Word number : numbers) json += "," + std::to_string(number);
+    return "[" + json.erase(0, 1) + "]";
+}
+
+std::string json_site(const Site& site) {
+    const Address* frames = site.trace.frames;
+    return json_list(std::vector(frames, std::find(frames, frames + Trace::kDepth, 0)));
+}
+
+std::string json_index(Index index) { return json_list(std::vector{index.x, index.y, index.z}); }
+
+}  // namespace
+
+Finding::Finding(const char* kind, const char* cause, const Site* place) {
+    if (!place) place = here();
+    const Worker* worker = Worker::running();
+    std::lock_guard guard(log().lock);
+    if (log().muted) return;
+    Order order{worker ? log().step : ++log().step, 0};
+    if (worker) {
+        const Index block = *worker->builtins().block, grid = worker->launch().grid;
+        order.second = (Word(block.z) * grid.y + block.y) * grid.x + block.x;
+    }
+    const auto [entry, fresh] =
+        log().seen.try_emplace({place, kind, cause}, Repeats{log().seen.size(), order});
+    Repeats& repeats = entry->second;
+    ++repeats.count;
+    if (!fresh && order >= repeats.first) return;
+    repeats.first = order;
+
+    text_ = "{\"id\":" + std::to_string(repeats.id);
+    text("kind", kind).text("cause", cause).site("at", place);
+    raw("order", json_list(std::vector{order.first, order.second}));
+    if (worker) {
+        text("kernel", log().kernel).site("launched", log().launched_at);
+        raw("thread", json_index(*worker->builtins().thread));
+        raw("block", json_index(*worker->builtins().block));
+    }
+}
+
+Finding::~Finding() {
+    if (*this) write_line(text_ + "}\n");
+}
+
+Finding& Finding::raw(const char* name, const std::string& json) {
+    if (*this) text_ += std::string(",\"") + name + "\":" + json;
+    return *this;
+}
+
+Finding& Finding::number(const char* name, long long value) {
+    return *this ? raw(name, std::to_string(value)) : *this;
+}
+
+// Values are identifiers and sentences of our own, with nothing to escape.
+Finding& Finding::text(const char* name, const char* value) {
+    return *this && value ? raw(name, std::string("\"") + value + "\"") : *this;
+}
+
+Finding& Finding::site(const char* name, const Site* site) {
+    return *this && site ? raw(name, json_site(*site)) : *this;
+}
+
+Finding& Finding::object(const char* space, Extent extent) {
+    return text("space", space).number("start", extent.start).number("size", extent.size);
+}
+
+Finding& Finding::block(const Block& block) {
+    object(name_of(block.space), block);
+    text("allocator", block.allocator).site("allocated", block.allocated);
+    text("releaser", block.releaser).site("freed", block.freed);
+    if (block.filled) number("filled_bytes", block.filled_bytes).site("filled", block.filled);
+    return site("holder_freed", block.holder_freed);
+}
+
+Finding& Finding::live_sites() {
+    if (!*this) return *this;
+    std::set<const Site*> sites;
+    for (const Block& block : live_blocks()) {
+        if (block.space != Space::kHeap && sites.size() < 64) sites.insert(block.allocated);
+    }
+    std::string json;
+    for (const Site* site : sites) json += "," + json_site(*site);
+    return raw("live", "[" + json.erase(0, 1) + "]");
+}
+
+void begin_kernel(const char* name, const Site* launched_at) {
+    std::lock_guard guard(log().lock);
+    ++log().step;
+    log().kernel = name;
+    log().launched_at = launched_at;
+}
+
+void write_counts() {
+    std::lock_guard guard(log().lock);
+    std::string lines;
+    for (auto& [key, repeats] : log().seen) {
+        if (std::exchange(repeats.written, repeats.count) == repeats.count) continue;
+        lines += "{\"id\":" + std::to_string(repeats.id);
+        lines += ",\"count\":" + std::to_string(repeats.count) + "}\n";
+    }
+    if (!lines.empty()) write_line(lines);
+}
+
+void mute_findings(bool muted) {
+    std::lock_guard guard(log().lock);
+    log().muted = muted;
+}
+
+void give_up(const char* reason, const Site* site) {
+    mute_findings(false);
+    Finding("stopped", "given-up", site).text("reason", reason);
+    write_counts();
+    std::fflush(nullptr);
+    _exit(125);
+}
+
+}  // namespace cunest::cpu::program

@@ -1,0 +1,97 @@
+// What is known of the host's own memory: enough to see that a copy overruns a buffer.
+#include <unistd.h>
+
+#include <map>
+
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+extern "C" void __libc_free(void* p);
+extern "C" void* __libc_realloc(void* p, std::size_t bytes);
+
+namespace cunest::cpu::program {
+namespace {
+
+struct HostMemory {
+    std::mutex lock;
+    std::map<Address, std::size_t> blocks, registered;
+};
+
+// Null until the first use, because libraries call `free` before this one is initialised.
+std::atomic<HostMemory*> known{nullptr};
+// Set while the maps change, since they free their own nodes.
+thread_local bool inside = false;
+
+struct Locked {
+    Locked() {
+        known = &memory;
+        memory.lock.lock();
+        inside = true;
+    }
+    ~Locked() {
+        inside = false;
+        memory.lock.unlock();
+    }
+    HostMemory& memory = forever<HostMemory>();
+};
+
+std::optional<Extent> find(const std::map<Address, std::size_t>& ranges, Address p) {
+    const auto after = ranges.upper_bound(p);
+    if (after == ranges.begin()) return std::nullopt;
+    const Extent range{std::prev(after)->first, std::prev(after)->second};
+    return range.holds(p) ? std::optional(range) : std::nullopt;
+}
+
+// False if `p` is CUDA's, which is a fault that the C library would not survive.
+bool forget(void* p, const char* call) {
+    if (cuda_memory.holds(Address(p))) return release(p, {}, call);
+    if (p && known && !inside) Locked().memory.blocks.erase(Address(p));
+    return true;
+}
+
+}  // namespace
+
+void note_host_block(void* p, std::size_t bytes) {
+    if (p) Locked().memory.blocks[Address(p)] = bytes;
+}
+
+std::optional<Extent> host_object(Address p) {
+    if (const Extent* variable = image.host_variables.near(p, 0)) return *variable;
+    return find(Locked().memory.blocks, p);
+}
+
+bool is_mapped(Address p) {
+    const Address page = sysconf(_SC_PAGESIZE);
+    return msync(reinterpret_cast<void*>(p / page * page), 1, MS_ASYNC) == 0;
+}
+
+bool register_host(Extent range) {
+    Locked locked;
+    auto& registered = locked.memory.registered;
+    const auto next = registered.lower_bound(range.start);
+    if (find(registered, range.start) || (next != registered.end() && range.holds(next->first))) {
+        return false;
+    }
+    return registered.emplace(range.start, range.size).second;
+}
+
+bool unregister_host(Address start) { return Locked().memory.registered.erase(start); }
+
+bool is_registered(Address p, std::size_t bytes) {
+    const std::optional<Extent> range = find(Locked().memory.registered, p);
+    return range && range->holds(p, bytes);
+}
+
+}  // namespace cunest::cpu::program
+
+// These replace the C library's for the whole process, since any library may free a block that the
+// program allocated, and a record that outlived its block would give a false report.
+
+extern "C" __attribute__((visibility("default"))) void free(void* p) noexcept {
+    if (cunest::cpu::program::forget(p, "free")) __libc_free(p);
+}
+
+extern "C" __attribute__((visibility("default"))) void* realloc(void* p, size_t bytes) noexcept {
+    return cunest::cpu::program::forget(p, "realloc") ? __libc_realloc(p, bytes) : nullptr;
+}

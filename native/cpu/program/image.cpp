@@ -1,0 +1,185 @@
+#include "image.hpp"
+
+#include <link.h>
+
+#include <cstdio>
+#include <map>
+#include <set>
+
+#include "state.hpp"
+
+namespace cunest::cpu::program {
+
+Image image;
+
+namespace {
+
+struct Tables {
+    // By the word that starts each line of the file.
+    std::map<std::string, std::vector<Extent>> rows;
+    std::vector<bool> thrust_code;
+    Extent copies[2];  // of all virtual tables, by the `Side` that built the object
+    std::mutex lock;
+    std::set<Address> exposed;
+    int opened = 0;
+};
+
+Tables& tables() { return forever<Tables>(); }
+
+Extents extents(const char* word) {
+    const std::vector<Extent>& rows = tables().rows[word];
+    return {rows.data(), rows.size()};
+}
+
+Extents guarded_pages;
+
+// Calls `visit(extent, writable)` for each segment of the executable, or of every binary.
+template <class Visit>
+void for_each_segment(bool libraries, Visit visit) {
+    auto each = [&](const dl_phdr_info& info) {
+        for (int i = 0; i < info.dlpi_phnum; ++i) {
+            const ElfW(Phdr) & header = info.dlpi_phdr[i];
+            if (header.p_type != PT_LOAD && header.p_type != PT_GNU_RELRO) continue;
+            visit(Extent{info.dlpi_addr + header.p_vaddr, header.p_memsz}, header.p_flags & PF_W);
+        }
+        return !libraries;
+    };
+    dl_iterate_phdr([](dl_phdr_info* info, std::size_t,
+                       void* data) -> int { return (*static_cast<decltype(each)*>(data))(*info); },
+                    &each);
+}
+
+void read_rows(Address base) {
+    std::FILE* file = std::fopen(run_file("layout").c_str(), "r");
+    if (!file) return;
+    char word[32];
+    Extent row;
+    while (std::fscanf(file, "%31s %zu %zu", word, &row.start, &row.size) == 3) {
+        const bool thread_local_row = !std::strcmp(word, "shared") || !std::strcmp(word, "thread");
+        row.start += thread_local_row ? 0 : base;
+        tables().rows[word].push_back(row);
+    }
+    std::fclose(file);
+}
+
+void copy_virtual_tables() {
+    const Address first = image.virtual_tables.begin()->start;
+    const std::size_t size = image.virtual_tables.end()[-1].end() - first;
+    for (Extent& copy : tables().copies) {
+        void* bytes = reserve_pages(size + 1);
+        copy = {Address(std::memcpy(bytes, reinterpret_cast<void*>(first), size)), size + 1};
+    }
+}
+
+void protect_variables(int access) {
+    for (const Extent& pages : guarded_pages) {
+        if (pages.size) mprotect(reinterpret_cast<void*>(pages.start), pages.size, access);
+    }
+}
+
+}  // namespace
+
+void load_image() {
+    Zone& zone = image.zone;
+    for_each_segment(false, [&](Extent segment, bool) {
+        if (!zone.start) zone.start = segment.start;
+        zone.size = std::max(zone.size, segment.end() - zone.start);
+    });
+    zone.states = static_cast<unsigned char*>(reserve_pages(zone.size + kVariableGap));
+    read_rows(zone.start);
+    image.device_variables = extents("device");
+    image.managed_variables = extents("managed");
+    image.host_variables = extents("host");
+    image.shared = {extents("shared"),
+                    extents("thread").count ? extents("thread").items->start : 0};
+    image.virtual_tables = extents("table");
+    guarded_pages = extents("pages");
+
+    for_each_segment(false, [&](Extent segment, bool writable) {
+        if (!writable) zone.set(segment, kWritten);
+    });
+    for (const Extent& variable : extents("either")) zone.set(variable, kWritten);
+    for (const Extents& variables : {image.device_variables, image.managed_variables}) {
+        for (const Extent& variable : variables) {
+            zone.set({variable.start - kVariableGap, variable.size + 2 * kVariableGap}, kClosed);
+            zone.set(variable, kWritten);
+        }
+    }
+    for (const Extent& function : extents("thrust")) {
+        std::vector<bool>& code = tables().thrust_code;
+        code.resize(std::max(code.size(), function.end() - zone.start));
+        std::fill_n(code.begin() + (function.start - zone.start), function.size, true);
+    }
+    if (image.virtual_tables.count) copy_virtual_tables();
+    protect_variables(PROT_NONE);
+}
+
+bool in_thrust() {
+    const std::vector<bool>& code = tables().thrust_code;
+    bool found = false;
+    if (code.empty()) return false;
+    walk_frames([&](Address at) {
+        found = at - image.zone.start < code.size() && code[at - image.zone.start];
+        return !found;
+    });
+    return found;
+}
+
+bool is_library_constant(Address p) {
+    bool found = false;
+    for_each_segment(
+        true, [&](Extent segment, bool writable) { found |= !writable && segment.holds(p); });
+    return found && !image.zone.holds(p);
+}
+
+VariablesOpen::VariablesOpen() {
+    std::lock_guard guard(tables().lock);
+    if (tables().opened++ == 0) protect_variables(PROT_READ | PROT_WRITE);
+}
+
+VariablesOpen::~VariablesOpen() {
+    std::lock_guard guard(tables().lock);
+    if (--tables().opened == 0) protect_variables(PROT_NONE);
+}
+
+bool admit_host(Address p) {
+    if (!guarded_pages.near(p, 0)) return false;
+    protect_variables(PROT_READ | PROT_WRITE);
+    return true;
+}
+
+void expose(Address p) {
+    if (const Extent* variable = image.device_variables.near(p, 0)) {
+        std::lock_guard guard(tables().lock);
+        tables().exposed.insert(variable->start);
+    }
+}
+
+bool is_exposed(const Extent& variable) {
+    std::lock_guard guard(tables().lock);
+    return tables().exposed.count(variable.start);
+}
+
+void carry_over(Extent bytes, Side to) {
+    if (!has_virtual_tables()) return;
+    const Address first = image.virtual_tables.begin()->start;
+    const Extent& coming_home = tables().copies[int(to)];
+    const Extent& leaving = tables().copies[!int(to)];
+    for (Address at = (bytes.start + 7) & ~Address(7); at + 8 <= bytes.end(); at += 8) {
+        Address& word = *reinterpret_cast<Address*>(at);
+        if (coming_home.holds(word)) {
+            word += first - coming_home.start;
+        } else if (word - first < leaving.size && image.virtual_tables.near(word, 1)) {
+            word += leaving.start - first;
+        }
+    }
+}
+
+std::optional<Side> foreign_table(Address p) {
+    for (Side side : {Side::kHost, Side::kDevice}) {
+        if (tables().copies[int(side)].holds(p)) return side;
+    }
+    return std::nullopt;
+}
+
+}  // namespace cunest::cpu::program

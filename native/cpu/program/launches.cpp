@@ -1,0 +1,221 @@
+// Kernel launches, from the host and from other kernels.
+#include <cstdio>
+#include <deque>
+
+#include "access.hpp"
+#include "findings.hpp"
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+using namespace cunest::cpu;
+using namespace cunest::cpu::program;
+
+namespace {
+
+// A launch of up to this many threads runs its blocks in order, so that its output does not vary.
+constexpr Word kOrderedThreads = 1 << 14;
+
+struct Shape {
+    Index grid, block;
+    std::size_t shared;
+    cudaStream_t stream;
+    const Site* site;
+    void** args;
+};
+
+// A stack, since an argument of one launch may make another.
+thread_local std::vector<Shape>* shapes;
+
+struct Job {
+    struct alignas(256) Line {
+        char bytes[256];
+    };
+
+    const char* name;
+    Entry entry;
+    Shape shape;
+    std::vector<Line> params;
+    std::vector<Address> pointers;
+};
+
+struct Children {
+    std::mutex lock;
+    std::deque<Job> jobs;
+};
+
+void configure(const Shape& shape) {
+    if (!shapes) shapes = new std::vector<Shape>;
+    shapes->push_back(shape);
+}
+
+// Reports what a GPU would refuse.
+cudaError_t check_shape(const Job& job) {
+    const auto& [grid, block, shared, stream, site, args] = job.shape;
+    const auto refused = [&](const char* cause, long long asked, long long most,
+                             cudaError_t error) {
+        char shape[120];
+        std::snprintf(shape, sizeof(shape), "<<<(%u, %u, %u), (%u, %u, %u)>>>", grid.x, grid.y,
+                      grid.z, block.x, block.y, block.z);
+        Finding("bad-launch", cause, job.shape.site)
+            .text("call", job.name)
+            .text("shape", shape)
+            .number("asked", asked)
+            .number("limit", most);
+        return refuse(error);
+    };
+    const unsigned sizes[] = {block.x, block.y, block.z, grid.x, grid.y, grid.z};
+    const unsigned limits[] = {1024, 1024, 64, 0x7fffffff, 65535, 65535};
+    const Word threads =
+        std::min<unsigned __int128>((unsigned __int128)block.x * block.y * block.z, 1ull << 62);
+    if (std::count(std::begin(sizes), std::end(sizes), 0))
+        return refused("empty", 0, 1, cudaErrorInvalidValue);
+    if (const unsigned most = std::min(job.entry.max_block, kMaxThreads); threads > most) {
+        return refused("threads", threads, most, cudaErrorInvalidValue);
+    }
+    for (int i = 0; i < 6; ++i) {
+        if (sizes[i] > limits[i])
+            return refused("dimension", sizes[i], limits[i], cudaErrorInvalidValue);
+    }
+    if (shared > device().shared_limit) {
+        return refused("shared", shared, device().shared_limit, cudaErrorInvalidValue);
+    }
+    if (!stream_exists(stream)) return refused("stream", 0, 0, cudaErrorInvalidResourceHandle);
+    return cudaSuccess;
+}
+
+// Kernels may read the executable's constants and statics, since device code has such things too.
+// One whose address the host passes is the host's, though, and is closed for that launch.
+class HostArguments {
+public:
+    explicit HostArguments(const std::vector<Address>& pointers) {
+        for (const Address p : pointers) {
+            if (!image.zone.open(p, 1) || image.managed_variables.near(p, 0)) continue;
+            const Extent* variable = image.device_variables.near(p, 0);
+            if (variable && is_exposed(*variable)) continue;
+            if (!variable) variable = image.host_variables.near(p, 0);
+            if (!variable) continue;
+            closed_.push_back(*variable);
+            image.zone.set(*variable, kClosed);
+        }
+    }
+    ~HostArguments() {
+        for (const Extent& variable : closed_) image.zone.set(variable, kWritten);
+    }
+
+private:
+    std::vector<Extent> closed_;
+};
+
+// For a fault that the processor raised, in code that has no hooks.
+void explain(const Fault& fault) {
+    const std::string_view kind = fault.kind;
+    const Site* site = site_of(fault.trace, image.zone);
+    if (kind == "trap") {
+        device().sticky = cudaErrorLaunchFailure;
+    } else if (kind == "null-deref") {
+        report_null({fault.address, 0, Use::kRead}, site);
+    } else if (kind == "invalid-access" || kind == "stack-overflow") {
+        Finding("crash", "in-kernel", site).text("reason", fault.text);
+    } else {
+        give_up((std::string("a kernel ") + fault.text).c_str(), site);
+    }
+    if (!device().sticky) device().sticky = cudaErrorIllegalAddress;
+}
+
+void execute(const Job& job) {
+    const Shape& shape = job.shape;
+    Fault fault;
+    Launch launch{{&job.entry, job.params[0].bytes, shape.grid, shape.block, unsigned(shape.shared),
+                   0, true, nullptr}};
+    if (launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
+    launch.fault = &fault;
+    launch.observer = &program_observer();
+    begin_kernel(job.name, shape.site);
+    const HostArguments host_arguments(job.pointers);
+    if (!run(launch) && !device().sticky) explain(fault);
+    write_counts();
+    if (device().sticky) mute_findings(true);
+}
+
+// A kernel's own launches run after it, which is one of the orders that CUDA allows.
+void execute_with_children(const Job& job) {
+    std::lock_guard guard(device().busy);
+    const VariablesOpen open;
+    std::deque<Job>& children = forever<Children>().jobs;
+    for (execute(job); !children.empty(); children.pop_front()) {
+        if (!device().sticky) execute(children.front());
+    }
+}
+
+}  // namespace
+
+void cunest::cpu::program::kill_kernel(cudaError_t error) {
+    device().sticky = error;
+    Worker::running()->launch().stopped = true;
+    Worker::running()->leave();
+}
+
+CUNEST_EXPORT void cunest_check_configure(dim3 grid, dim3 block, size_t shared,
+                                          cudaStream_t stream) {
+    configure(
+        {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, stream, here(), nullptr});
+}
+
+CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
+                                       const Argument* arguments, unsigned count) {
+    if (!shapes || shapes->empty()) give_up("a kernel was called without <<<...>>>");
+    Job job{name, *entry, shapes->back(), {}, {}};
+    shapes->pop_back();
+    if (status() || check_shape(job)) return;
+
+    job.params.resize(entry->param_bytes / sizeof(Job::Line) + 1);
+    char* const params = job.params[0].bytes;
+    for (unsigned i = 0; i < count; ++i) {
+        const Argument& argument = arguments[i];
+        const void* value = argument.is_reference ? &argument.address : argument.address;
+        std::memcpy(params + argument.offset, job.shape.args ? job.shape.args[i] : value,
+                    argument.size);
+        if ((argument.is_pointer || argument.is_reference) && !on_device()) {
+            job.pointers.push_back(*reinterpret_cast<Address*>(params + argument.offset));
+        }
+    }
+    if (on_device()) {
+        std::lock_guard guard(forever<Children>().lock);
+        forever<Children>().jobs.push_back(std::move(job));
+        return;
+    }
+    settle_host_stores();
+    carry_over({Address(params), entry->param_bytes}, Side::kDevice);
+    execute_with_children(job);
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
+                             cudaStream_t stream) {
+    if (!image.zone.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+    const cudaError_t earlier = cudaGetLastError();
+    cunest_check_configure(grid, block, shared, stream);
+    shapes->back().args = args;
+    reinterpret_cast<void (*)()>(kernel)();
+    const cudaError_t error = cudaPeekAtLastError();
+    if (!error) refuse(earlier);
+    return error;
+}
+
+// The larger limit then holds for every kernel.
+cudaError_t cudaFuncSetAttribute(const void*, cudaFuncAttribute attribute, int value) {
+    if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
+        if (unsigned(value) > kMaxShared) return refuse(cudaErrorInvalidValue);
+        device().shared_limit = std::max<std::size_t>(device().shared_limit, value);
+    }
+    return status();
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return status(); }
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads,
+                                                          size_t shared) {
+    if (threads <= 0) return refuse(cudaErrorInvalidValue);
+    const int by_threads = threads > int(kMaxThreads) ? 0 : 64 / ((threads + 31) / 32);
+    return give(blocks, std::min({32, by_threads, int(kMaxShared / std::max<size_t>(shared, 1))}));
+}

@@ -1,0 +1,222 @@
+// The C and C++ library functions that the linker sends here (`WRAPPED` in check/build.py). Called
+// from a kernel they are CUDA's; called from the host they must not be given device memory.
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "access.hpp"
+#include "findings.hpp"
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned,
+                                           const char*) noexcept;
+
+namespace cunest::cpu::program {
+namespace {
+
+void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
+    device().heap_in_use = true;
+    return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
+}
+
+void* noted(void* p, std::size_t bytes) {
+    note_host_block(p, bytes);
+    return p;
+}
+
+// True if the call was CUDA's business. Otherwise the host's library must free `p`.
+bool freed_by_cuda(void* p, const char* releaser) {
+    if (on_device()) {
+        if (p) release(p, {Space::kHeap}, releaser);
+    } else if (cuda_memory.holds(Address(p))) {
+        release(p, {}, releaser);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void reads(const void* p, std::size_t bytes, const char* call) {
+    check_access({Address(p), bytes, Use::kCopyFrom, call});
+}
+
+void writes(void* p, std::size_t bytes, const char* call) {
+    check_access({Address(p), bytes, Use::kWrite, call});
+}
+
+void* copy(void* to, const void* from, std::size_t bytes, const char* call) {
+    reads(from, bytes, call);
+    writes(to, bytes, call);
+    std::memmove(to, from, bytes);
+    if (cuda_memory.open(Address(to), bytes)) {
+        if (cuda_memory.open(Address(from), bytes)) {
+            std::memmove(cuda_memory.at(Address(to)), cuda_memory.at(Address(from)), bytes);
+        } else if (!on_device()) {
+            carry_over({Address(to), bytes}, Side::kDevice);
+        }
+    }
+    return to;
+}
+
+// The pointers that a format's `%s` conversions read.
+void check_strings(const char* format, va_list given) {
+    va_list args;
+    va_copy(args, given);
+    for (const char* at = format; (at = std::strchr(at, '%')); ++at) {
+        const char* end = at + 1 + std::strspn(at + 1, "-+ #0123456789.*hlLqjzt'");
+        for (const char* flag = at; flag < end; ++flag) {
+            if (*flag == '*') va_arg(args, int);
+        }
+        if (*end == 's') {
+            if (const char* text = va_arg(args, const char*)) reads(text, 1, "printf");
+        } else if (*end && std::strchr("aAeEfFgG", *end) && end[-1] != 'L') {
+            va_arg(args, double);
+        } else if (*end && std::strchr("cdiouxXp", *end)) {
+            va_arg(args, long);
+        } else if (*end != '%') {
+            break;
+        }
+        at = end;
+    }
+    va_end(args);
+}
+
+}  // namespace
+
+CUNEST_EXPORT void* __wrap_malloc(std::size_t bytes) {
+    return on_device() ? on_heap(bytes, 16, "malloc") : noted(std::malloc(bytes), bytes);
+}
+
+CUNEST_EXPORT void* __wrap_calloc(std::size_t count, std::size_t bytes) {
+    if (on_device()) give_up("CUDA has no calloc in kernels");
+    return noted(std::calloc(count, bytes), count * bytes);
+}
+
+CUNEST_EXPORT void* __wrap_realloc(void* p, std::size_t bytes) {
+    if (on_device()) give_up("CUDA has no realloc in kernels");
+    return noted(std::realloc(p, bytes), bytes);
+}
+
+CUNEST_EXPORT void __wrap_free(void* p) {
+    if (!freed_by_cuda(p, "free")) std::free(p);
+}
+
+CUNEST_EXPORT void* __nv_aligned_device_malloc(std::size_t bytes, std::size_t align) {
+    return on_heap(bytes, align, "__nv_aligned_device_malloc");
+}
+
+// The mangled names of operator new and delete. In a kernel, a failed `new` gives null.
+// clang-format off
+#define CUNEST_OPERATORS(make, drop, NEW, DELETE)                                                 \
+    CUNEST_EXPORT void* __wrap_##make##m(std::size_t n) {                                         \
+        return on_device() ? on_heap(n, 16, #NEW) : noted(operator NEW(n), n);                    \
+    }                                                                                             \
+    CUNEST_EXPORT void* __wrap_##make##mRKSt9nothrow_t(std::size_t n) {                           \
+        return on_device() ? on_heap(n, 16, #NEW) : noted(operator NEW(n, std::nothrow), n);      \
+    }                                                                                             \
+    CUNEST_EXPORT void* __wrap_##make##mSt11align_val_t(std::size_t n, std::align_val_t a) {      \
+        return on_device() ? on_heap(n, std::size_t(a), #NEW) : noted(operator NEW(n, a), n);     \
+    }                                                                                             \
+    CUNEST_EXPORT void* __wrap_##make##mSt11align_val_tRKSt9nothrow_t(std::size_t n,              \
+                                                                      std::align_val_t a) {       \
+        if (on_device()) return on_heap(n, std::size_t(a), #NEW);                                 \
+        return noted(operator NEW(n, a, std::nothrow), n);                                        \
+    }                                                                                             \
+    CUNEST_EXPORT void __wrap_##drop##Pv(void* p) {                                               \
+        if (!freed_by_cuda(p, #DELETE)) operator DELETE(p);                                       \
+    }                                                                                             \
+    CUNEST_EXPORT void __wrap_##drop##PvSt11align_val_t(void* p, std::align_val_t a) {            \
+        if (!freed_by_cuda(p, #DELETE)) operator DELETE(p, a);                                    \
+    }                                                                                             \
+    CUNEST_EXPORT void __wrap_##drop##Pvm(void* p) { __wrap_##drop##Pv(p); }                      \
+    CUNEST_EXPORT void __wrap_##drop##PvmSt11align_val_t(void* p, std::size_t,                    \
+                                                         std::align_val_t a) {                    \
+        __wrap_##drop##PvSt11align_val_t(p, a);                                                   \
+    }
+CUNEST_OPERATORS(_Znw, _Zdl, new, delete)
+CUNEST_OPERATORS(_Zna, _Zda, new[], delete[])
+// clang-format on
+
+CUNEST_EXPORT void* __wrap_memcpy(void* to, const void* from, std::size_t bytes) {
+    return copy(to, from, bytes, "memcpy");
+}
+
+CUNEST_EXPORT void* __wrap_memmove(void* to, const void* from, std::size_t bytes) {
+    return copy(to, from, bytes, "memmove");
+}
+
+CUNEST_EXPORT void* __wrap_memset(void* to, int value, std::size_t bytes) {
+    writes(to, bytes, "memset");
+    return std::memset(to, value, bytes);
+}
+
+CUNEST_EXPORT int __wrap_memcmp(const void* a, const void* b, std::size_t bytes) {
+    reads(a, bytes, "memcmp");
+    reads(b, bytes, "memcmp");
+    return std::memcmp(a, b, bytes);
+}
+
+CUNEST_EXPORT std::size_t __wrap_strlen(const char* text) {
+    reads(text, 1, "strlen");
+    return std::strlen(text);
+}
+
+CUNEST_EXPORT int __wrap_strcmp(const char* a, const char* b) {
+    reads(a, 1, "strcmp");
+    reads(b, 1, "strcmp");
+    return std::strcmp(a, b);
+}
+
+CUNEST_EXPORT char* __wrap_strcpy(char* to, const char* from) {
+    return static_cast<char*>(copy(to, from, std::strlen(from) + 1, "strcpy"));
+}
+
+CUNEST_EXPORT char* __wrap_strncpy(char* to, const char* from, std::size_t bytes) {
+    reads(from, bytes != 0, "strncpy");
+    writes(to, bytes, "strncpy");
+    return std::strncpy(to, from, bytes);
+}
+
+CUNEST_EXPORT std::size_t __wrap_fread(void* to, std::size_t size, std::size_t n, std::FILE* file) {
+    writes(to, size * n != 0, "fread");
+    const std::size_t got = std::fread(to, size, n, file);
+    if (!device_only(Address(to))) writes(to, got * size, "fread");
+    return got;
+}
+
+CUNEST_EXPORT std::size_t __wrap_fwrite(const void* from, std::size_t size, std::size_t n,
+                                        std::FILE* file) {
+    reads(from, size * n, "fwrite");
+    return std::fwrite(from, size, n, file);
+}
+
+CUNEST_EXPORT int __wrap_puts(const char* text) {
+    reads(text, 1, "puts");
+    return std::puts(text);
+}
+
+CUNEST_EXPORT int __wrap_printf(const char* format, ...) {
+    va_list args;
+    va_start(args, format);
+    check_strings(format, args);
+    const int result = on_device() ? cunest_cpu_print(format, args) : std::vprintf(format, args);
+    va_end(args);
+    return result;
+}
+
+CUNEST_EXPORT void __wrap___assert_fail(const char* condition, const char* file, unsigned line,
+                                        const char* function) {
+    if (!on_device()) __assert_fail(condition, file, line, function);
+    const Builtins& builtins = Worker::running()->builtins();
+    const Index block = *builtins.block, thread = *builtins.thread;
+    std::fprintf(stderr, "%s:%u: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n",
+                 file, line, block.x, block.y, block.z, thread.x, thread.y, thread.z, condition);
+    kill_kernel(cudaErrorAssert);
+}
+
+CUNEST_EXPORT bool cunest_check_on_device() { return on_device(); }
+
+}  // namespace cunest::cpu::program

@@ -1,0 +1,78 @@
+// The memory that the CUDA runtime and a kernel's malloc hand out.
+//
+// Blocks lie apart in one reserved range. Each space of it is used as a ring, so a freed address
+// comes back as late as possible.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "../checks/shadow.hpp"
+
+namespace cunest::cpu::program {
+
+enum class Space { kDevice, kHeap, kManaged, kPinned };
+
+const char* name_of(Space space);
+
+struct Block : Extent {
+    Space space;
+    Word serial;
+    const char* allocator;
+    const Site* allocated;
+    const char* releaser = nullptr;
+    const Site* freed = nullptr;
+    // The latest copy or fill from its first byte, and the freeing of a block that pointed to it.
+    const Site* filled = nullptr;
+    std::size_t filled_bytes = 0;
+    const Site* holder_freed = nullptr;
+};
+
+constexpr std::size_t kSpaceBytes = std::size_t(64) << 30;
+
+// All four spaces, in their order.
+extern Zone cuda_memory;
+
+inline Space space_of(Address p) { return Space((p - cuda_memory.start) / kSpaceBytes); }
+inline bool device_only(Address p) { return p - cuda_memory.start < 2 * kSpaceBytes; }
+
+void reserve_memory();
+
+// Null if the space is full.
+void* allocate(Space space, std::size_t bytes, std::size_t align, const char* allocator);
+
+// Reports it and gives false, unless `p` starts a live block in one of `spaces`.
+bool release(void* p, std::initializer_list<Space> spaces, const char* releaser);
+
+void release_all(const char* releaser);
+
+// The block, live or freed, that holds `p`, or else the nearest one if it is close.
+std::optional<Block> block_near(Address p);
+
+// In the order of their allocation.
+std::vector<Block> live_blocks();
+
+std::size_t bytes_in_use(Space space);
+void note_fill(Address p, std::size_t bytes);
+
+// The latest allocation that failed. A null pointer probably came from it.
+struct Failure {
+    const Site* site;
+    const char* allocator;
+    std::size_t bytes, in_use;
+};
+std::optional<Failure> last_failure(Space space);
+
+// ---- Ordinary host memory ----
+
+void note_host_block(void* p, std::size_t bytes);
+// The malloc block or global variable that holds `p`, if it is known.
+std::optional<Extent> host_object(Address p);
+bool is_mapped(Address p);
+
+// What cudaHostRegister has made visible to kernels.
+bool register_host(Extent range);
+bool unregister_host(Address start);
+bool is_registered(Address p, std::size_t bytes);
+
+}  // namespace cunest::cpu::program

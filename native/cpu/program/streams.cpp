@@ -1,0 +1,126 @@
+// Streams and events. Work is never pending, so these only keep track of their handles.
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "state.hpp"
+
+using namespace cunest::cpu::program;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct Event {
+    bool timed;
+    std::optional<Clock::time_point> recorded;
+};
+
+// Handles are numbers that are never reused.
+struct Handles {
+    std::mutex lock;
+    std::uintptr_t last = 0x1000;
+    std::set<cudaStream_t> streams;
+    std::map<cudaEvent_t, Event> events;
+};
+
+Handles& handles() { return forever<Handles>(); }
+
+cudaError_t found(bool exists) {
+    return exists ? status() : refuse(cudaErrorInvalidResourceHandle);
+}
+
+std::optional<Event> find_event(cudaEvent_t event) {
+    std::lock_guard guard(handles().lock);
+    const auto entry = handles().events.find(event);
+    return entry == handles().events.end() ? std::nullopt : std::optional(entry->second);
+}
+
+}  // namespace
+
+bool cunest::cpu::program::stream_exists(cudaStream_t stream) {
+    std::lock_guard guard(handles().lock);
+    return stream <= cudaStreamFireAndForget || handles().streams.count(stream);
+}
+
+void cunest::cpu::program::forget_streams() {
+    std::lock_guard guard(handles().lock);
+    handles().streams.clear();
+    handles().events.clear();
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+    if (flags > cudaStreamNonBlocking) return refuse(cudaErrorInvalidValue);
+    std::unique_lock guard(handles().lock);
+    const cudaStream_t made = *handles().streams.insert(cudaStream_t(handles().last += 16)).first;
+    guard.unlock();
+    return give(stream, made, "cudaStreamCreate");
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
+    return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    std::lock_guard guard(handles().lock);
+    return found(handles().streams.erase(stream));
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return found(stream_exists(stream)); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return found(stream_exists(stream)); }
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    return found(stream_exists(stream) && find_event(event));
+}
+
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
+                                  unsigned flags) {
+    if (!callback || flags) return refuse(cudaErrorInvalidValue);
+    const cudaError_t error = found(stream_exists(stream));
+    if (!error) callback(stream, cudaSuccess, data);
+    return error;
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+    if (!function) return refuse(cudaErrorInvalidValue);
+    const cudaError_t error = found(stream_exists(stream));
+    if (!error) function(data);
+    return error;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+    if (flags > 7) return refuse(cudaErrorInvalidValue);
+    std::unique_lock guard(handles().lock);
+    const cudaEvent_t made = cudaEvent_t(handles().last += 16);
+    handles().events[made].timed = !(flags & cudaEventDisableTiming);
+    guard.unlock();
+    return give(event, made, "cudaEventCreate");
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    std::lock_guard guard(handles().lock);
+    return found(handles().events.erase(event));
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    if (!stream_exists(stream)) return found(false);
+    std::lock_guard guard(handles().lock);
+    const auto entry = handles().events.find(event);
+    if (entry != handles().events.end()) entry->second.recorded = Clock::now();
+    return found(entry != handles().events.end());
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return found(bool(find_event(event))); }
+cudaError_t cudaEventQuery(cudaEvent_t event) { return found(bool(find_event(event))); }
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    const std::optional<Event> a = find_event(start), b = find_event(end);
+    if (!a || !b || !a->timed || !b->timed || !a->recorded || !b->recorded) return found(false);
+    return give(milliseconds,
+                std::chrono::duration<float, std::milli>(*b->recorded - *a->recorded).count());
+}

@@ -1,0 +1,211 @@
+"""Says what happened in a finding, and what usually fixes it."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+from cunest.check.findings import Finding
+
+_DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
+_SPACES = {
+    "device": "device block",
+    "heap": "block of the device heap",
+    "managed": "managed block",
+    "pinned": "pinned block",
+    "host": "host buffer",
+    "shared": "shared variable",
+    "dynamic": "dynamic shared memory",
+    "variable": "device variable",
+}
+_RELEASERS = {
+    "device": "cudaFree in host code",
+    "managed": "cudaFree in host code",
+    "pinned": "cudaFreeHost",
+    "heap": "free or delete in a kernel",
+}
+
+# For each cause: what happened, and the usual fix.
+_TEXTS = {
+    "device-memory": (
+        "{who} {access} device memory, {where}",
+        "Copy the data with cudaMemcpy. For a struct that holds pointers, fill in a host copy of "
+        "the struct and upload that; to read its pointers, download it first.",
+    ),
+    "device-variable": (
+        "host code used {object} directly",
+        "Read it with cudaMemcpyFromSymbol and write it with cudaMemcpyToSymbol.",
+    ),
+    "device-object": (
+        "host code made a virtual call on an object that a kernel built",
+        "Its virtual table is the device's. Copy the data out, and build a host object from it.",
+    ),
+    "host-memory": (
+        "{who} {access} host memory, {where}",
+        "Copy what the pointer leads to into a block from cudaMalloc, and give the kernel that "
+        "pointer. Copying a struct or a table does not copy what its pointers lead to.",
+    ),
+    "host-object": (
+        "{who} made a virtual call on an object that the host built",
+        "Its virtual table is the host's. Construct the object in a kernel, with new.",
+    ),
+    "symbol-argument": (
+        "{who} used an address that host code took of {object}",
+        "Name the variable in the kernel, or pass the address from cudaGetSymbolAddress.",
+    ),
+    "null": (
+        "{who} used a null pointer",
+        "Allocate the memory first, and see that the new pointer reaches this code.",
+    ),
+    "heap-full": (
+        "{allocator} of {size} gave null, with {in_use} of the device heap's {limit} in use, and "
+        "{who} used the result",
+        "Call cudaDeviceSetLimit(cudaLimitMallocHeapSize, bytes) before the first launch, free "
+        "blocks sooner, and test the result for null.",
+    ),
+    "outside": (
+        "{who} {access} {where}",
+        "Compare the index or the length with the size. Sizes count bytes, not elements, and a "
+        "grid that was rounded up needs a test such as `if (i < n)`.",
+    ),
+    "wild": (
+        "{who} {access} {address:#x}, which is in no allocation",
+        "See that the pointer was set, and that the index is in range.",
+    ),
+    "freed": (
+        "{who} {access} freed memory, {where}",
+        "Keep the block until its last use. A destructor may free it at the end of a scope.",
+    ),
+    "twice": (
+        "{call} was given {object} that was already freed",
+        "Free each block once. A copy of an object that owns a block, such as a kernel argument "
+        "passed by value, runs the destructor too.",
+    ),
+    "wrong-call": (
+        "{call} in {side} was given {object} from {allocator}",
+        "Free this block with {releaser}.",
+    ),
+    "interior": (
+        "{call} was given a pointer that is {where}",
+        "Free the pointer that the allocation returned. Use delete[] for what came from new[].",
+    ),
+    "not-allocated": (
+        "{call} in {side} was given {address:#x}, which CUDA did not allocate",
+        "Free memory with the call that matches its allocation. Stack, shared and global "
+        "variables are not freed.",
+    ),
+    "heap": (
+        "the {end} of {call} is in the device heap, which host code cannot reach",
+        "Have a kernel copy the data to or from a block from cudaMalloc in host code.",
+    ),
+    "device-as-host": (
+        "the {end} of {call} is device memory, but the direction is {direction}",
+        "The destination comes first. Correct the direction, or use cudaMemcpyDefault.",
+    ),
+    "host-as-device": (
+        "the {end} of {call} is host memory, where device memory is expected",
+        "The destination comes first. Pass the pointer that cudaMalloc gave, not its address, and "
+        "check the direction.",
+    ),
+    "no-direction": (
+        "{call} was given {direction} as its direction",
+        "The size comes before the direction.",
+    ),
+    "stand-in": (
+        "the {end} of {call} is the host's stand-in for {object}",
+        "Use cudaMemcpyToSymbol or cudaMemcpyFromSymbol, or the address from cudaGetSymbolAddress.",
+    ),
+    "not-a-symbol": (
+        "the symbol given to {call} is not a __device__ or __constant__ variable",
+        "Pass the variable itself: not its address, its name in quotes, or a cudaMalloc pointer.",
+    ),
+    "pitch": (
+        "{call} was given rows of {bytes} with a pitch of {pitch}",
+        "A pitch counts bytes, and is at least the width of a row.",
+    ),
+    "unwritten": (
+        "{who} read {bytes} that nothing has written, {where}",
+        "New memory is not zeroed. Fill it with cudaMemset, a copy or a store first.",
+    ),
+    "misaligned": (
+        "{who} {access} {address:#x}, which is no multiple of their size",
+        "Round each offset within a buffer up to the alignment of the type that is stored there.",
+    ),
+    "never-freed": ("{leaked} from {allocator} {were} never freed", "Free it with {releaser}."),
+    "empty": (
+        "{call}{shape} has a dimension of 0, so it did not run",
+        "Round the number of blocks up, and skip the launch when there is no work.",
+    ),
+    "threads": (
+        "{call}{shape} asks for {asked} threads in a block, where the limit is {most}",
+        "Use smaller blocks and more of them. The grid comes first. Call cudaGetLastError after "
+        "a launch.",
+    ),
+    "dimension": (
+        "{call}{shape} has a dimension of {asked}, where the limit is {most}",
+        "Only the grid's x may be large. Call cudaGetLastError after a launch.",
+    ),
+    "shared": (
+        "{call}{shape} asks for {asked} bytes of shared memory, where the limit is {most}",
+        "Use less, or raise cudaFuncAttributeMaxDynamicSharedMemorySize.",
+    ),
+    "stream": (
+        "{call}{shape} was launched in a stream that does not exist",
+        "Create the stream before the launch, and destroy it afterwards.",
+    ),
+    "in-kernel": ("a kernel {reason}", "Look for deep recursion, or an overrun of a local array."),
+    "on-host": (
+        "host code crashed on the address {address:#x}",
+        "Look for an overrun or a stale pointer in host memory, as with -fsanitize=address.",
+    ),
+    "given-up": ("{reason}", ""),
+    "signal": ("the program ended with {signal}", ""),
+}
+
+
+def describe(finding: Finding) -> tuple[str, str]:
+    """What happened, and the usual fix."""
+    words = _words(finding.facts)
+    what, fix = _TEXTS[finding.cause]
+    return what.format_map(words), fix.format_map(words)
+
+
+def count(number: int, noun: str = "byte") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
+    words = dict(facts)
+    for size in ("bytes", "size", "in_use", "limit"):
+        words[size] = count(facts.get(size, 0))
+    kernel, call, write = facts.get("kernel"), facts.get("call"), facts.get("write")
+    words["side"] = f"kernel {kernel}" if kernel else "host code"
+    words["who"] = f"{call} in kernel {kernel}" if call and kernel else call or words["side"]
+    words["access"] = f"wrote {words['bytes']} to" if write else f"read {words['bytes']} from"
+    words["end"] = "destination" if write else "source"
+    words["most"] = facts.get("limit")
+    words["releaser"] = _RELEASERS.get(facts.get("space", ""))
+    words["object"] = _object(facts)
+    words["where"] = f"{facts.get('address', 0):#x}"
+    if "start" in facts and "address" in facts:
+        words["where"] = f"offset {facts['address'] - facts['start']:,} of {words['object']}"
+    if facts["cause"] not in ("outside", "wild"):
+        words["where"] = "at " + words["where"]
+    if 0 <= facts.get("direction", -1) < len(_DIRECTIONS):
+        words["direction"] = "cudaMemcpy" + _DIRECTIONS[facts["direction"]]
+    if blocks := facts.get("blocks"):
+        words["leaked"] = f"{words['bytes']} in {count(blocks, 'block')}"
+        words["were"] = "was" if facts["bytes"] == 1 else "were"
+    if "signal" in facts:
+        words["signal"] = signal.Signals(facts["signal"]).name
+    return words
+
+
+def _object(facts: Mapping[str, Any]) -> str:
+    space, size = facts.get("space"), count(facts.get("size", 0))
+    if space is None:
+        return "a device variable"
+    if name := facts.get("name"):
+        return f"the {'host variable' if space == 'host' else _SPACES[space]} '{name}' ({size})"
+    return f"{'the' if space == 'dynamic' else 'a'} {_SPACES[space]} ({size})"

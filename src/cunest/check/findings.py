@@ -1,0 +1,74 @@
+"""The facts that the runtime wrote down, with the user's lines in place of addresses."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cunest.backends.cpu.lines import Line, user_lines
+from cunest.check.layout import Layout
+
+_SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "used", "failed")
+
+
+@dataclass
+class Finding:
+    """native/cpu/program/ says which facts and sites each cause has."""
+
+    kind: str
+    cause: str
+    facts: dict[str, Any]
+    sites: dict[str, list[Line]]
+    """For each, the user's lines from the innermost call out."""
+    live: list[Line]
+    count: int
+
+    def line(self, site: str = "at") -> Line | None:
+        return next(iter(self.sites.get(site, ())), None)
+
+
+def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]:
+    """In the order in which they happened. Those of one kind on one line are folded."""
+    records: dict[int, dict[str, Any]] = {}
+    counts: dict[int, int] = {}
+    for text in file.read_text(errors="replace").splitlines() if file.exists() else ():
+        try:
+            record = json.loads(text)
+        except ValueError:  # The program was killed as it wrote.
+            continue
+        if "count" in record:
+            counts[record["id"]] = record["count"]
+        elif record["id"] not in records or record["order"] < records[record["id"]]["order"]:
+            records[record["id"]] = record
+    if not records:
+        return []
+
+    traces = [record[site] for record in records.values() for site in _SITES if site in record]
+    traces += [trace for record in records.values() for trace in record.get("live", ())]
+    lines = user_lines(executable, {offset for trace in traces for offset in trace})
+
+    def resolve(trace: list[int]) -> list[Line]:
+        return list(dict.fromkeys(line for offset in trace for line in lines[offset]))
+
+    folded: dict[tuple[str, Line | None], Finding] = {}
+    for record in sorted(records.values(), key=lambda record: (record["order"], record["id"])):
+        for fact in ("variable", "shared"):
+            if fact in record:
+                record["name"] = layout.variable_name(record[fact], shared=fact == "shared")
+        finding = Finding(
+            record["kind"],
+            record["cause"],
+            record,
+            {site: resolve(record[site]) for site in _SITES if site in record},
+            [line for trace in record.get("live", ()) for line in resolve(trace)[:1]],
+            counts.get(record["id"], 1),
+        )
+        first = folded.setdefault((finding.kind, finding.line()), finding)
+        if first is not finding and finding.kind == "leak":
+            first.facts["blocks"] += record["blocks"]
+            first.facts["bytes"] += record["bytes"]
+        elif first is not finding:
+            first.count += finding.count
+    return list(folded.values())

@@ -1,0 +1,97 @@
+"""A verdict as text for people, and as JSON for programs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from cunest.backends.cpu.lines import Line
+from cunest.check.causes import likely_cause, source_lines
+from cunest.check.describe import count, describe
+from cunest.check.findings import Finding
+from cunest.check.run import Verdict
+
+_MOST_SHOWN = 20
+_MOST_CALLERS = 4
+
+
+def as_json(verdict: Verdict) -> str:
+    faults = []
+    for finding in verdict.faults:
+        file, line = finding.line() or (None, None)
+        message = " ".join(filter(None, [describe(finding)[0] + ".", likely_cause(finding)]))
+        faults.append({"kind": finding.kind, "file": file, "line": line, "message": message})
+    document = {"faults": faults, "exit_code": verdict.exit_code}
+    if verdict.problem:
+        document["error"] = _problem(verdict.problem)
+    return json.dumps(document, indent=2) + "\n"
+
+
+def print_report(verdict: Verdict) -> None:
+    """On standard error, in colour if that is a terminal. A clean run prints nothing."""
+    console = Console(stderr=True, soft_wrap=True)
+    for finding in verdict.faults[:_MOST_SHOWN]:
+        console.print(Text("\n").join(_paragraph(finding)), end="\n\n")
+    notes = [_problem(verdict.problem)] if verdict.problem else []
+    if verdict.faults:
+        hidden = len(verdict.faults) - _MOST_SHOWN
+        rest = f", of which --json has the other {hidden}" if hidden > 0 else ""
+        notes.append(count(len(verdict.faults), "fault") + rest)
+    elif verdict.exit_code and not verdict.problem:
+        notes.append(f"no faults, but the program's exit status was {verdict.exit_code}")
+    for note in notes:
+        console.print(Text.assemble(("cunest check: ", "bold"), _printable(note)))
+
+
+def _problem(problem: str | Finding) -> str:
+    if isinstance(problem, str):
+        return problem
+    line = problem.line()
+    return (f"{line}: " if line else "") + describe(problem)[0]
+
+
+def _paragraph(finding: Finding) -> Iterator[Text]:
+    what, fix = describe(finding)
+    facts, line = finding.facts, finding.line()
+    place = _printable(f"{line or 'unknown line'}: ")
+    yield Text.assemble((place, "bold"), (finding.kind, "bold red"), f": {what}")
+    if line and (code := _code(line)):
+        yield Text.assemble((f"{line.number:6} | ", "dim"), code)
+    for caller in finding.sites["at"][1 : 1 + _MOST_CALLERS]:
+        yield _note("called from", caller)
+    if "thread" in facts:
+        thread = f"thread {tuple(facts['thread'])} of block {tuple(facts['block'])}"
+        yield _note(f"in {thread}, launched at", finding.line("launched"))
+    if used := finding.line("used"):
+        yield _note("used at", used)
+    if finding.kind != "leak" and "allocated" in finding.sites:
+        yield _note(f"allocated by {facts['allocator']} at", finding.line("allocated"))
+    if "freed" in finding.sites:
+        yield _note(f"freed by {facts['releaser']} at", finding.line("freed"))
+        for caller in finding.sites["freed"][1:][-1:]:
+            yield _note("  called from", caller)
+    if finding.count > 1:
+        yield Text(f"  {finding.count:,} times on this line; this was the first")
+    if cause := likely_cause(finding):
+        yield Text.assemble(("  likely cause: ", "bold yellow"), _printable(cause))
+    yield Text.assemble(("  fix: ", "bold green"), fix)
+
+
+def _note(words: str, line: Line | None) -> Text:
+    if line is None:
+        return Text(f"  {words} an unknown line")
+    code = _code(line)
+    return Text.assemble(_printable(f"  {words} {line}"), (f":  {code}" if code else "", "dim"))
+
+
+def _code(line: Line) -> str:
+    text = "".join(source_lines(line.file)[line.number - 1 : line.number]).strip()
+    return _printable(text if len(text) <= 160 else text[:157] + "...")
+
+
+def _printable(text: str) -> str:
+    """A source file or its name may hold bytes that would command the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)

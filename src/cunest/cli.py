@@ -1,0 +1,71 @@
+"""The `cunest` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cunest.backends.survey import survey
+from cunest.check import report, run
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def cunest() -> None:
+    """Pointer-holding data on CUDA GPUs."""
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(help="The program's .cu, .c and .cpp files.")],
+    include: Annotated[
+        list[str] | None, typer.Option("-I", metavar="DIR", help="Look for headers here too.")
+    ] = None,
+    define: Annotated[
+        list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")
+    ] = None,
+    std: Annotated[str, typer.Option(metavar="c++NN", help="The C++ standard.")] = "c++17",
+    json: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Also write the faults to this file.")
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="End the program after this long."),
+    ] = None,
+) -> None:
+    """Run a CUDA program on the CPU, and report its memory faults by file and line.
+
+    Arguments after -- go to the program. Exit status: 0 clean, 1 faults, 2 could not build or run.
+    """
+    options = [f"-std={std}"]
+    options += [word for folder in include or () for word in ("-I", folder)]
+    options += [word for macro in define or () for word in ("-D", macro)]
+    verdict = run.check(files, options, context.obj or (), timeout)
+    report.print_report(verdict)
+    if json:
+        try:
+            json.write_text(report.as_json(verdict))
+        except OSError as error:
+            typer.echo(f"cunest check: could not write {json}: {error.strerror}", err=True)
+            raise typer.Exit(run.NOT_RUN) from None
+    raise typer.Exit(verdict.status)
+
+
+@app.command()
+def info() -> None:
+    """Show the back end, devices, compilers and cache, and what to install if any is missing."""
+    for name, value in survey():
+        typer.echo(f"{name:<12}{value}")
+
+
+def main() -> None:
+    own = sys.argv[1:]
+    split = own.index("--") if "--" in own else len(own)
+    app(own[:split], prog_name="cunest", obj=own[split + 1 :])
+
+
+if __name__ == "__main__":
+    main()

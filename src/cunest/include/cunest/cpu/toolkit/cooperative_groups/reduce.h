@@ -1,0 +1,29 @@
+#pragma once
+
+#include "../cooperative_groups.h"
+
+namespace cooperative_groups {
+
+#define CUNEST_CPU_OPERATOR(name, result)                           \
+    template <class Value>                                          \
+    struct name {                                                   \
+        Value operator()(Value a, Value b) const { return result; } \
+    };
+CUNEST_CPU_OPERATOR(plus, a + b)
+CUNEST_CPU_OPERATOR(less, b < a ? b : a)
+CUNEST_CPU_OPERATOR(greater, a < b ? b : a)
+CUNEST_CPU_OPERATOR(bit_and, a& b)
+CUNEST_CPU_OPERATOR(bit_or, a | b)
+CUNEST_CPU_OPERATOR(bit_xor, a ^ b)
+#undef CUNEST_CPU_OPERATOR
+
+template <class Value, class Combine>
+Value reduce(const coalesced_group& group, Value value, Combine combine) {
+    for (unsigned step = 1; step < group.size(); step *= 2) {
+        const Value other = group.shfl_down(value, step);
+        if (group.thread_rank() + step < group.size()) value = combine(value, other);
+    }
+    return group.shfl(value, 0);
+}
+
+}  // namespace cooperative_groups

@@ -1,0 +1,61 @@
+"""What the tests of `cunest check` share."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    document: dict
+
+    @property
+    def faults(self):
+        return [(fault["kind"], fault["file"], fault["line"]) for fault in self.document["faults"]]
+
+
+def run_check(*arguments, cwd, stdin=""):
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out.json")
+        command = [sys.executable, "-m", "cunest.cli", "check", "--json", out, *arguments]
+        done = subprocess.run(
+            command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=240
+        )
+        assert out.exists(), done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr, json.loads(out.read_text()))
+
+
+def check_text(folder, text, *arguments, **options):
+    (folder / "main.cu").write_text(textwrap.dedent(text).lstrip("\n"))
+    return run_check("main.cu", *arguments, cwd=folder, **options)
+
+
+@dataclass
+class Pair:
+    """A program of `programs/`. It is correct as it is, and has one fault with `-DFAULT`."""
+
+    path: Path
+
+    def notes(self, word):
+        return re.findall(rf"// {word}: (.*)", self.path.read_text())
+
+    @property
+    def output(self):
+        return "".join(f"{line}\n" for line in self.notes("prints"))
+
+    @property
+    def fault(self):
+        lines = self.path.read_text().splitlines()
+        (number,) = (n for n, line in enumerate(lines, 1) if "// fault: " in line)
+        return self.notes("fault")[0], self.path.name, number
+
+
+PAIRS = [Pair(path) for path in sorted(Path(__file__).with_name("programs").glob("*.cu"))]
