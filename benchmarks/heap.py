@@ -162,7 +162,12 @@ def conditions(module: cn.Module) -> None:
         {s: sum(measure(Cunest(module, 8 * GIB), s, repeats=0)) for s in sizes},
     )
     compare("first, growing", {s: sum(measure(Cunest(module), s, repeats=0)) for s in sizes})
-    compare("warm, no reserve", {s: sum(measure(Cunest(module), s)) for s in sizes})
+    times, reserved = {}, {}
+    for size in sizes:
+        heap = Cunest(module)
+        times[size], reserved[size] = sum(measure(heap, size)), heap.nest.stats().reserved_bytes
+    compare("warm, no reserve", times)
+    compare("  MiB that it took", {size: nbytes / 2**20 for size, nbytes in reserved.items()})
     for name, scattered in (("90% full", False), ("90% full, in holes", True)):
         limits = {16: GIB // 4, 64: GIB, 256: 3 * GIB, MIXED: 12 * GIB}
         compare(

@@ -11,6 +11,9 @@ using Lock = std::lock_guard<std::mutex>;
 constexpr u32 kMiB = 1 << 20;
 constexpr u32 kSlabsPerMiB = kMiB / kSlabBytes;
 
+// A nest grows merely for speed while it has less than one such part of the device.
+constexpr u32 kComfortShare = 128;
+
 // Each request costs a kernel a round trip to the host, so a nest grows by a share of its size:
 // to four slabs first, then fourfold, twofold from 64 MiB on, and by a quarter from 1 GiB on.
 u32 growth_step(u32 held) {
@@ -106,6 +109,7 @@ Grant Pool::grant(Holding& holding, u32 count, u64 headroom, bool insist) {
 // At least `wanted` slabs, and more ahead of demand. Failing that, all that the limit leaves, since
 // that may join spare slabs which the nest has.
 Grant Pool::grow(Holding& holding, u32 wanted) {
+    if (!wanted && slab_offset(holding.held) >= capacity_ / kComfortShare) return {};
     const u32 room = holding.limit - holding.held;
     const u32 usable = room - std::min(room, room >> kZoneShift);  // the rest goes on pages
     const u64 headroom = headroom_for(holding.held);
@@ -114,6 +118,7 @@ Grant Pool::grow(Holding& holding, u32 wanted) {
         const Grant granted = grant(holding, ahead, std::max(headroom, slab_offset(ahead)), false);
         if (granted.count) return granted;
     }
+    if (!wanted) return {};
     Grant granted = grant(holding, wanted, headroom, true);
     if (!granted.count && wanted > usable && wanted < holding.limit && usable > 2) {
         granted = grant(holding, usable - 1, headroom, true);
@@ -206,7 +211,7 @@ void Pool::answer(u32 nest) {
     const u32 asked = __atomic_load_n(&mail.asked, __ATOMIC_ACQUIRE);
     if (asked == mail.answered) return;
     const auto holding = holdings_.find(nest);
-    const bool sound = holding != holdings_.end() && mail.wanted && mail.wanted <= kSlabs;
+    const bool sound = holding != holdings_.end() && mail.wanted <= kSlabs;
     mail.grant = sound ? grow(holding->second, mail.wanted) : Grant{};
     __atomic_store_n(&mail.answered, asked, __ATOMIC_RELEASE);
 }

@@ -57,7 +57,12 @@ class Page(ctypes.Structure):
 class Directory(ctypes.Structure):
     """The members of a `Nest` that the host writes."""
 
-    _fields_ = (("owner", c_uint64), ("zone_words", c_uint64), ("pages", c_uint32 * ZONES))
+    _fields_ = (
+        ("owner", c_uint64),
+        ("slabs", c_uint32),
+        ("zone_words", c_uint32),
+        ("pages", c_uint32 * ZONES),
+    )
 
 
 class Nest(ctypes.Structure):
@@ -68,9 +73,10 @@ class Nest(ctypes.Structure):
         ("stocked", c_uint64 * (SHARDS // 64)),
         ("moving", c_uint32),
         ("lock", c_uint32),
+        ("sated", c_uint64),
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),
-        ("padding", c_uint64 * 3),
+        ("padding", c_uint64 * 2),
         ("cursors", c_uint64 * CLASSES * SHARDS),
     )
 

@@ -79,7 +79,7 @@ class Region:
         self._pool.revoke(self.slab)
         for page in self._pool.new_pages(self.slab):
             device.zero(self.arena.address_of(page), ctypes.sizeof(Page), stream)
-        directory = Directory(self.owner)
+        directory = Directory(self.owner, self._pool.held(self.slab))
         zone = 0
         for zone, page in self._pool.pages(self.slab):
             directory.pages[zone] = page
@@ -126,6 +126,7 @@ class Region:
         for run in np.split(spare, np.flatnonzero(np.diff(spare) != 1) + 1):
             if len(run):
                 self.give_back(int(run[0]), len(run))
+        self.prepared = False
         self._reclaim_above = self.reserved_bytes // 4 * 5 + SLAB_BYTES
 
     def drain_cursors(self) -> None:

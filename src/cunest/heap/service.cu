@@ -84,5 +84,5 @@ extern "C" __global__ void drain_cursors(u32 slab) {
     const CursorId id = CursorId::of(nest, i / kClasses, i % kClasses);
     drain(id);
     store(id.word(), 0ull);
-    if (i == 0) nest->lock = nest->moving = 0;
+    if (i == 0) nest->sated = nest->lock = nest->moving = 0;
 }

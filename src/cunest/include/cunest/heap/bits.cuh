@@ -27,9 +27,8 @@ CUNEST_HOT u64 run_starts(u64 word, u32 length) {
     return word;
 }
 
-// One of the lowest `choices` set bits of a word that is not 0, each as likely as the others.
-CUNEST_HOT u32 any_bit(u64 word, u32 choices = 64) {
-    u32 skip = __umulhi(noise(), least(__popcll(word), choices));
+// The set bit that has `skip` others below it. The word must have that many.
+CUNEST_HOT u32 nth_bit(u64 word, u32 skip) {
     u32 half = u32(word), position = 0;
     if (skip >= u32(__popc(half))) {
         skip -= __popc(half);
@@ -45,6 +44,11 @@ CUNEST_HOT u32 any_bit(u64 word, u32 choices = 64) {
         }
     }
     return position;
+}
+
+// One of the lowest `choices` set bits of a word that is not 0, each as likely as the others.
+CUNEST_HOT u32 any_bit(u64 word, u32 choices = 64) {
+    return nth_bit(word, __umulhi(noise(), least(__popcll(word), choices)));
 }
 
 }  // namespace cunest::heap

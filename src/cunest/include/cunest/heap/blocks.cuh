@@ -90,6 +90,11 @@ CUNEST_HOT u64 resize(void* p, u64 bytes, bool may_stay) {
     return kResized;
 }
 
+CUNEST_API bool resize_in_place(void* p, u64 bytes) {
+    const Unchecked unchecked;
+    return resize(p, bytes, !kRedZone) == kResized;
+}
+
 // Every block starts on a granule and has room for a whole number of them. One thread copies alone,
 // so it keeps several loads in flight.
 CUNEST_HOT void copy_granules(Granule* to, const Granule* from, u64 bytes) {

@@ -1,7 +1,8 @@
 // Allocating blocks of up to kLargestClassed bytes.
 //
 // A thread takes the first of these that it can: a ticket from its shard's cursor, a refill of that
-// cursor from the spare slabs, a freed block, new slabs from the host, what other cursors hold.
+// cursor from the spare slabs, a ticket from another shard, a freed block, new slabs from the host,
+// what the cursors of other classes hold.
 #pragma once
 
 #include "cursors.cuh"
@@ -26,22 +27,31 @@ CUNEST_HOT Place place_of(Cursor ticket, Geometry g) {
     return u64(ticket.first() + slabs) << 32 | (ticket.next() - slabs * g.capacity);
 }
 
-// What a group's leader found at a dry cursor: a slab and the blocks reserved in it, or kNone and
-// how much patience that cost.
-CUNEST_HOT Run forage(CursorId id, u32 wanted) {
-    Nest* nest = id.nest();
-    if (find_zone(nest, kSpareSet, 1) != kNone) {
-        reopen(id);
-        return {kNone, 0};
+// Before it asks the host, a thread looks this often for tickets in other shards.
+constexpr u32 kRoundsBeforeGrowth = 3;
+
+// What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost.
+CUNEST_HOT Reservation forage(CursorId id, u32 wanted, bool may_grow) {
+    constexpr Reservation kLookAgain{kNone, 0, 0};
+    u32 turn, slabs = 0;
+    if (find_zone(id.nest(), kSpareSet, 1) != kNone) {
+        // If slabs have emptied since a busy cursor ran dry, blocks are short-lived, and taking
+        // freed ones would be slow and keep slabs from emptying. A little more memory cures that.
+        const u32 dried = reopen(id);
+        if (!dried || load(&id.nest()->sated)) return kLookAgain;
+        turn = load(&id.nest()->lock);
+        if (dried != moment(turn)) return kLookAgain;
+    } else {
+        const Reservation reserved = reserve_freed(id.nest(), id.size_class(), wanted);
+        if (reserved.slab != kNone || !may_grow) return reserved;
+        turn = load(&id.nest()->lock);
+        fence();  // slabs that were granted before this turn must show in the next look
+        if (turn & 1 || find_zone(id.nest(), kSpareSet, 1) != kNone) return kLookAgain;
+        if (was_refused(id.nest(), 1)) return {kNone, 0, u16(scavenge(id.nest()))};
+        slabs = 1;
     }
-    const Run freed = reserve_freed(nest, id.size_class(), wanted);
-    if (freed.first != kNone) return freed;
-    const u32 turn = load(&nest->lock);
-    fence();  // slabs that were granted before this turn must show in the next look
-    if (turn & 1 || find_zone(nest, kSpareSet, 1) != kNone) return {kNone, 0};
-    if (was_refused(nest, 1)) return {kNone, scavenge(nest)};
-    grow(nest, turn, 1, 0);
-    return {kNone, 0};
+    grow(id.nest(), turn, slabs, 0);
+    return kLookAgain;
 }
 
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
@@ -50,27 +60,33 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
     for (u32 round = 0, spent = 0;; ++round) {
         if (elected) refill(id);
         elected = false;
+        // If its cursor has nothing, a lane moves to one that the warp picks at random.
+        const CursorId other =
+            id.in_shard(__shfl_sync(mask, noise(), __ffs(mask) - 1) / 256 % kShards);
+        const Cursor ours{load(id.word())}, theirs{CUNEST_HOP ? load(other.word()) : 0};
+        const bool hop = !is_open(ours) && has_tickets(theirs) && (CUNEST_HOP == 2 || is_dry(ours));
+        const bool dry = is_dry(ours) && !hop, drawing = is_open(ours) || hop;
+        if (hop) id = other;
         Place place = kNowhere;
-        const Cursor cursor{load(id.word())};
-        const u32 dry = __ballot_sync(mask, is_dry(cursor));
-        const u32 open = __ballot_sync(mask, is_open(cursor));
         // Tickets are drawn last: a lane that they elect must not then wait for the host.
-        if (dry >> lane() & 1) {
-            const Group group(dry, id.at);
-            Run found{};
-            if (group.rank() == 0) found = forage(id, group.size());
-            const u32 slab = __shfl_sync(dry, found.first, group.leader());
-            const u32 number = __shfl_sync(dry, found.length, group.leader());
-            if (slab == kNone) {
-                spent += number;
-            } else if (group.rank() < number) {
-                place = u64(slab) << 32 | claim_freed(slab, id.size_class());
+        if (__any_sync(mask, dry)) {
+            const Group group(mask, dry ? id.at : 0);
+            Reservation found{kNone, 0, 0};
+            if (dry && group.rank() == 0)
+                found = forage(id, group.size(), round >= kRoundsBeforeGrowth);
+            const u32 numbers = __shfl_sync(mask, found.blocks | found.left << 16, group.leader());
+            found = {__shfl_sync(mask, found.slab, group.leader()), u16(numbers),
+                     u16(numbers >> 16)};
+            if (found.slab == kNone) {
+                spent += found.left;
+            } else if (group.rank() < found.blocks) {
+                place = u64(found.slab) << 32 | claim_freed(found, group.rank(), id.size_class());
             }
         }
-        __syncwarp(mask);
-        if (open >> lane() & 1) {
+        const u32 open = __ballot_sync(mask, drawing);
+        if (drawing) {
             const Cursor ticket = draw(open, id);
-            if (ticket.next() < ticket.limit()) place = place_of(ticket, geometry(id.size_class()));
+            if (has_tickets(ticket)) place = place_of(ticket, geometry(id.size_class()));
             elected = elects(ticket);
         }
         const bool done = place != kNowhere || spent >= kPatience;
@@ -87,7 +103,7 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
     const u32 mask = __activemask();
     Geometry g = geometry(size_class);
     const Cursor ticket = draw(mask, id);
-    const bool spent = ticket.next() >= ticket.limit();
+    const bool spent = !has_tickets(ticket);
     const u32 unserved = __ballot_sync(mask, spent);
     Place place = place_of(ticket, g);
     if (spent) {

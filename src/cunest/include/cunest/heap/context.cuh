@@ -44,6 +44,8 @@ CUNEST_HOT Mailbox* mailbox_of(const Nest* nest) {
     return &cunest_context.mailroom->boxes[slab_of(nest) - kFirstControlSlab];
 }
 
+struct CUNEST_MAY_ALIAS __align__(16) Granule { u64 low, high; };
+
 struct Geometries {
     Geometry of[kClasses];
 };

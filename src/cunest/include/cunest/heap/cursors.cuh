@@ -8,19 +8,27 @@
 
 namespace cunest::heap {
 
-// A run has this many tickets for each thread that is waiting for it, up to the second figure. So a
-// busy cursor is rarely empty, and a quiet one ties up one slab.
+// A run has tickets in proportion to the threads that are waiting for it, so a busy cursor is
+// rarely empty and a quiet one ties up one slab. It takes only a small share of its nest.
 #ifndef CUNEST_TICKETS_PER_WAITER
-#define CUNEST_TICKETS_PER_WAITER 8
-#define CUNEST_MOST_TICKETS 8192
+#define CUNEST_TICKETS_PER_WAITER 32
+#endif
+#ifndef CUNEST_SHARE
+#define CUNEST_SHARE 1024
+#endif
+#ifndef CUNEST_HOP
+#define CUNEST_HOP 2
 #endif
 constexpr u32 kTicketsPerWaiter = CUNEST_TICKETS_PER_WAITER;
-constexpr u32 kMostTickets = CUNEST_MOST_TICKETS;
+constexpr u32 kMostTickets = 16384;
+constexpr u32 kRunsPerNest = CUNEST_SHARE;
+constexpr u32 kBusyWaiters = 33;
 
 constexpr u64 kDryCursor = Cursor::kClosed | Cursor::kDry;
 
 CUNEST_HOT bool is_dry(Cursor c) { return c.word & Cursor::kDry; }
 CUNEST_HOT bool is_open(Cursor c) { return !(c.word & Cursor::kClosed) && c.next() <= c.limit(); }
+CUNEST_HOT bool has_tickets(Cursor c) { return c.next() < c.limit(); }
 CUNEST_HOT bool elects(Cursor c) { return !(c.word & Cursor::kClosed) && c.next() == c.limit(); }
 
 // A cursor is named by its offset from the first control slab, which tells its nest, shard and
@@ -39,13 +47,14 @@ struct CursorId {
     CUNEST_HOT Nest* nest() const {
         return nest_at(kFirstControlSlab + (afresh(at) >> kSlabShift));
     }
+    CUNEST_HOT CursorId in_shard(u32 other) const {
+        return {at + (other - shard()) * kClasses * 8};
+    }
     CUNEST_HOT u32 shard() const { return (afresh(at) % kSlabBytes - kFirst) / 8 / kClasses; }
     CUNEST_HOT u32 size_class() const { return (afresh(at) % kSlabBytes - kFirst) / 8 % kClasses; }
 };
 static_assert(u32(slab_offset(kFirstControlSlab)) == 0 &&
               kControlSlabs * u64(kSlabBytes) == 1ull << 32);
-
-struct CUNEST_MAY_ALIAS __align__(16) Granule { u64 low, high; };
 
 CUNEST_HOT void format_classed(CursorId id, Run run) {
     const Geometry g = geometry(id.size_class());
@@ -60,6 +69,10 @@ CUNEST_HOT void format_classed(CursorId id, Run run) {
     }
 }
 
+// What a busy cursor keeps in place of a slab when it runs dry. It stays the same until the launch
+// ends or the nest grows, and is never 0.
+CUNEST_HOT u32 moment(u32 turn) { return (launch_number() << 10 ^ turn << 1 | 1) % kSlabs; }
+
 CUNEST_HOT void refill(CursorId id) {
     Nest* nest = id.nest();
     fetch_add(&nest->moving, 1u);
@@ -67,7 +80,8 @@ CUNEST_HOT void refill(CursorId id) {
     const u32 waiters = spent.next() - spent.limit();
     const Geometry g = geometry(id.size_class());
     const u32 tickets = least(waiters * kTicketsPerWaiter, kMostTickets);
-    const u32 most = least(power_of_two_from(__umulhi(tickets, g.capacity_inverse)), 64);
+    const u32 share = least(nest->slabs / kRunsPerNest, 64);
+    const u32 most = power_of_two_from(least(__umulhi(tickets, g.capacity_inverse), share));
 
     Run run{};
     for (u32 spread = waiters > 1 ? 1 + most / 16 : 0; !run.length; ++spread) {
@@ -84,21 +98,25 @@ CUNEST_HOT void refill(CursorId id) {
         fence();  // a sweeper that takes the shard's bit must find the run
         fetch_or(&nest->stocked[id.shard() / 64], 1ull << id.shard() % 64);
     } else {
-        store(id.word(), kDryCursor);
+        store(id.word(), kDryCursor | (waiters >= kBusyWaiters ? moment(load(&nest->lock)) : 0));
     }
     fetch_add(&nest->moving, ~0u);
 }
 
-// Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it.
-CUNEST_HOT void reopen(CursorId id) {
-    if (fetch_and(id.word(), ~Cursor::kDry) & Cursor::kDry) store(id.word(), 0ull);
+// Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it, and
+// gets its moment. The others get 0.
+CUNEST_HOT u32 reopen(CursorId id) {
+    const Cursor dry{fetch_and(id.word(), ~Cursor::kDry)};
+    if (!is_dry(dry)) return 0;
+    store(id.word(), 0ull);
+    return dry.first();
 }
 
 // Closes a cursor, and turns the tickets that it has left into freed blocks and spare slabs.
 CUNEST_HOT void drain(CursorId id) {
     Cursor cursor{load(id.word())};
     for (;;) {
-        if (cursor.next() >= cursor.limit()) return;
+        if (!has_tickets(cursor)) return;
         const u64 found = compare_swap(id.word(), cursor.word, kDryCursor);
         if (found == cursor.word) break;
         cursor.word = found;

@@ -165,17 +165,19 @@ struct alignas(16) Page {
     u64 chunks[kSets + 1];
 };
 
-// All zero in a new nest, but for `owner`, `zone_words` and `pages`.
+// All zero in a new nest, but for `owner`, `slabs`, `zone_words` and `pages`.
 struct Nest {
     Page home_page;  // for the first zone in which the nest got a slab
     u64 failed_allocations;
     u64 refusal;  // `Mailroom::generation` above the fewest slabs that the host refused in it
     u64 stocked[kShards / 64];  // shards that were refilled since they were last swept
     u32 moving;                 // threads that are carrying slabs to or from a cursor
-    u32 lock;  // on the mailbox; odd while held. It counts, so a thread can tell that it missed a
-               // turn.
+    u32 lock;   // on the mailbox; odd while held. It counts, so a thread can tell that it missed a
+                // turn.
+    u64 sated;  // the host has refused to grow it merely for speed
     u64 owner;
-    u64 zone_words;     // how many words of each of `zones` are in use
+    u32 slabs;          // how many it holds
+    u32 zone_words;     // how many words of each of `zones` are in use
     u32 pages[kZones];  // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
     alignas(32) u64 cursors[kShards][kClasses];
@@ -198,7 +200,7 @@ struct alignas(64) Mailbox {
     u32 asked;      // written by the kernel, after `wanted`
     u32 answered;   // written by the host, after `grant`
     u32 installed;  // written by the kernel
-    u32 wanted;     // the fewest adjacent slabs that will do
+    u32 wanted;     // the fewest adjacent slabs that will do; 0 if more would only be faster
     u64 failed_bytes;
     u32 failed;     // an allocation failed since the host last looked
     u32 timed_out;  // and the host had not answered in time

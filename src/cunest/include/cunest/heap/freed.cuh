@@ -8,6 +8,10 @@
 #include "faults.cuh"
 #include "spares.cuh"
 
+#ifndef CUNEST_TRIES
+#define CUNEST_TRIES 4
+#endif
+
 namespace cunest::heap {
 
 // Moves a slab to the set where it belongs, after its count has risen.
@@ -76,44 +80,70 @@ CUNEST_HOT void unlist(Nest* nest, u32 size_class, u32 slab) {
         insert(nest, size_class, slab / 64, bit);
 }
 
-// Reserves up to `wanted` freed blocks of one slab, and gives the slab and their number. The slab
-// is kNone if the class has no freed blocks. The number is 0 if other threads were quicker.
-CUNEST_HOT Run reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
+// Freed blocks of one slab that a group of lanes may claim.
+struct Reservation {
+    u32 slab;    // kNone if the class has no freed blocks
+    u16 blocks;  // 0 if other threads were quicker
+    u16 left;    // how many the slab still had for others
+};
+
+CUNEST_HOT Reservation reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
     const Chunk chunk = find_chunk(nest, size_class, 64);
-    if (!chunk.slabs) return {kNone, 0};
+    if (!chunk.slabs) return {kNone, 0, 0};
     const u32 slab = chunk.index * 64 + any_bit(chunk.slabs);
     // The class and the count change in one word, so a slab that has turned to another use since
     // it was listed cannot be taken from.
     u32 state = load(&entry_of(slab)->state), got = 0;
     CUNEST_ROLLED
     for (u32 tries = 0; !got && has_freed(state, size_class); ++tries) {
-        if (tries == 4) return {slab, 0};
+        if (tries == CUNEST_TRIES) return {slab, 0, 0};
         const u32 blocks = least(wanted, count_of(state));
         const u32 found = compare_swap(&entry_of(slab)->state, state, state - blocks);
         if (found == state) got = blocks;
         state = found - got;
     }
     if (!has_freed(state, size_class)) unlist(nest, size_class, slab);
-    return {slab, got};
+    return {slab, u16(got), u16(state)};
 }
 
-// The index of a freed block, for a thread that has reserved one in `slab`.
-CUNEST_HOT u32 claim_freed(u32 slab, u32 size_class) {
-    const Geometry g = geometry(size_class);
-    u64* bitmap = freed_bits(slab, g);
-    const u32 words = (g.capacity + 63) / 64;
-    u32 word = __umulhi(noise(), words);
+// The freed block that has `skip` others below it, by a cached and perhaps outdated bitmap.
+CUNEST_HOT u32 guess_freed(const u64* bitmap, u32 words, u32 skip) {
     CUNEST_ROLLED
-    for (u32 looks = 0; looks < 1u << 22; ++looks) {
-        for (u64 bits = load(bitmap + word); bits;) {
-            const u32 bit = any_bit(bits);
-            if (word * 64 + bit >= g.capacity) break;
-            bits = fetch_and(bitmap + word, ~(1ull << bit));
-            if (bits >> bit & 1) return word * 64 + bit;
+    for (u32 word = 0; word < words; word += 2) {
+        const Granule bits = *reinterpret_cast<const Granule*>(bitmap + word);
+        const u32 low = __popcll(bits.low), both = low + __popcll(bits.high);
+        if (skip < both) {
+            const bool upper = skip >= low;
+            return (word + upper) * 64 +
+                   nth_bit(upper ? bits.high : bits.low, upper ? skip - low : skip);
         }
-        if (++word == words) word = 0;
+        skip -= both;
     }
-    fault(kOverwritten, u64(at_offset<char>(slab_offset(slab))));
+    return __umulhi(noise(), words * 64);
+}
+
+// The index of a freed block, for one lane of a group that has reserved some. Each reservation aims
+// above those that come after it, so most lanes get a block of their own with one atomic.
+CUNEST_HOT u32 claim_freed(Reservation reserved, u32 rank, u32 size_class) {
+    const Geometry g = geometry(size_class);
+    u64* bitmap = freed_bits(reserved.slab, g);
+    const u32 words = (g.capacity + 63) / 64;
+    if (rank * 4 < words) prefetch(bitmap + rank * 4);
+    u32 index = guess_freed(bitmap, words, reserved.left + rank);
+    u64 bits = index < g.capacity;
+    CUNEST_ROLLED
+    for (u32 looks = 0; looks < 1u << 24; ++looks) {
+        const u64 bit = 1ull << index % 64;
+        if (bits && index < g.capacity) {
+            bits = fetch_and(bitmap + index / 64, ~bit);
+            if (bits & bit) return index;
+        } else {
+            index = (index < 64 ? words * 64 : index) - 64;
+            bits = load(bitmap + index / 64);
+        }
+        if (bits) index = index / 64 * 64 + any_bit(bits);
+    }
+    fault(kOverwritten, u64(at_offset<char>(slab_offset(reserved.slab))));
 }
 
 }  // namespace cunest::heap

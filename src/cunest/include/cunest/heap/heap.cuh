@@ -24,6 +24,9 @@ CUNEST_API void* allocate_zeroed(Nest* nest, u64 count, u64 size);
 // In place where it fits, else in a new block of `nest`. Null leaves `p` as it was.
 CUNEST_API void* reallocate(Nest* nest, void* p, u64 bytes, u64 align = kGranule);
 
+// False leaves `p` as it was.
+CUNEST_API bool resize_in_place(void* p, u64 bytes);
+
 CUNEST_API void release(void* p);
 
 // For plain `new`, whose caller runs a constructor on the result without looking at it.

@@ -47,6 +47,7 @@ CUNEST_HOT void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 CUNEST_HOT u32 lane() { return cpu::lane_index(); }
 CUNEST_HOT u32 processor() { return cpu::worker_index(); }
 CUNEST_HOT u32 owner_slot() { return 0; }
+CUNEST_HOT u32 launch_number() { return 0; }
 
 CUNEST_HOT u64 nanoseconds() {
     timespec now;
@@ -117,6 +118,7 @@ CUNEST_HOT void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
     }
 CUNEST_REGISTER(lane, "laneid")
 CUNEST_REGISTER(processor, "smid")
+CUNEST_REGISTER(launch_number, "gridid")
 CUNEST_REGISTER(cycles, "clock")
 CUNEST_REGISTER(dynamic_shared_bytes, "dynamic_smem_size")
 #undef CUNEST_REGISTER

@@ -47,13 +47,14 @@ CUNEST_HOT void unmark_chunk(Nest* nest, u32 set, u32 chunk) {
     if (load(chunk_word(nest, set, chunk))) mark_chunk(nest, set, chunk);
 }
 
-// One of the set's lowest `choices` zones, or kNone.
+// One of the set's lowest `choices` zones, or kNone. Only after a fence is it sure to see new
+// zones.
 CUNEST_HOT u32 find_zone(Nest* nest, u32 set, u32 choices) {
     u32 word = 0;
     do {
         const u64 zones = load(&nest->zones[set][word]);
         if (zones) return word * 64 + any_bit(zones, choices);
-    } while (++word < load(&nest->zone_words));
+    } while (++word < nest->zone_words);
     return kNone;
 }
 

@@ -70,7 +70,7 @@ CUNEST_HOT bool claim_exactly(Nest* nest, u32 first, u32 length) {
 
 // Where the lowest run of `length` spare slabs starts, from chunk `from` on; or kNone.
 CUNEST_HOT u32 find_run(Nest* nest, u32 length, u32 from) {
-    const u32 end = u32(load(&nest->zone_words)) * 64 * 64;
+    const u32 end = load(&nest->zone_words) * 64 * 64;
     u32 reach = 0;  // spare slabs that end where this chunk starts
     for (u32 chunk = from; chunk < end; ++chunk) {
         const u32 zone = chunk / 64;

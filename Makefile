@@ -1,0 +1,55 @@
+# Each target sets up what it needs in .venv, given Python 3.11 or later and a C++ compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+# cu12 or cu13 by what the NVIDIA driver supports; empty without one.
+CUDA := $(shell $(PYTHON) -c "import ctypes as c; v = c.c_int(); \
+	c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); \
+	print('cu13' if v.value >= 13000 else 'cu12')" 2>/dev/null)
+TEST_CUDA := cu13,nvcc
+ifeq ($(CUDA),cu12)
+TEST_CUDA := cu12
+endif
+SOURCES := pyproject.toml CMakeLists.txt $(shell find src native -name __pycache__ -prune -o -type f -print)
+NATIVE := $(shell find src native tests benchmarks examples -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' | grep -v ^tests/programs)
+
+.PHONY: demo test lint format clean
+
+demo: .venv/installed
+	$(BIN)/python examples/word_index.py $(FILES)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/mypy
+
+format: .venv/installed-for-tests
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE)
+
+clean:
+	rm -rf .venv build
+
+# The build tools stay in the venv, so that a rebuild compiles only what has changed.
+.venv/tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -c "import tomllib; \
+		print(*tomllib.load(open('$<', 'rb'))['build-system']['requires'], sep='\n')" > $@.txt
+	$(PIP) cmake ninja -r $@.txt
+	touch $@
+
+.venv/installed: .venv/tools $(SOURCES)
+	$(PIP) --no-build-isolation '.$(if $(CUDA),[$(CUDA)])'
+	touch $@
+
+# The tests compile for a GPU even where there is none.
+.venv/installed-for-tests: .venv/tools $(SOURCES)
+	$(PIP) --no-build-isolation '.[test,$(TEST_CUDA)]'
+	touch $@ .venv/installed
