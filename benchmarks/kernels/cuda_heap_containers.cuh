@@ -15,25 +15,14 @@ __device__ inline void pause(u32) { __nanosleep(100); }
     __builtin_unreachable();
 }
 
-// CUDA has no realloc, so each block starts with its size.
 __device__ inline void* allocate(Nest*, u64 bytes, u64 = kGranule) {
-    auto* block = static_cast<uint4*>(malloc(kGranule + room_for(bytes)));
+    void* block = malloc(room_for(bytes));
     if (block == nullptr) __trap();
-    block->x = room_for(bytes) / kGranule;
-    return block + 1;
+    return block;
 }
 
-__device__ inline void release(void* p) { free(static_cast<uint4*>(p) - 1); }
-
-__device__ inline void* reallocate(Nest*, void* p, u64 bytes, u64) {
-    const uint4* __restrict__ from = static_cast<uint4*>(p);
-    uint4* __restrict__ to = static_cast<uint4*>(allocate(nullptr, bytes));
-    const u32 granules = from[-1].x;
-#pragma unroll 8
-    for (u32 i = 0; i < granules; ++i) to[i] = from[i];
-    release(p);
-    return to;
-}
+__device__ inline bool resize_in_place(void*, u64) { return false; }
+__device__ inline void release(void* p) { free(p); }
 
 }  // namespace cunest::heap
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cunest.errors import DataError, SchemaError
 from cunest.interop.arrow_types import offsets_of
-from cunest.interop.rows import Row, RowReader, format_of, item_of
+from cunest.interop.rows import Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
@@ -75,9 +75,10 @@ class Collector:
         """The offsets, of 32 bits where those are enough, and the items."""
         work, form, item = self._work, format_of(row), item_of(row)
         offsets = work.scratch(8 * (count + 1))
-        total = self._reader.measure(offsets, slots, count, form)
+        measured = self._reader.measure(offsets, slots, count, form)
+        total = measured.items
         column = work.scratch(total * item.size)
-        self._reader.gather(column, total, offsets, slots, count, form)
+        move(work, measured._replace(address=column), gather=True)
         width = np.dtype(np.int32 if total <= _MOST_SMALL_OFFSETS else np.int64)
         items = self.column(Slots(column, item.size), total, item, path)
         return self._numbers(Slots(offsets, 8), count + 1, width), items

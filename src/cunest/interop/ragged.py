@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 
 from cunest.backends.arrays import DeviceArray, c_strides, device_array
 from cunest.errors import ArgumentError, ClosedError, DataError, PointerError
-from cunest.interop.rows import BadRow, Row, RowReader, RowWriter, format_of, item_of, new_block
+from cunest.interop.rows import (
+    BadRow,
+    Row,
+    RowReader,
+    RowWriter,
+    format_of,
+    item_of,
+    move,
+    new_block,
+)
 from cunest.interop.workspace import Slots, Workspace
 from cunest.nests.nest import Nest, filling, make_nest
 from cunest.nests.storage import Storage
@@ -44,9 +53,10 @@ def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
         with Workspace(device, stream, region) as work, naming_bad_rows(view):
             reader = RowReader(work, source.region, source.borrowed)
             offsets = new_block(work, region, 8 * (rows + 1))
-            items = reader.measure(offsets, slots, rows, form)
+            column = reader.measure(offsets, slots, rows, form)
+            items = column.items
             values = new_block(work, region, items * form.item_bytes)
-            reader.gather(values, items, offsets, slots, rows, form)
+            move(work, column._replace(address=values), gather=True)
             # The rest of the host's work overlaps that kernel. The root has a span of its own,
             # since adding to the last one would wait to read its entry.
             region.open_span = None

@@ -25,6 +25,7 @@ _BAG_HEADER = 32
 # A slab of a packed span gives one byte for each of its granules to the marks.
 _GRANULES_IN_SLAB = (SLAB_BYTES - SLAB_BYTES // GRANULE) // GRANULE
 _UNITS_IN_WARP = 1024
+_MOST_UNITS_IN_LANE = 128
 _BYTE = model.Scalar(np.dtype(np.uint8))
 
 
@@ -68,9 +69,30 @@ def format_of(row: Row) -> RowFormat:
     )
 
 
-def _threads_to_move(items: int, form: RowFormat) -> int:
-    units = items * (form.item_bytes // form.unit)
-    return -(-units // _UNITS_IN_WARP) * 32
+class Column(NamedTuple):
+    """Rows, and their items end to end at `address`. No row has more than `longest`."""
+
+    address: int
+    items: int
+    longest: int
+    offsets: int
+    slots: Slots
+    rows: int
+    form: RowFormat
+
+
+def move(work: Workspace, column: Column, *, gather: bool) -> None:
+    """Copy the items from the rows, or to them."""
+    address, items, longest, offsets, slots, rows, form = column
+    if not items:
+        return
+    each = form.item_bytes // form.unit
+    words = (address, *slots, offsets, rows, *form, gather)
+    lanes = min(32, 1 << max(0, (items * each // (4 * rows)).bit_length() - 1))
+    if not form.header and longest * each <= _MOST_UNITS_IN_LANE * lanes:
+        work.launch("move_short_rows", rows * lanes, *words, lanes)
+    else:
+        work.launch("move_any_rows", -(-items * each // _UNITS_IN_WARP) * 32, *words)
 
 
 class RowReader:
@@ -89,18 +111,12 @@ class RowReader:
         rest = address + 16 * len(runs)
         self._holdings = (base, region.owner, address, len(runs), rest, len(borrowed))
 
-    def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> int:
-        """Write the offsets and return the number of items. `BadRow` if a pointer is not sound."""
+    def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
+        """Write the offsets. The column has no address yet. `BadRow` if a pointer is not sound."""
         totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._holdings)
         if totals.bad is not None:
             raise BadRow(totals.bad)
-        return totals.sum
-
-    def gather(
-        self, column: int, items: int, offsets: int, slots: Slots, rows: int, form: RowFormat
-    ) -> None:
-        threads = _threads_to_move(items, form)
-        self._work.launch("gather_rows", threads, column, *slots, offsets, rows, *form)
+        return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)
 
 
 def _ranges(extents: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -156,8 +172,8 @@ class RowWriter:
             )
             placement = (region.arena.base, region.owner, *spans, window, used, totals.sum, *large)
             work.launch("place_rows", rows, *slots, offsets, positions, rows, *form, *placement)
-            threads = _threads_to_move(items, form)
-            work.launch("scatter_rows", threads, column, *slots, offsets, rows, *form)
+            longest = items if totals.large_slabs else totals.largest * GRANULE // form.item_bytes
+            move(work, Column(column, items, longest, offsets, slots, rows, form), gather=False)
 
     def _spans_for(self, granules: int, window: int) -> tuple[_Spans, int]:
         used = self._used

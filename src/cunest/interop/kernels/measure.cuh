@@ -42,7 +42,7 @@ struct Holdings {
         return *reinterpret_cast<const T*>(arena + offset);
     }
     __device__ cunest::heap::Geometry geometry(u32 size_class) const {
-        return cunest::heap::geometry_of(size_class);
+        return cunest::heap::geometry(size_class);
     }
 
     __device__ bool cover(u64 address, u64 bytes) const {
@@ -94,10 +94,12 @@ __device__ inline u64 row_length(const u64* slot, RowFormat format, const Holdin
 
 extern "C" __global__ void measure_rows(u64* offsets, u64* tile_sums, u64 rows, Totals* totals,
                                         Slots slots, RowFormat format, Holdings held) {
+    u64 longest = 0;
     scan_tile(offsets, tile_sums, rows, [&](u64 row) -> u64 {
         const u64 length = row_length(reinterpret_cast<const u64*>(slots[row]), format, held);
-        if (length != kRefused) return length;
+        if (length != kRefused) return longest = length > longest ? length : longest, length;
         atomicMax(&totals->bad, ~row);
         return 0;
     });
+    note_largest(totals, longest);
 }

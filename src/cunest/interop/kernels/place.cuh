@@ -81,8 +81,7 @@ extern "C" __global__ void measure_blocks(u64* positions, u64* tile_sums, u64 ro
         if (granules_of(bytes) > largest) largest = granules_of(bytes);
         return granules_of(bytes);
     });
-    if (largest > *static_cast<volatile u64*>(&totals->largest))
-        atomicMax(&totals->largest, largest);
+    note_largest(totals, largest);
 }
 
 struct Placement {

@@ -111,8 +111,8 @@ struct RowCursor {
 };
 
 template <bool kGather, class Unit>
-__device__ void move_rows(Unit* column, Slots slots, const u64* offsets, u64 rows,
-                          RowFormat format) {
+__device__ void move_by_units(Unit* column, Slots slots, const u64* offsets, u64 rows,
+                              RowFormat format) {
     const u64 units_each = format.item_bytes / sizeof(Unit), end = offsets[rows] * units_each;
     const u64 thread = thread_index();
     u64 unit = offsets[0] * units_each + thread / 32 * kUnitsInWarp + thread % 32;
@@ -137,16 +137,47 @@ __device__ void move_rows(Unit* column, Slots slots, const u64* offsets, u64 row
     }
 }
 
-extern "C" __global__ void gather_rows(char* column, Slots slots, const u64* offsets, u64 rows,
-                                       RowFormat format) {
+// Where no row is long, giving each a few lanes saves the searches, and is about twice as quick.
+template <bool kGather, class Unit>
+__device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 rows,
+                             RowFormat format, u32 lanes) {
+    const u64 row = thread_index() >> (__ffs(lanes) - 1);
+    const u32 lane = threadIdx.x & (lanes - 1), step = lanes < kLanes ? lanes : kLanes;
+    if (row >= rows || lane >= step) return;
+    const u64 units_each = format.item_bytes / sizeof(Unit), first = offsets[row] * units_each;
+    const u32 count = u32(offsets[row + 1] * units_each - first);
+    Unit* in_row = cunest::detail::in_global_memory(*reinterpret_cast<Unit**>(slots[row]));
+    const Unit* from = kGather ? in_row : column + first;
+    Unit* to = kGather ? column + first : in_row;
+    constexpr u32 kLoads = sizeof(Unit) <= 4 ? 2 * kBatch : kBatch;
+    for (u32 unit = lane; unit < count; unit += kLoads * step) {
+        Unit values[kLoads];
+#pragma unroll
+        for (u32 k = 0; k < kLoads; ++k) {
+            if (unit + k * step < count) values[k] = from[unit + k * step];
+        }
+#pragma unroll
+        for (u32 k = 0; k < kLoads; ++k) {
+            if (unit + k * step < count) to[unit + k * step] = values[k];
+        }
+    }
+}
+
+extern "C" __global__ void move_any_rows(char* column, Slots slots, const u64* offsets, u64 rows,
+                                         RowFormat format, u64 gather) {
     with_unit(format.unit, [&](auto zero) {
-        move_rows<true>(reinterpret_cast<decltype(zero)*>(column), slots, offsets, rows, format);
+        auto* units = reinterpret_cast<decltype(zero)*>(column);
+        if (gather) return move_by_units<true>(units, slots, offsets, rows, format);
+        move_by_units<false>(units, slots, offsets, rows, format);
     });
 }
 
-extern "C" __global__ void scatter_rows(char* column, Slots slots, const u64* offsets, u64 rows,
-                                        RowFormat format) {
+// `lanes` is a power of two, up to a warp.
+extern "C" __global__ void move_short_rows(char* column, Slots slots, const u64* offsets, u64 rows,
+                                           RowFormat format, u64 gather, u64 lanes) {
     with_unit(format.unit, [&](auto zero) {
-        move_rows<false>(reinterpret_cast<decltype(zero)*>(column), slots, offsets, rows, format);
+        auto* units = reinterpret_cast<decltype(zero)*>(column);
+        if (gather) return move_by_rows<true>(units, slots, offsets, rows, format, u32(lanes));
+        move_by_rows<false>(units, slots, offsets, rows, format, u32(lanes));
     });
 }

@@ -14,12 +14,16 @@ constexpr u32 kTile = kBlock * kRowsEach;
 // What the host learns from a scan. It starts as zeros.
 struct Totals {
     u64 sum;
-    u64 largest;      // granules of the largest row that goes into a packed span
-    u64 large_slabs;  // of all the rows that do not
+    u64 largest;      // of the sizes that were added up
+    u64 large_slabs;  // for the new rows that are too large to pack
     u64 bad;          // the complement of the first row that is refused, or 0
 };
 
 __device__ inline u64 thread_index() { return u64(blockIdx.x) * kBlock + threadIdx.x; }
+
+__device__ inline void note_largest(Totals* totals, u64 size) {
+    if (size > *static_cast<volatile u64*>(&totals->largest)) atomicMax(&totals->largest, size);
+}
 
 // The sum of `value` over the block's earlier threads. One call for each kernel.
 __device__ inline u64 sum_before(u64 value) {

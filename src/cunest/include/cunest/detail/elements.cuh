@@ -38,9 +38,14 @@ namespace cunest::detail {
 template <class T>
 __device__ inline T* in_global_memory(T* pointer) {
 #if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
-    __builtin_assume(__isGlobal(pointer));
-#endif
+    // The empty asm hides the type. CUDA up to 13.0 crashes on this if a T starts with a byte.
+    const void* untyped = pointer;
+    asm("" : "+l"(untyped));
+    __builtin_assume(__isGlobal(untyped));
+    return static_cast<T*>(const_cast<void*>(untyped));
+#else
     return pointer;
+#endif
 }
 
 // Null for a local variable, which is in no nest. The compiler folds the test, so the variable's

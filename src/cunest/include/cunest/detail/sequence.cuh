@@ -1,7 +1,7 @@
 // What vector and string have in common: one block of elements that grows.
 #pragma once
 
-#include "elements.cuh"
+#include "growth.cuh"
 
 namespace cunest::detail {
 
@@ -55,7 +55,7 @@ public:
     __device__ T& back() { return (*this)[at_.size - 1]; }
     __device__ const T& back() const { return (*this)[at_.size - 1]; }
 
-    __device__ bool reserve(size_t count) { return count <= capacity() || grow(count, false); }
+    __device__ bool reserve(size_t count) { return grow_if(count > capacity(), count, false); }
 
     __device__ void shrink_to_fit() {
         if (at_.size >= at_.capacity) return;
@@ -107,11 +107,11 @@ protected:
     }
 
     // Room for `count` elements, more than there are, at a constant cost for each over time.
-    __device__ bool make_room(u64 count) { return count <= at_.capacity || grow(count, true); }
+    __device__ bool make_room(u64 count) { return grow_if(count > at_.capacity, count, true); }
 
     // The same for a caller that names the size it wants: the first block is not padded.
     __device__ bool make_room_for_all(u64 count) {
-        return count <= at_.capacity || grow(count, at_.capacity != 0);
+        return grow_if(count > at_.capacity, count, at_.capacity != 0);
     }
 
     __device__ bool holds(const void* pointer) const {
@@ -135,26 +135,35 @@ private:
 
     // Out of line, so that a loop around push_back stays small. It takes and gives values, so that
     // such a loop can keep the fields in registers.
-    __device__ __attribute__((noinline)) static Grown regrown(const void* where, T* data, u64 size,
-                                                              u64 capacity, u64 count, bool ample) {
-        if (data != nullptr && capacity == 0) heap::fault(heap::kBorrowedGrew, count, size);
-        u64 bytes = bytes_for(ample && count < 2 * capacity ? 2 * capacity : count);
+    // A `count` of 0 is for a lane that only helps.
+    __device__ __attribute__((noinline)) static Grown regrown(u32 lanes, const void* where,
+                                                              VectorLayout<T> old, u64 count,
+                                                              bool ample) {
+        const bool grows = count != 0;
+        if (grows && old.data != nullptr && old.capacity == 0) {
+            heap::fault(heap::kBorrowedGrew, count, old.size);
+        }
+        u64 bytes = bytes_for(ample && count < 2 * old.capacity ? 2 * old.capacity : count);
         if (ample) bytes = heap::room_for(bytes < kFirstBytes ? kFirstBytes : bytes);
-        capacity = bytes / sizeof(T) - kSpare;
-        bytes = bytes_for(capacity);
-        void* block = data != nullptr
-                          ? heap::reallocate(heap::nest_of(data), data, bytes, kBlockAlign<T>)
-                          : heap::allocate(heap::nest_for(where), bytes, kBlockAlign<T>);
-        return {static_cast<T*>(block), capacity};
+        const u64 capacity = bytes / sizeof(T) - kSpare;
+        heap::Nest* nest = grows ? heap::nest_for(old.data != nullptr ? old.data : where) : nullptr;
+        const Growth growth{nest, old.data, old.size * sizeof(T), bytes_for(capacity)};
+        return {static_cast<T*>(move_blocks(lanes, grows, growth, kBlockAlign<T>)), capacity};
     }
 
-    __device__ bool grow(u64 count, bool ample) {
-        const u64 size = at_.size;
-        const Grown grown = regrown(unless_local(this), at_.data, size, at_.capacity, count, ample);
-        if (grown.data == nullptr) return false;
+    __device__ bool grow_if(bool is_short, u64 count, bool ample) {
+        const u32 lanes = lanes_to_grow(is_short);
+        if (lanes == 0) return true;
+        const VectorLayout<T> old = at_;
+        auto* call = &regrown;
+#ifdef CUNEST_GROW_THROUGH_POINTER
+        asm volatile("" : "+l"(call));
+#endif
+        const Grown grown = call(lanes, unless_local(this), old, is_short ? count : 0, ample);
+        if (grown.data == nullptr) return !is_short;
         at_.data = grown.data;
         at_.capacity = grown.capacity;
-        set_size(size);
+        set_size(old.size);
         return true;
     }
 
