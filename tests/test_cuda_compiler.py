@@ -126,3 +126,18 @@ def test_the_linked_example_compiles():
     folder = ROOT / "examples/existing_code"
     description = describe(folder / "array_make.cu", folder / "array_show.cu", compiler="nvrtc")
     assert folder / "array.cuh" in description.build.binary.headers
+
+
+@both_compilers
+def test_a_single_unit_may_declare_extern_variables(compiler):
+    source = "extern __device__ int unused, here;\n__device__ int here = 1;"
+    assert declarations(describe(source, compiler=compiler).variables) == {"here"}
+
+
+@both_compilers
+def test_awkward_paths_compile(compiler, tmp_path):
+    folder = tmp_path / 'caf\u00e9 "$(folder)", \\ `too`'
+    folder.mkdir()
+    (folder / "k.cuh").write_text("__global__ void k(int* p) { *p = 1; }")
+    (folder / "a 'b'.cu").write_text('#include "k.cuh"\n__global__ void j(int* p) { *p = 2; }')
+    assert len(describe(folder / "a 'b'.cu", compiler=compiler).kernels) == 2

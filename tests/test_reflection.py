@@ -149,6 +149,8 @@ def test_by_value_parameters_have_their_true_alignment(description, catalogue):
     (kernel,) = [k for k in description.kernels if k.declaration.startswith("by_value")]
     parameters = [parameter(catalogue, description.graphs[0], *p) for p in kernel.parameters]
     assert [each.align for each in parameters] == [1, 1, 64, 16, 8]
+    # On sm_90 the parameters start 16 bytes past a multiple of 64.
+    assert description.offsets(kernel.declaration) in ([], [0, 1, 48, 112, 128])
 
 
 def test_a_type_is_found_by_any_of_its_names(catalogue):

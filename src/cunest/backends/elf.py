@@ -15,6 +15,7 @@ _KERNEL_FLAG = 0x10
 _SYMBOL_TABLE = 2
 _RELOCATIONS = {4: "<Q4xI8x", 9: "<Q4xI"}  # offset and symbol, with and without an addend
 _WRITABLE_FLAG = 1
+_SIZED_ATTRIBUTE, _PARAMETER_ATTRIBUTES = 4, (0x17, 0x45)
 _PRIVATE_SCOPE = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::")
 
 
@@ -81,6 +82,22 @@ def pointee(image: bytes, variable: str) -> str | None:
                 if offset == holder.value:
                     return table[int(index)].name
     return None
+
+
+def parameter_offsets(image: bytes, kernel: str) -> list[int]:
+    """Where a cubin's kernel expects each parameter. Empty for anything else.
+
+    One that is aligned to more than 16 bytes is not where C's rules would put it.
+    """
+    info = next((s for s in _sections(image) if s.name == f".nv.info.{kernel}"), None)
+    offsets: dict[int, int] = {}
+    at, end = (info.offset, info.offset + info.size) if info else (0, 0)
+    while at < end:
+        form, attribute, size = struct.unpack_from("<BBH", image, at)
+        if attribute in _PARAMETER_ATTRIBUTES:
+            position, offsets[position] = struct.unpack_from("<8xHH", image, at)
+        at += 4 + (size if form == _SIZED_ATTRIBUTE else 0)
+    return [offset for _, offset in sorted(offsets.items())]
 
 
 def demangle(symbol: str) -> str:

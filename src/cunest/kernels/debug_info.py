@@ -25,6 +25,7 @@ class DebugInfo:
     """Kernels and variables go by their demangled symbols, and types by their place in `graph`."""
 
     graph: Graph
+    has_alignments: bool
     kernels: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
     variables: dict[str, tuple[int, bool]] = field(default_factory=dict)
     """Each one's type, and whether it is const."""
@@ -36,7 +37,7 @@ def read(image: bytes, kernels: Collection[str], variables: Collection[str]) -> 
     file: Any = ELFFile(io.BytesIO(image))
     is_cubin = file["e_machine"] == "EM_CUDA"
     types = TypeReader(elf.demangle, has_scopes=not is_cubin)
-    found = DebugInfo(types.graph)
+    found = DebugInfo(types.graph, has_alignments=not is_cubin)
     if not file.get_section_by_name(".debug_info"):
         return found
     defined = [s for s in elf.symbols(image) if s.section and (s.is_function or s.is_variable)]

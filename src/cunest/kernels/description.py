@@ -60,6 +60,13 @@ class Description:
         self.state: list[tuple[str, str]] = facts["state"]
         """The name and symbol of each of the user's variables that can change."""
 
+    def kernel(self, declaration: str) -> KernelEntry:
+        return next(entry for entry in self.kernels if entry.declaration == declaration)
+
+    def offsets(self, declaration: str) -> list[int]:
+        """Where the kernel's parameters lie, if the binary says."""
+        return elf.parameter_offsets(self.build.binary.image, self.kernel(declaration).symbol)
+
     def find_type(self, name: str) -> tuple[Graph, int] | None:
         """The type that the C++ name `name` stands for, even if no code uses it."""
         found = self.build.derive(("type", name, _reader_version()), lambda: self._probe(name))

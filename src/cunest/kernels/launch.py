@@ -32,7 +32,7 @@ class Launch:
         self._signature = signature
         self._parameters = parameters
         self._binders = [each.bind for each in parameters]
-        self._pack = packer(parameters)
+        self._pack = packer(parameters, runtime.home.loaded.description.offsets(declaration))
         numbered = list(enumerate(self._binders))
         self._numbers = [(i, *bind.ready) for i, bind in numbered if isinstance(bind, ScalarBinder)]
         pointers = [(bind, i) for i, bind in numbered if isinstance(bind, PointerBinder)]

@@ -106,7 +106,7 @@ class Kernels(_Namespace[Kernel]):
 
     def _make(self, declaration: str) -> Kernel:
         description = self._runtime.home.loaded.description
-        entry = next(entry for entry in description.kernels if entry.declaration == declaration)
+        entry = description.kernel(declaration)
         graph = description.graphs[entry.unit]
         parameters = [parameter(self._catalogue, graph, *each) for each in entry.parameters]
         return Kernel(self._runtime, symbols.split(declaration)[0], declaration, parameters)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -79,11 +79,12 @@ def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Para
     return Parameter(name, text, bind, f"{type.size}s", type.align)
 
 
-def packer(parameters: list[Parameter]) -> Callable[..., bytes]:
-    """Packs what the binders gave, each at its next aligned offset."""
+def packer(parameters: list[Parameter], offsets: Sequence[int]) -> Callable[..., bytes]:
+    """Packs what the binders gave: at `offsets` if they are known, else each at its alignment."""
     layout = "="
-    for each in parameters:
-        layout += "x" * (-struct.calcsize(layout) % each.align) + each.code
+    for position, each in enumerate(parameters):
+        end = struct.calcsize(layout)
+        layout += "x" * (offsets[position] - end if offsets else -end % each.align) + each.code
     return struct.Struct(layout).pack
 
 

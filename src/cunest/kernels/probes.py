@@ -97,17 +97,17 @@ class Prober:
             if index in seen or generated_from(graph[index], self.generated):
                 continue
             seen.add(index)
-            if _needs_probe(graph, index, by_value):
+            if _needs_probe(graph, index, by_value, found.has_alignments):
                 yield expression
             queue += [(inner, path, False) for inner, path in _inner(graph, index, expression)]
 
 
-def _needs_probe(graph: Graph, index: int, by_value: bool) -> bool:
+def _needs_probe(graph: Graph, index: int, by_value: bool, exact: bool) -> bool:
     node = graph[index]
     if node.probed:
         return False
     # Blocks are 16-byte aligned anyway, so a guess matters only if it may be short of 32.
-    may_be_overaligned = node.qualified is None and node.size % 32 == 0
+    may_be_overaligned = node.size % 32 == 0 and not exact
     return node.kind == "incomplete" or (node.kind == "struct" and (by_value or may_be_overaligned))
 
 

@@ -40,8 +40,8 @@ class Loaded:
 
     def function(self, declaration: str) -> Function:
         if declaration not in self.functions:
-            entry = next(k for k in self.description.kernels if k.declaration == declaration)
-            self.functions[declaration] = self.program.function(entry.symbol)
+            symbol = self.description.kernel(declaration).symbol
+            self.functions[declaration] = self.program.function(symbol)
         return self.functions[declaration]
 
 

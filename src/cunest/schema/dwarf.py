@@ -114,7 +114,7 @@ class TypeReader:
         return Node("struct", name, size, align, members=members, qualified=qualified)
 
     def _names(self, die: Die) -> tuple[str, str | None]:
-        """A type's own name, and its full name if that is known."""
+        """A type's own name, and its full name if that is known. CUDA 12 mangles most names."""
         written = dies.name(die)
         if written.startswith("_Z"):
             full = self._demangle(written)
@@ -123,8 +123,8 @@ class TypeReader:
         else:
             # `typedef struct { ... } Name;`
             full = self._demangle("_Z" + dies.linkage_name(die))
-        name = full.rpartition("::")[2]
-        return (name, full) if name.isidentifier() and name != "_Z" else ("anonymous", None)
+        name = _without_scope(full)
+        return (name, full) if re.match(r"(?!_Z)\w", name) else ("anonymous", None)
 
     def _container(self, die: Die, name: str, size: int) -> Node | None:
         kind = next((kind for kind in _CONTAINERS if kind == name.partition("<")[0]), None)
@@ -134,7 +134,7 @@ class TypeReader:
             layout, _ = dies.type_of(member)
             parts = list(dies.children(layout, "member"))
             if parts and any(
-                dies.name(d).startswith(_CONTAINERS[kind]) for d in (layout, parts[0])
+                self._names(d)[0].startswith(_CONTAINERS[kind]) for d in (layout, parts[0])
             ):
                 node = Node(kind, name, size, POINTER_BYTES, trivial=kind == "span")
                 if kind in ("ndarray", "span"):
@@ -144,8 +144,8 @@ class TypeReader:
         return None
 
     def _members(self, die: Die, name: str, start: int) -> Iterator[Member]:
-        for member, base, declared_in in _own_and_inherited(die, name, start):
-            field = dies.name(member)
+        for member, base, owner in _own_and_inherited(die, name, start):
+            field, declared_in = dies.name(member), _without_scope(self._demangle(owner))
             offset = base + dies.member_offset(member)
             if re.match(r"__?vptr", field):
                 reason = "a class with virtual functions or bases holds a pointer to code"
@@ -177,6 +177,15 @@ def _own_and_inherited(die: Die, name: str, start: int) -> Iterator[tuple[Die, i
             yield from _own_and_inherited(inner, name, offset)
         else:
             yield child, start, name
+
+
+def _without_scope(name: str) -> str:
+    depth = start = 0
+    for at, letter in enumerate(name):
+        depth += (letter in "<({") - (letter in ">)}")
+        if depth == 0 and name.startswith("::", at):
+            start = at + 2
+    return name[start:]
 
 
 def _scalar(name: str, family: str, size: int) -> Node:

@@ -11,8 +11,9 @@ from cunest.backends import elf
 from cunest.backends.cache import digest_of_files
 from cunest.backends.code import Binary, Recipe
 from cunest.backends.cuda import nvcc, nvrtc
+from cunest.backends.cuda.aliases import plain_paths
 from cunest.backends.cuda.link import link
-from cunest.backends.cuda.source import Cubin, Job
+from cunest.backends.cuda.source import Cubin, Job, needs_link
 from cunest.backends.includes import possible_headers
 from cunest.errors import CompileError
 
@@ -27,9 +28,15 @@ class CudaCompiler:
         return f"{self.arch} {_tools()}"
 
     def build(self, recipe: Recipe) -> Binary:
-        cubins = self._compile_units(recipe, debug=False)
+        linked = len(recipe.units) > 1
+        try:
+            cubins = self._compile_units(recipe, debug=False, linked=linked)
+        except CompileError as error:
+            if linked or not needs_link(error):
+                raise
+            linked, cubins = True, self._compile_units(recipe, debug=False, linked=True)
         image = cubins[0].image
-        if len(cubins) > 1:
+        if linked:
             named = [(u.name, cubin.image) for u, cubin in zip(recipe.units, cubins, strict=True)]
             image = link(self._arch_of(recipe), named)
         kernels = tuple(s.name for s in elf.symbols(image) if s.is_kernel and s.section)
@@ -37,19 +44,19 @@ class CudaCompiler:
         return Binary(image, kernels, instances, possible_headers(recipe))
 
     def debug_objects(self, recipe: Recipe) -> list[bytes]:
-        return [cubin.image for cubin in self._compile_units(recipe, debug=True)]
+        return [cubin.image for cubin in self._compile_units(recipe, debug=True, linked=False)]
 
     def _arch_of(self, recipe: Recipe) -> str:
         chosen = re.search(r"-(?:arch|gpu-architecture)=(\w+)", " ".join(recipe.options))
         return chosen[1] if chosen else self.arch
 
-    def _compile_units(self, recipe: Recipe, debug: bool) -> list[Cubin]:
+    def _compile_units(self, recipe: Recipe, debug: bool, linked: bool) -> list[Cubin]:
         """Each instance goes into the first unit that knows its template."""
         cubins: list[Cubin] = []
         waiting = {name: _likely_units(recipe, name) for name in recipe.instances}
         for index in range(len(recipe.units)):
             here = tuple(name for name, units in waiting.items() if index in units)
-            job = Job(recipe, index, self.arch, debug, here)
+            job = Job(recipe, index, self.arch, debug, here, linked)
             try:
                 cubin = _compile(job)
             except CompileError:
@@ -63,6 +70,11 @@ class CudaCompiler:
 
 
 def _compile(job: Job) -> Cubin:
+    with plain_paths(job) as plain:
+        return _with_either_compiler(plain)
+
+
+def _with_either_compiler(job: Job) -> Cubin:
     if job.recipe.compiler == "nvcc":
         return nvcc.compile(job)
     try:
@@ -71,7 +83,7 @@ def _compile(job: Job) -> Cubin:
         refusal = error
     # NVRTC's messages do not always show that a source is ordinary CUDA, so nvcc gets any failure.
     is_host_code = nvrtc.needs_host_compiler(refusal)
-    if job.recipe.compiler == "auto" and nvcc.find():
+    if job.recipe.compiler == "auto" and not needs_link(refusal) and nvcc.find():
         try:
             return nvcc.compile(job)
         except CompileError as error:

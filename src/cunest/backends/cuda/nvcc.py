@@ -6,11 +6,10 @@ import importlib.util
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from cunest.backends import elf
-from cunest.backends.code import INCLUDE_DIR
+from cunest.backends.cuda.aliases import scratch_folder
 from cunest.backends.cuda.source import Cubin, Job, compile_error
 from cunest.errors import CompileError
 
@@ -37,25 +36,14 @@ def compile(job: Job) -> Cubin:
     }
     text = job.text("stdint.h") + '#line 1 "<instances>"\n'
     text += "".join(f"__device__ auto {name} = &{of};\n" for of, name in holders.items())
-    with tempfile.TemporaryDirectory(prefix="cunest-") as name:
-        work = Path(name)
+    command = [str(nvcc), "-cubin", "source.cu", "-o", "source.cubin", *job.options()]
+    command += [f"-I{folder}" for folder in (job.own_headers, *job.recipe.include_dirs)]
+    if job.unit.folder:
+        command.append(f"-Xcompiler=-iquote{job.unit.folder}")
+    with scratch_folder() as work:
         (work / "source.cu").write_text(text, "utf-8", "surrogateescape")
-        # nvcc hands its arguments to a shell, so folders go in under names of our own.
-        folders = [job.unit.folder or INCLUDE_DIR, INCLUDE_DIR, *job.recipe.include_dirs]
-        links = {f"cunest-folder-{i}": folder for i, folder in enumerate(folders)}
-        for link, folder in links.items():
-            (work / link).symlink_to(folder.absolute())
-        quoted, *searched = links
-        command = [str(nvcc), "-cubin", "source.cu", "-o", "source.cubin", *job.options()]
-        command += [f"-Xcompiler=-iquote{quoted}", *(f"-I{link}" for link in searched)]
-        try:
-            done = subprocess.run(command, cwd=work, capture_output=True, stdin=subprocess.DEVNULL)
-        except OSError as error:
-            raise CompileError(f"{nvcc} cannot be run: {error}") from error
+        done = subprocess.run(command, cwd=work, capture_output=True, stdin=subprocess.DEVNULL)
         if done.returncode:
-            log = (done.stderr + done.stdout).decode(errors="replace")
-            for link, folder in links.items():
-                log = log.replace(f"{link}/", f"{folder}/")
-            raise compile_error(log)
+            raise compile_error((done.stderr + done.stdout).decode(errors="replace"))
         image = (work / "source.cubin").read_bytes()
     return Cubin(image, {of: elf.pointee(image, name) or "" for of, name in holders.items()})

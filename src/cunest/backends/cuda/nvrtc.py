@@ -11,7 +11,6 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
-from cunest.backends.code import INCLUDE_DIR
 from cunest.backends.cuda.source import Cubin, Job, compile_error
 from cunest.errors import CompileError
 
@@ -39,7 +38,7 @@ def needs_host_compiler(error: CompileError) -> bool:
 
 def compile(job: Job) -> Cubin:
     # NVRTC looks for quoted includes in the folder of the program's name.
-    name = os.fsencode((job.unit.folder or INCLUDE_DIR) / "source.cu")
+    name = os.fsencode((job.unit.folder or job.own_headers) / "source.cu")
     text = job.text("cunest/libc.cuh").encode(errors="surrogateescape")
     names = [header.encode() for header in _EMPTY_HEADERS]
     (program,) = _call(
@@ -50,7 +49,7 @@ def compile(job: Job) -> Cubin:
             _call(nvrtc.nvrtcAddNameExpression, program, instance.encode())
         options = [option for option in job.options() if not re.fullmatch(r"-O\d", option)]
         options += [
-            f"-I{path}" for path in (INCLUDE_DIR, *job.recipe.include_dirs, *_cuda_headers())
+            f"-I{path}" for path in (job.own_headers, *job.recipe.include_dirs, *_cuda_headers())
         ]
         (status,) = nvrtc.nvrtcCompileProgram(
             program, len(options), list(map(os.fsencode, options))

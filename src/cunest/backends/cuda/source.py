@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from cunest.backends.code import Recipe, Unit
+from cunest.backends.code import INCLUDE_DIR, Recipe, Unit
 from cunest.errors import CompileError
 
 # Without relocatable code, an `extern` variable that nothing defines would quietly become zero.
@@ -24,6 +25,8 @@ class Job:
     arch: str
     debug: bool
     instances: tuple[str, ...]
+    linked: bool
+    own_headers: Path = INCLUDE_DIR
 
     @property
     def unit(self) -> Unit:
@@ -36,7 +39,6 @@ class Job:
         macros += [option[2:] for option in self.recipe.options if option.startswith("-D")]
         # A macro such as `N` would break cunest's headers, so only those meant for them come first.
         early = [macro for macro in macros if macro.startswith(("_", "CUNEST_", "NDEBUG"))]
-        name = re.sub(r'["\\]', r"\\\g<0>", self.unit.name).replace("\n", " ")
         return "\n".join(
             [
                 *map(_definition, early),
@@ -45,7 +47,7 @@ class Job:
                 *(_definition(macro) for macro in macros if macro not in early),
                 '#line 1 "<generated>"',
                 self.recipe.preamble,
-                f'#line 1 "{name}"',
+                f'#line 1 "{self.unit.name}"',
                 self.unit.text,
                 "",
             ]
@@ -61,7 +63,7 @@ class Job:
         options = [f"{name}={value}" for name, value in defaults.items() if name not in given]
         # Relocatable code makes every call a real one, so only a link is worth it. Debug objects
         # need it to keep functions that no kernel calls.
-        if self.debug or len(self.recipe.units) > 1:
+        if self.debug or self.linked:
             options.append("-rdc=true")
         else:
             options.append(f"--diag-error={_UNDEFINED_VARIABLE}")
@@ -79,6 +81,11 @@ class Cubin:
 def _definition(macro: str) -> str:
     name, equals, value = macro.partition("=")
     return f"#define {name} {value if equals else 1}"
+
+
+def needs_link(error: CompileError) -> bool:
+    """Whether a single unit failed for declaring an `extern` variable, as a shared header may."""
+    return "is treated as a static definition" in str(error)
 
 
 def compile_error(log: str) -> CompileError:
