@@ -57,6 +57,15 @@ def test_blocks_around_each_boundary_come_back(nbytes):
     assert round_trip(texts) == texts
 
 
+@pytest.mark.parametrize("length", [0, 3, 128, 129])
+def test_arrays_come_back_owning_their_data(length):
+    array = round_trip(np.ones(length, np.float32))
+    assert array.flags.owndata
+    assert array.flags.writeable
+    array.resize(1000, refcheck=False)
+    assert array.sum() == length
+
+
 def test_a_large_bag_comes_back():
     assert round_trip(list(range(100_000)), cn.Bag[int]) == list(range(100_000))
     assert round_trip(np.arange(100_000), cn.Bag[cn.i32]) == list(range(100_000))

@@ -41,7 +41,10 @@ public:
         Page& page = page_of(offset);
         if (page.entry == zeros()) return {};
         if (offset - page.longest.start < page.longest.room) return page.longest;
-        const heap::Block block = heap::find_block(*this, owner, offset);
+        const heap::Block block = page.span.marks
+                                      ? heap::find_packed(page.span, page.span.head,
+                                                          page.span.length, page.span.used, offset)
+                                      : find_first(page, offset);
         if (block.room > page.longest.room) page.longest = block;
         return block;
     }
@@ -99,11 +102,40 @@ public:
     const u64 base, owner;
 
 private:
+    // The `Memory` for a search of one packed span's marks, which all lie in its first slab.
+    struct PackedSpan {
+        const char* marks;
+        u32 head;
+        u64 length, used;
+
+        template <class T>
+        T load(u64 offset) const {
+            return transfer::load<T>(marks + offset % heap::kSlabBytes);
+        }
+    };
+    static_assert(heap::marks_bytes(heap::kMaxPackedSlabs) <= heap::kSlabBytes);
+
     struct Page {
         const char* data;
         const char* entry;
-        heap::Block longest;
+        heap::Block longest{};
+        PackedSpan span{};  // once a search has found the page to be in one
     };
+
+    heap::Block find_first(Page& page, u64 offset) {
+        const heap::Block block = heap::find_block(*this, owner, offset);
+        if (block.status != heap::Block::kLive) return block;
+        u32 head = u32(offset >> heap::kSlabShift);
+        if (heap::kind_of(transfer::load<u32>(page.entry)) == heap::kTail) {
+            head = transfer::load<u32>(page.entry + heap::kEntryLink);
+        }
+        const Page& first = page_of(heap::slab_offset(head));
+        if (heap::kind_of(transfer::load<u32>(first.entry)) == heap::kPacked) {
+            page.span = {first.data, head, transfer::load<u64>(first.entry + heap::kEntryLength),
+                         transfer::load<u64>(first.entry + heap::kEntryBytes)};
+        }
+        return block;
+    }
 
     static const char* zeros() {
         static char bytes[heap::kSlabBytes];
@@ -119,12 +151,11 @@ private:
     [[gnu::noinline]] Page& fetch(u32 slab) {
         const auto [count, data, entries] =
             nb::cast<std::tuple<u32, u64, u64>>(source.attr("fetch")(slab));
-        if (count == 0) index_[slab] = &pages_.emplace_back(Page{zeros(), zeros(), {}});
+        if (count == 0) index_[slab] = &pages_.emplace_back(Page{zeros(), zeros()});
         for (u32 i = 0; i < count; ++i) {
             index_[slab + i] = &pages_.emplace_back(
                 Page{reinterpret_cast<const char*>(data + heap::slab_offset(i)),
-                     reinterpret_cast<const char*>(entries + i * sizeof(heap::Slab)),
-                     {}});
+                     reinterpret_cast<const char*>(entries + i * sizeof(heap::Slab))});
         }
         return *index_[slab];
     }

@@ -38,6 +38,7 @@ Plan::Plan(nb::list steps, nb::object foreign, bool plain_attributes)
     for (size_t i = 0; i < nodes_.size(); ++i) {
         const nb::object step = steps[i];
         Node& node = nodes_[i];
+        node.number = u32(i);
         node.kind = Kind(read<int>(step, "kind"));
         node.code = Code(read<int>(step, "code"));
         node.size = read<u64>(step, "size");

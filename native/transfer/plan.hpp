@@ -43,6 +43,7 @@ struct Term {
 };
 
 struct Node {
+    u32 number;  // in its plan
     Kind kind;
     Code code;  // of a scalar or an enum
     u64 size, align;

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL cunest_transfer_numpy
 #ifndef CUNEST_IMPORTS_NUMPY
 #define NO_IMPORT_ARRAY
@@ -34,7 +35,8 @@ inline nb::object own(PyObject* object) {
 }
 
 // Raises the class of that name from cunest.errors.
-[[noreturn]] inline void fail(const char* error, const std::string& message) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(const char* error,
+                                                        const std::string& message) {
     PyErr_SetString(nb::module_::import_("cunest.errors").attr(error).ptr(), message.c_str());
     throw nb::python_error();
 }

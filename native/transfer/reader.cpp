@@ -92,7 +92,7 @@ Items Reader::pointed(const Node& node, u64 address, const char* owner) {
     }
     Items items = reach(address, item.kind == Kind::kScalar);
     const u64 room = items.block ? room_after(items) : items.block_size;
-    if (address % item.align) {
+    if (address & (item.align - 1)) {
         fail("PointerError", "the pointer is not aligned to " + to_string(item.align) + " bytes");
     }
     if (node.kind == Kind::kOne) {

@@ -35,41 +35,34 @@ private:
     [[noreturn]] void refuse(u64 address, bool freed);
 };
 
-// Something for each (address, type) in a nest. Neighbouring addresses have neighbouring entries.
+// A value, which starts as `T{}`, for each struct or block of a nest that a walk meets. Two of a
+// kind never overlap, so the address picks the entry with no search, and neighbours lie together.
 template <class T>
 class AddressTable {
 public:
-    // A new entry starts as `T{}`. `offset` counts from the start of the arena.
-    T& entry(u64 offset, const Node* node) {
-        auto& heads = heads_[u32(offset >> heap::kSlabShift)];
-        if (!heads) heads = std::make_unique<Entry*[]>(heap::kSlabBytes / kStep);
-        const u16 within = u16(offset);
-        Entry*& head = heads[within / kStep];
-        for (Entry* entry = head; entry; entry = entry->next) {
-            if (entry->within == within && entry->node == node) return entry->value;
-        }
-        if (used_ == kBatch) {
-            batches_.emplace_back(new Entry[kBatch]);
-            used_ = 0;
-        }
-        Entry* added = &batches_.back()[used_++];
-        *added = {head, node, T{}, within};
-        head = added;
-        return added->value;
+    // Offsets count from the start of the arena.
+    T& of_struct(const Node& node, u64 offset) {
+        const int size_bits = 63 - __builtin_clzll(node.size | 1);
+        return entry(node.number + 1, std::min<int>(size_bits, heap::kSlabShift), offset);
     }
+    T& of_storage(const Node& container, u64 offset) {
+        return entry(container.number + 1, kGranuleBits, offset);
+    }
+    T& of_block(u64 offset) { return entry(0, kGranuleBits, offset); }
 
 private:
-    struct Entry {
-        Entry* next;
-        const Node* node;
-        T value;
-        u16 within;
-    };
-    static constexpr u32 kStep = 32, kBatch = 1024;
+    static constexpr int kGranuleBits = __builtin_ctz(heap::kGranule);
+    using Slabs = SlabMap<std::unique_ptr<T[]>>;
 
-    SlabMap<std::unique_ptr<Entry*[]>> heads_;
-    std::vector<std::unique_ptr<Entry[]>> batches_;
-    u32 used_ = kBatch;
+    T& entry(u32 kind, int bits, u64 offset) {
+        if (kind >= kinds_.size()) kinds_.resize(kind + 1);
+        if (!kinds_[kind]) kinds_[kind] = std::make_unique<Slabs>();
+        auto& entries = (*kinds_[kind])[u32(offset >> heap::kSlabShift)];
+        if (!entries) entries = std::make_unique<T[]>(heap::kSlabBytes >> bits);
+        return entries[offset % heap::kSlabBytes >> bits];
+    }
+
+    std::vector<std::unique_ptr<Slabs>> kinds_;
 };
 
 }  // namespace cunest::transfer

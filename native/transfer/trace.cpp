@@ -24,12 +24,11 @@ private:
         u64 address, count;
     };
 
-    bool first_visit(u64 address, const Node* node) {
-        return !std::exchange(seen_.entry(address - reader_.base, node), true);
-    }
+    static bool is_new(bool& seen) { return !std::exchange(seen, true); }
 
     void add_block(u64 address, u64 size) {
-        if (first_visit(address, nullptr)) trace_.blocks.push_back({address, size});
+        if (is_new(seen_.of_block(address - reader_.base)))
+            trace_.blocks.push_back({address, size});
     }
 
     void add_block_around(u64 address) {
@@ -49,7 +48,9 @@ private:
     void scan(const Node& node, const char* at, u64 address, const char* owner) {
         if (node.flat) return;
         if (node.kind == Kind::kStruct) {
-            if (node.tracked && reader_.in_arena(address) && !first_visit(address, &node)) return;
+            if (node.tracked && reader_.in_arena(address) &&
+                !is_new(seen_.of_struct(node, address - reader_.base)))
+                return;
             for (const Field& field : node.fields) {
                 scan(*field.node, at + field.offset, address + field.offset, at);
             }
@@ -98,7 +99,9 @@ private:
         if (reach_ == Reach::kImage) trace_.links.push_back(link);
         if (node.item->flat || items.count == 0) return;
         // Cycles through pointers end at a tracked struct, and those through containers here.
-        if (node.kind < Kind::kOne && node.recursive && !first_visit(items.address, &node)) return;
+        if (node.kind < Kind::kOne && node.recursive &&
+            !is_new(seen_.of_storage(node, items.address - reader_.base)))
+            return;
         if (node.item->counts) return scan_items(*node.item, items.address, items.count, owner);
         jobs_.push_back({node.item, items.address, items.count});
     }

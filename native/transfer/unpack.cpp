@@ -1,5 +1,6 @@
 #include "unpack.hpp"
 
+#include "new_array.hpp"
 #include "scalars.hpp"
 
 namespace cunest::transfer {
@@ -49,6 +50,10 @@ private:
     // `at` has the bytes that lie at `address`.
     nb::object value(const Node& node, const char* at, u64 address, const char* owner) {
         if (node.kind == Kind::kScalar) return load_scalar(node.code, at);
+        if (node.kind >= Kind::kOne && node.kind != Kind::kOpaque && load<u64>(at) == 0) {
+            if (node.nullable) return nb::none();
+            fail("PointerError", "a null pointer where the type allows none");
+        }
         return other(node, at, address, owner);
     }
 
@@ -67,13 +72,8 @@ private:
             default:
                 break;
         }
-        if (node.kind >= Kind::kOne) {
-            if (load<u64>(at) == 0) {
-                if (node.nullable) return nb::none();
-                fail("PointerError", "a null pointer where the type allows none");
-            }
-            if (node.item->kind == Kind::kOpaque) fail("SchemaError", node.item->text);
-        }
+        if (node.kind >= Kind::kOne && node.item->kind == Kind::kOpaque)
+            fail("SchemaError", node.item->text);
         const Items items = reader_.items(node, at, owner);
         if (node.kind == Kind::kOne) {
             std::unique_ptr<char[]> spare;
@@ -83,7 +83,7 @@ private:
         if (node.kind == Kind::kString || node.kind == Kind::kCString) return text(node, items);
         if (node.as_array) return array(node, at, items);
         if (node.kind == Kind::kVector) claim(node, items);
-        const nb::object list = own(PyList_New(items.count));
+        nb::object list = own(PyList_New(items.count));
         fill_list(list, 0, *node.item, items, owner);
         return list;
     }
@@ -100,7 +100,7 @@ private:
         // The result holds each object in the table, until an error ends the walk.
         PyObject** known = nullptr;
         if (node.tracked && reader_.in_arena(address)) {
-            known = &objects_.entry(address - reader_.base, &node);
+            known = &objects_.of_struct(node, address - reader_.base);
             if (*known) return nb::borrow(*known);
         }
         pulse_.beat();
@@ -145,7 +145,7 @@ private:
     }
 
     nb::object fixed(const Node& node, const char* at, u64 address, const char* owner) {
-        const nb::object tuple = own(PyTuple_New(node.length));
+        nb::object tuple = own(PyTuple_New(node.length));
         for (u64 i = 0, offset = 0; i < node.length; ++i, offset += node.item->size) {
             nb::object item = element(i, *node.item, at + offset, address + offset, owner);
             PyTuple_SET_ITEM(tuple.ptr(), i, item.release().ptr());
@@ -178,7 +178,7 @@ private:
     // A container that held itself would be unpacked for ever.
     void claim(const Node& node, const Items& items) {
         if (!node.recursive || items.count == 0) return;
-        PyObject*& claimed = objects_.entry(items.address - reader_.base, &node);
+        PyObject*& claimed = objects_.of_storage(node, items.address - reader_.base);
         if (claimed) fail("PointerError", "another container has the same storage");
         claimed = Py_None;
     }
@@ -187,7 +187,7 @@ private:
         const std::vector<Items> segments = reader_.segments(node, at);
         u64 count = 0;
         for (const Items& items : segments) count += items.count;
-        const nb::object list = own(PyList_New(count));
+        nb::object list = own(PyList_New(count));
         count = 0;
         for (const Items& items : segments) {
             claim(node, items);
@@ -199,7 +199,7 @@ private:
 
     nb::object text(const Node& node, const Items& items) {
         if (node.as_array) {
-            const nb::object bytes = own(PyBytes_FromStringAndSize(nullptr, items.count));
+            nb::object bytes = own(PyBytes_FromStringAndSize(nullptr, items.count));
             reader_.copy(PyBytes_AS_STRING(bytes.ptr()), items.address, items.count);
             return bytes;
         }
@@ -214,11 +214,10 @@ private:
         shape[0] = npy_intp(items.count);
         const int axes = node.kind == Kind::kNdArray ? int(node.length) : 1;
         if (node.kind == Kind::kNdArray) std::memcpy(shape, at + 8, 8 * axes);
-        node.item->cls.inc_ref();
-        const nb::object array = own(PyArray_NewFromDescr(&PyArray_Type, node.item->dtype(), axes,
-                                                          shape, nullptr, nullptr, 0, nullptr));
+        const u64 bytes = items.count * node.item->size;
+        nb::object array = new_array(node.item->dtype(), axes, shape, bytes);
         reader_.copy(PyArray_BYTES(reinterpret_cast<PyArrayObject*>(array.ptr())), items.address,
-                     items.count * node.item->size);
+                     bytes);
         return array;
     }
 
