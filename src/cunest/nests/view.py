@@ -6,20 +6,20 @@ A view has as few public names as it can, since each hides a field of the same n
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import struct
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, NoReturn, SupportsIndex
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cunest.backends import dlpack
-from cunest.backends.arrays import DeviceArray, c_strides
+from cunest.backends.arrays import DeviceArray
 from cunest.errors import ArgumentError, DataError
 from cunest.nests import hooks, view_edit, view_export, view_text
 from cunest.nests.storage import Storage
+from cunest.nests.view_index import Elements, checked_index, part_of, select
 from cunest.nests.view_place import Origin, Place, Visit, item_type, visiting
 from cunest.schema.layout import difference
 from cunest.schema.model import (
@@ -37,15 +37,6 @@ from cunest.transfer import paths, staging
 from cunest.transfer.fitting import Foreign, fit_exactly
 
 _ITERATION_CHUNK = 1 << 16
-
-
-class Elements(NamedTuple):
-    """Items that lie end to end in C order. `strides` count bytes. An empty array is at 0."""
-
-    address: int
-    item: Type
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
 
 
 class View:
@@ -107,14 +98,14 @@ class ListView(View):
         if isinstance(index, slice):
             return [read(place.item(i)) for i in range(len(self))[index]]
         with visiting(place) as visit:
-            visit.enter(place.item(_checked(index, visit.shape()[0], place)))
+            visit.enter(place.item(checked_index(index, visit.shape()[0], place)))
             return _present(visit)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         place = self._cunest_place
         value = _detached(value, place)
         with place.origin.storage.settled():
-            write(place.item(_checked(index, len(self), place)), value)
+            write(place.item(checked_index(index, len(self), place)), value)
 
     def __iter__(self) -> Iterator[Any]:
         return (read(self._cunest_place.item(i)) for i in range(len(self)))
@@ -212,7 +203,7 @@ class ArrayView(ListView):
         place = self._cunest_place
         device = place.origin.storage.device
         with visiting(place) as visit:
-            address, shape, rows, leading = self._select(visit, index)
+            address, shape, rows, leading = select(visit, self._leading, index)
             if shape and rows is None:
                 return ArrayView(place, leading)
             array = np.empty(shape, self.dtype)
@@ -227,7 +218,7 @@ class ArrayView(ListView):
         device = place.origin.storage.device
         value = value.to_host() if isinstance(value, View) else value
         with visiting(place) as visit:
-            address, shape, rows, leading = self._select(visit, index)
+            address, shape, rows, leading = select(visit, self._leading, index)
             if rows is not None and rows.step != 1:
                 raise ArgumentError(f"{place}: a slice that is assigned must have a step of 1")
             try:
@@ -247,21 +238,6 @@ class ArrayView(ListView):
 
     def __repr__(self) -> str:
         return view_text.describe(self._cunest_place, self._leading)
-
-    def _select(
-        self, visit: Visit, index: Any
-    ) -> tuple[int, tuple[int, ...], range | None, tuple[int, ...]]:
-        """The address and shape of what `index` covers, a slice's rows, and the indices before."""
-        indices = index if isinstance(index, tuple) else (index,)
-        last = indices[-1] if indices and isinstance(indices[-1], slice) else None
-        part, leading = _part(visit, (*self._leading, *(indices[:-1] if last else indices)))
-        if last is None:
-            return part.address, part.shape, None, leading
-        if not part.shape:
-            raise IndexError(f"{visit.place}: too many indices")
-        rows = range(part.shape[0])[last]
-        low, high = (min(rows[0], rows[-1]), max(rows[0], rows[-1]) + 1) if rows else (0, 0)
-        return part.address + low * part.strides[0], (high - low, *part.shape[1:]), rows, leading
 
 
 def view_of(storage: Storage, type: Type, address: int, keeper: object) -> Any:
@@ -285,7 +261,7 @@ def write(place: Place, value: object) -> None:
 def elements(view: ListView) -> Elements:
     """Where the view's items are now."""
     with visiting(view._cunest_place) as visit:
-        return _part(visit, view._leading if isinstance(view, ArrayView) else ())[0]
+        return part_of(visit, view._leading if isinstance(view, ArrayView) else ())[0]
 
 
 def _view(place: Place) -> View:
@@ -307,29 +283,6 @@ def _present(visit: Visit) -> Any:
         return visit.value()
     visit.enter(visit.place.target())
     return StructView(visit.place)
-
-
-def _part(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int, ...]]:
-    """The elements under some leading indices, and those indices made non-negative."""
-    place = visit.place
-    if isinstance(place.type, Bag):
-        raise ArgumentError(f"{place}: the items of a bag do not lie in one array")
-    item, shape, address = item_type(place.type), visit.shape(), visit.runs()[0][0]
-    if len(indices) > len(shape):
-        raise IndexError(f"{place}: too many indices")
-    leading = tuple(_checked(i, length, place) for i, length in zip(indices, shape, strict=False))
-    strides, taken = c_strides(shape, item.size), len(leading)
-    address = address + sum(map(operator.mul, leading, strides)) if math.prod(shape) else 0
-    return Elements(address, item, shape[taken:], strides[taken:]), leading
-
-
-def _checked(index: Any, length: int, place: Place) -> int:
-    if not hasattr(index, "__index__"):
-        raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
-    number = operator.index(index)
-    if not -length <= number < length:
-        raise IndexError(f"{place}: index {number} is out of range for {length} items")
-    return number % length
 
 
 def _field_names(view: StructView) -> list[str]:

@@ -14,7 +14,8 @@ from cunest.errors import ArgumentError
 from cunest.nests import view
 from cunest.nests.nest import Nest, parts
 from cunest.nests.storage import Storage
-from cunest.nests.view import ArrayView, Elements, ListView, View
+from cunest.nests.view import ArrayView, ListView, View
+from cunest.nests.view_index import Elements
 from cunest.nests.view_place import Origin, Place, visiting
 from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
 from cunest.schema.names import type_name

@@ -19,6 +19,7 @@ _MOST_FIELDS = 12
 def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
     """Never raises for the state of the nest, since debuggers and tracebacks call it."""
     try:
+        place.origin.storage.check_open()
         # A repr must not use up an error that the program's next call is to raise.
         if place.origin.storage.is_settled():
             with visiting(place) as visit:

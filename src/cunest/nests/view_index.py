@@ -1,0 +1,62 @@
+"""Which items of a list or array an index picks, and where they lie."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+from cunest.backends.arrays import c_strides
+from cunest.errors import ArgumentError
+from cunest.nests.view_place import Place, Visit, item_type
+from cunest.schema.model import Bag, Type
+
+
+class Elements(NamedTuple):
+    """Items that lie end to end in C order. `strides` count bytes. An empty array is at 0."""
+
+    address: int
+    item: Type
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def select(
+    visit: Visit, before: tuple[int, ...], index: Any
+) -> tuple[int, tuple[int, ...], range | None, tuple[int, ...]]:
+    """The address and shape of what `index` covers, a slice's rows, and the indices before."""
+    indices = index if isinstance(index, tuple) else (index,)
+    last = indices[-1] if indices and isinstance(indices[-1], slice) else None
+    part, leading = part_of(visit, (*before, *(indices[:-1] if last else indices)))
+    if last is None:
+        return part.address, part.shape, None, leading
+    if not part.shape:
+        raise IndexError(f"{visit.place}: too many indices")
+    rows = range(part.shape[0])[last]
+    low, high = (min(rows[0], rows[-1]), max(rows[0], rows[-1]) + 1) if rows else (0, 0)
+    return part.address + low * part.strides[0], (high - low, *part.shape[1:]), rows, leading
+
+
+def part_of(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int, ...]]:
+    """The elements under some leading indices, and those indices made non-negative."""
+    place = visit.place
+    if isinstance(place.type, Bag):
+        raise ArgumentError(f"{place}: the items of a bag do not lie in one array")
+    item, shape, address = item_type(place.type), visit.shape(), visit.runs()[0][0]
+    if len(indices) > len(shape):
+        raise IndexError(f"{place}: too many indices")
+    leading = tuple(
+        checked_index(i, length, place) for i, length in zip(indices, shape, strict=False)
+    )
+    strides, taken = c_strides(shape, item.size), len(leading)
+    address = address + sum(map(operator.mul, leading, strides)) if math.prod(shape) else 0
+    return Elements(address, item, shape[taken:], strides[taken:]), leading
+
+
+def checked_index(index: Any, length: int, place: Place) -> int:
+    if not hasattr(index, "__index__"):
+        raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
+    number = operator.index(index)
+    if not -length <= number < length:
+        raise IndexError(f"{place}: index {number} is out of range for {length} items")
+    return number % length
