@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import gc
 import re
 import sys
@@ -31,6 +32,7 @@ from shapes import (
 from support import run_isolated
 
 import cunest as cn
+from cunest.transfer import staging
 
 Grid = Annotated[NDArray[np.int16], cn.ndim(2)]
 
@@ -423,3 +425,23 @@ def test_an_interrupt_ends_a_transfer_and_leaks_nothing():
         assert cn.memory_in_use() == 0
         """
     )
+
+
+def test_threads_share_the_staging_buffers():
+    def work(seed):
+        value = [*make_traces(3000, seed), Trace(seed, np.full(5_000_000, seed, np.float32))]
+        for _ in range(3):
+            assert_same(round_trip(value), value)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_a_transfer_that_outgrows_the_pinned_buffers(monkeypatch):
+    monkeypatch.setattr(staging, "_pools", {})
+    monkeypatch.setattr(staging, "_MOST_WINDOWS", 2)
+    monkeypatch.setattr(staging, "_MOST_BULK", 1)
+    value = [make_graph(5000) for _ in range(20)]
+    assert_same(round_trip(value), value)
+    array = np.arange(4_000_000)
+    assert_same(round_trip(array), array)

@@ -42,7 +42,7 @@ from cunest.schema.markers import (
 _hooks.from_arrow = _arrow.from_arrow
 _hooks.to_arrow = _arrow.to_arrow
 _hooks.flatten = _ragged.flatten
-_image.register()
+_hooks.reduce = _image.reduce
 _dask.register_serialisers_when_needed()
 
 __all__ = [

@@ -5,8 +5,8 @@ Pickles name `load` by this module's path, so both are part of the format.
 
 from __future__ import annotations
 
-import copyreg
 import itertools
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +28,10 @@ from cunest.transfer.plan import plan_of
 _PIECE_BYTES = 8 << 20
 
 
-def register() -> None:
-    """Make nests picklable. NumPy sends the image out of band, where the protocol allows."""
-    copyreg.pickle(Nest, lambda nest: (load, dump(nest)))
+def reduce(nest: Nest, protocol: int) -> tuple[Any, ...]:
+    """What pickle stores. From protocol 5 on, it can send the image out of band."""
+    image, classes = dump(nest)
+    return load, (pickle.PickleBuffer(image) if protocol >= 5 else image.tobytes(), classes)
 
 
 def dump(nest: Nest) -> tuple[NDArray[np.uint8], tuple[type, ...]]:

@@ -6,3 +6,4 @@ from typing import Any
 from_arrow: Callable[..., Any]
 to_arrow: Callable[..., Any]
 flatten: Callable[..., Any]
+reduce: Callable[..., tuple[Any, ...]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 from cunest.backends.arrays import describe_array
 from cunest.backends.select import get_device
@@ -13,7 +13,7 @@ from cunest.errors import ArgumentError
 from cunest.nests import hooks
 from cunest.nests.storage import Storage, whole_number
 from cunest.nests.view import view_of
-from cunest.schema.annotations import type_of
+from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
 from cunest.schema.model import Type, Vector
 from cunest.schema.names import type_name
@@ -116,6 +116,9 @@ class Nest:
     def __del__(self) -> None:
         self._storage.close()
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return hooks.reduce(self, int(protocol))
+
     def __repr__(self) -> str:
         what = "no root" if self._type is None else type_name(self._type)
         storage = self._storage
@@ -193,4 +196,4 @@ def zeros(
         n = whole_number("n", n)
     with filling(limit, device, stream) as (storage, handle):
         address = zeroed(storage.region, layout, n, handle)
-    return Nest(storage, layout if n is None else Vector(layout), address)
+    return Nest(storage, layout if n is None else shared(Vector(layout)), address)
