@@ -14,7 +14,7 @@ def evaluate(text: str, owner: type | None, known: Mapping[str, type]) -> Any:
 
     `known` has the classes that the caller has met, for names that no scope explains.
     """
-    return eval(text, {"__builtins__": {}}, _Names(owner, known))
+    return eval(text, {}, _Names(owner, known))
 
 
 class _Names(dict[str, Any]):
