@@ -203,6 +203,22 @@ def test_launches_on_elements_that_cannot_have_moved_do_not_wait(kernels, monkey
         assert nest.root[0] == trace.root.samples[0] == 3
 
 
+def test_a_launch_on_a_new_nest_or_its_fields_does_not_wait(kernels, monkeypatch):
+    with cn.to_device(floats()) as nest, cn.to_device(Trace(0, floats())) as trace:
+        with monkeypatch.context() as patch:
+            patch.setattr(Storage, "settled", lambda self: pytest.fail("a launch waited"))
+            kernels.grow[1, 1](nest, 2)
+            kernels.grow[1, 1](trace.root.samples, 3)
+        assert (len(nest.root), len(trace.root.samples)) == (2, 3)
+
+
+def test_a_root_that_is_a_pointer_stands_for_itself_or_its_target(kernels):
+    with cn.zeros(Trace | None) as head:
+        kernels.make_trace[1, 1](head)
+        kernels.set_id[1, 1](head, 4)
+        assert head.to_host().id == 4
+
+
 def test_a_repeated_launch_is_checked_like_the_first():
     module = cn.Module("__global__ void add(long* total, short step) { *total += step; }")
     launch = module.kernels.add[1, 1]

@@ -41,6 +41,7 @@ __global__ void grow_first(Trace* traces, int n) {
 }
 
 __global__ void set_id(Trace& trace, int id) { trace.id = id; }
+__global__ void make_trace(Trace*& head) { head = new Trace(); }
 __global__ void is_null(const void* p, bool* out) { *out = p == nullptr; }
 __global__ void last_z(const float3* points, int n, float* out) { *out = points[n - 1].z; }
 __global__ void second_letter(const char* text, int* out) { *out = text[1]; }

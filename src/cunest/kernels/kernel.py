@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from cunest.backends.code import Dim3
 from cunest.errors import ArgumentError
 from cunest.kernels.launch import Launch
 from cunest.kernels.parameters import Parameter
 from cunest.kernels.runtime import Runtime
+
+Shaped: TypeAlias = Callable[..., None]
+"""A kernel with its shape, which takes the arguments and `owner=`."""
 
 FORALL_BLOCK = 256
 
@@ -31,9 +34,10 @@ class Kernel:
         self._launch = Launch(runtime, declaration, self.signature, parameters)
         function = runtime.home.loaded.function(declaration)
         self._max_block, self._spare_shared = function.max_block, function.spare_shared
-        self._shapes: dict[object, Callable[..., None]] = {}
+        self._shapes: dict[object, Shaped] = {}
+        self._sizes: dict[object, Shaped] = {}
 
-    def __getitem__(self, shape: Any) -> Callable[..., None]:
+    def __getitem__(self, shape: Any) -> Shaped:
         """`kernel[grid, block, stream, shared_bytes]`. The last two are optional."""
         try:
             return self._shapes[shape]
@@ -53,18 +57,18 @@ class Kernel:
         launch = self._launch.shaped(
             self._dimensions("grid", grid, _MAX_GRID), block, shared, stream
         )
-        return self._remember(shape, launch) if _is_plain(shape) else launch
+        return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
-    def forall(self, n: SupportsIndex, stream: object = None) -> Callable[..., None]:
+    def forall(self, n: SupportsIndex, stream: object = None) -> Shaped:
         """A launch of at least `n` threads in one dimension. For 0 it only checks the arguments."""
         plain = stream is None and type(n) is int
-        if plain and (known := self._shapes.get((None, n))):
+        if plain and (known := self._sizes.get(n)):
             return known
         threads = min(FORALL_BLOCK, self._max_block)
         count = self._number("forall's n", n, 0, _MAX_GRID[0] * threads)
         threads = min(threads, -(-max(count, 1) // 32) * 32)
         launch = self._launch.shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
-        return self._remember((None, n), launch) if plain else launch
+        return _remember(self._sizes, n, launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
         raise self._error(
@@ -73,12 +77,6 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<cunest kernel {self.signature}>"
-
-    def _remember(self, key: object, launch: Callable[..., None]) -> Callable[..., None]:
-        if len(self._shapes) >= _REMEMBERED_SHAPES:
-            self._shapes.clear()
-        self._shapes[key] = launch
-        return launch
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
         sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
@@ -97,6 +95,13 @@ class Kernel:
 
     def _error(self, problem: str) -> ArgumentError:
         return ArgumentError(f"{self.signature}: {problem}")
+
+
+def _remember(known: dict[object, Shaped], key: object, launch: Shaped) -> Shaped:
+    if len(known) >= _REMEMBERED_SHAPES:
+        known.clear()
+    known[key] = launch
+    return launch
 
 
 def _is_plain(shape: tuple[object, ...]) -> bool:

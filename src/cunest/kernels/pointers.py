@@ -13,7 +13,7 @@ from cunest.errors import ArgumentError
 from cunest.kernels.call import ROOT, Call, remembered
 from cunest.nests.nest import Nest, parts
 from cunest.nests.view import View
-from cunest.nests.view_access import Elements, address_of, describe, elements_of
+from cunest.nests.view_access import Elements, address_of, describe, elements_of, is_fixed
 from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
@@ -69,14 +69,21 @@ class PointerBinder:
     def _bind_nest(self, value: Nest | View, call: Call) -> tuple[int, int]:
         storage, given = describe(value)
         call.storages.append(storage)
-        is_root = isinstance(value, Nest) and parts(value)[1] is given
+        _, root_type, root = parts(value) if isinstance(value, Nest) else (None, None, 0)
+        # A root that is a pointer stands for its target, unless the kernel wants the pointer.
+        if isinstance(root_type, Pointer) and isinstance(self._target, Pointer):
+            given = root_type
+        is_root = root_type is given
         problem = difference(self._target, given)
         has_elements = not self._reference and _has_elements(given)
         if problem is None or (self._is_void and not has_elements):
             call.exposed.append((storage, True))
             if is_root:
                 self.whole = given
-            return remembered(storage, value, address_of), 1
+                return root, 1
+            return address_of(value) if is_fixed(value) else remembered(
+                storage, value, address_of
+            ), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = given.target if isinstance(given, Pointer) else getattr(given, "item", _CHAR)

@@ -25,6 +25,7 @@ __all__ = [
     "address_of",
     "describe",
     "elements_of",
+    "is_fixed",
     "path_of",
     "read_variable",
     "write_variable",
@@ -39,6 +40,11 @@ def describe(x: Nest | View) -> tuple[Storage, Type]:
         ndim = type.ndim - len(x._leading)
         type = NdArray(type.item, ndim) if ndim > 1 else Vector(type.item, as_array=True)
     return place.origin.storage, type
+
+
+def is_fixed(x: Nest | View) -> bool:
+    """Whether `address_of` can answer without the device."""
+    return _place_of(x).fixed is not None
 
 
 def address_of(x: Nest | View) -> int:

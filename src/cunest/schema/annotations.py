@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import threading
 import types
 import typing
@@ -54,7 +55,13 @@ def type_of(annotation: object) -> Type:
     """The layout of an annotation such as `list[Trace]`. A class always gives the same `Struct`."""
     if isinstance(annotation, type) and (struct := _layout_of(annotation)):
         return struct
-    return types_of([annotation])[0]
+    return shared(types_of([annotation])[0])
+
+
+@functools.lru_cache(maxsize=256)
+def shared(type: Type) -> Type:
+    """The one object for types that equal `type`, so that a launch can know it by identity."""
+    return type
 
 
 def types_of(annotations: Iterable[object]) -> list[Type]:

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cunest.errors import SchemaError
-from cunest.schema.annotations import MAX_NESTING, scalar_of, type_of
+from cunest.schema.annotations import MAX_NESTING, scalar_of, shared, type_of
 from cunest.schema.model import FixedArray, NdArray, Pointer, Scalar, String, Type, Vector
 
 _Level: TypeAlias = Callable[[], Iterable[Any]]
@@ -31,7 +31,7 @@ _NUMBERS = (int, float, np.number, np.bool_)
 
 def infer(value: object, describe: Describe = lambda value: None) -> Type:
     """The type of `value`, or a `SchemaError` if the value does not tell."""
-    return _of_level(lambda: (value,), 0, describe)
+    return shared(_of_level(lambda: (value,), 0, describe))
 
 
 def _of_level(level: _Level, depth: int, describe: Describe) -> Type:
