@@ -13,6 +13,8 @@ from shapes import Colour, Link, Point, Trace, assert_same, make_everything, mak
 
 import cunest as cn
 from cunest.backends.select import get_device
+from cunest.nests.view_access import describe, elements_of
+from cunest.nests.view_index import ROOT
 
 
 @pytest.fixture
@@ -160,6 +162,22 @@ def test_a_failed_change_leaves_the_nest_as_it_was(nest, change, error, message)
         exec(change, names)
     assert nest.stats() == before
     assert_same(nest.to_host(), make_everything())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: cn.to_device(make_traces(3)),
+        lambda: cn.to_device(np.ones((2, 3), np.int16)),
+        lambda: cn.to_device(np.ones((0, 3))),
+        lambda: cn.zeros(Trace, 5),
+        lambda: cn.zeros(Trace, 0),
+        lambda: cn.zeros(list[int]),
+    ],
+)
+def test_a_new_nest_knows_where_its_elements_are(make):
+    with make() as nest:
+        assert describe(nest)[0].known[ROOT] == elements_of(nest)
 
 
 def test_small_writes_share_slabs():

@@ -17,8 +17,8 @@ public:
     // With None for `spans`, nothing is allocated: `fitter` gives the bytes of every pointer.
     Packer(const Plan& plan, nb::handle spans, nb::handle fitter, nb::list trail);
 
-    // The address of a new block with `value`.
-    u64 pack_root(nb::handle value);
+    // The address of a new block with `value`, and its bytes unless it is a struct.
+    nb::tuple pack_root(nb::handle value);
     // The bytes of `value`, for the place at `address`. `owner` is the struct around that place.
     nb::bytes pack_inline(nb::handle value, u64 address, nb::bytes owner);
     // Writes the items of `value`, a fitted list or array, from `address` on.
@@ -57,6 +57,7 @@ private:
     void fill_array(PyArrayObject* array, const Node& node, char* at, const char* owner);
     void fill_foreign(nb::handle value, const Node& node, char* at, const char* owner);
 
+    std::string bytes_of(nb::handle value, u64 address, const char* owner);
     u64 target_address(PyObject* value, const Node& node);
     // `known`, if any, gets the address before the object's own pointers are followed.
     u64 new_target(PyObject* value, const Node& node, u64* known);

@@ -20,9 +20,10 @@ Packer::Packer(const Plan& plan, nb::handle spans, nb::handle fitter, nb::list t
       trail_(std::move(trail)),
       placer_(spans) {}
 
-u64 Packer::pack_root(nb::handle value) {
+nb::tuple Packer::pack_root(nb::handle value) {
     const Node& node = plan_.root();
     u64 address;
+    std::string header;
     if (node.kind == Kind::kStruct) {
         const bool exact = Py_IS_TYPE(value.ptr(), node.python_class());
         const nb::object root = exact ? nb::borrow(value) : fit(value.ptr(), node);
@@ -31,25 +32,30 @@ u64 Packer::pack_root(nb::handle value) {
     } else {
         const Spot spot = placer_.take(node.size, node.align);
         address = spot.address;
-        survey_.start_inline(value.ptr(), node, address);
-        start({nb::borrow(value), &node, spot, kSingle, true}, nullptr);
+        header = bytes_of(value, address, nullptr);
+        placer_.write(spot, header.data(), header.size());
+        placer_.finish(spot);
     }
     drain();
-    return address;
+    return nb::make_tuple(address, nb::bytes(header.data(), header.size()));
 }
 
 nb::bytes Packer::pack_inline(nb::handle value, u64 address, nb::bytes owner) {
+    const std::string bytes = bytes_of(value, address, owner.c_str());
+    drain();
+    return nb::bytes(bytes.data(), bytes.size());
+}
+
+std::string Packer::bytes_of(nb::handle value, u64 address, const char* owner) {
     const Node& node = plan_.root();
     std::string bytes(node.size, '\0');
     if (!spans_.is_none()) {
         survey_.start_inline(value.ptr(), node, address);
         if (node.kind == Kind::kStruct) targets_.entry(value.ptr(), &node) = address;
     }
-    if (!(value.is_none() && node.nullable)) {
-        fill_other(value.ptr(), node, bytes.data(), {owner.c_str(), true});
-    }
-    drain();
-    return nb::bytes(bytes.data(), bytes.size());
+    if (!(value.is_none() && node.nullable))
+        fill_other(value.ptr(), node, bytes.data(), {owner, true});
+    return bytes;
 }
 
 void Packer::pack_items(nb::handle value, u64 address) {

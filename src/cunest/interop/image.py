@@ -31,7 +31,7 @@ _PIECE_BYTES = 8 << 20
 def reduce(nest: Nest, protocol: int) -> tuple[Any, ...]:
     """What pickle stores. From protocol 5 on, it can send the image out of band."""
     image, classes = dump(nest)
-    return load, (pickle.PickleBuffer(image) if protocol >= 5 else image.tobytes(), classes)
+    return load, (pickle.PickleBuffer(image.data) if protocol >= 5 else image.tobytes(), classes)
 
 
 def dump(nest: Nest) -> tuple[NDArray[np.uint8], tuple[type, ...]]:

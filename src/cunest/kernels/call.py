@@ -12,11 +12,9 @@ from cunest.nests.nest import Nest, parts
 from cunest.nests.storage import Storage
 from cunest.nests.view import View
 from cunest.nests.view_access import describe, elements_of, path_of
+from cunest.nests.view_index import ROOT
 
 T = TypeVar("T")
-
-ROOT = ("root",)
-"""The key in `Storage.known` of the root's own elements."""
 
 
 class Call:

@@ -12,13 +12,14 @@ from cunest.backends.code import Dim3
 from cunest.backends.protocol import DEFAULT_STREAM
 from cunest.backends.select import get_device
 from cunest.errors import ArgumentError, SchemaError
-from cunest.kernels.call import ROOT, Call, forget_moved, storage_of
+from cunest.kernels.call import Call, forget_moved, storage_of
 from cunest.kernels.parameters import Parameter, ScalarBinder, packer
 from cunest.kernels.pointers import PointerBinder
 from cunest.kernels.runtime import Runtime
 from cunest.nests.nest import Nest, parts
 from cunest.nests.storage import Storage
 from cunest.nests.view import View
+from cunest.nests.view_index import ROOT
 
 
 class Launch:

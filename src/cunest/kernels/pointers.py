@@ -10,10 +10,11 @@ import numpy as np
 
 from cunest.backends.arrays import Borrowed, DeviceArray, device_array, is_host_array
 from cunest.errors import ArgumentError
-from cunest.kernels.call import ROOT, Call, remembered
+from cunest.kernels.call import Call, remembered
 from cunest.nests.nest import Nest, parts
 from cunest.nests.view import View
 from cunest.nests.view_access import Elements, address_of, describe, elements_of, is_fixed
+from cunest.nests.view_index import ROOT
 from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type

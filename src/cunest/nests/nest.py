@@ -13,9 +13,10 @@ from cunest.errors import ArgumentError
 from cunest.nests import hooks
 from cunest.nests.storage import Storage, whole_number
 from cunest.nests.view import view_of
+from cunest.nests.view_index import ROOT, elements_in
 from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
-from cunest.schema.model import Type, Vector
+from cunest.schema.model import NdArray, Type, Vector
 from cunest.schema.names import type_name
 from cunest.transfer.download import download
 from cunest.transfer.reach import unreached
@@ -175,8 +176,8 @@ def to_device(
         return nest
     layout = infer(value, describe_array) if type is None else type_of(type)
     with filling(limit, device, stream) as (storage, handle):
-        address = upload(storage.region, value, layout, handle, storage.lend)
-    return Nest(storage, layout, address)
+        root = upload(storage.region, value, layout, handle, storage.lend)
+    return _filled(storage, layout, *root)
 
 
 def zeros(
@@ -195,5 +196,12 @@ def zeros(
     if n is not None:
         n = whole_number("n", n)
     with filling(limit, device, stream) as (storage, handle):
-        address = zeroed(storage.region, layout, n, handle)
-    return Nest(storage, layout if n is None else shared(Vector(layout)), address)
+        root = zeroed(storage.region, layout, n, handle)
+    return _filled(storage, layout if n is None else shared(Vector(layout)), *root)
+
+
+def _filled(storage: Storage, type: Type, address: int, header: bytes) -> Nest:
+    if isinstance(type, Vector | NdArray):
+        # So that the first launch that takes the elements as `T*` need not wait for the upload.
+        storage.known[ROOT] = elements_in(type, header)
+    return Nest(storage, type, address)

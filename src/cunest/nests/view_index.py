@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cunest.backends.arrays import c_strides
 from cunest.errors import ArgumentError
 from cunest.nests.view_place import Place, Visit, item_type
-from cunest.schema.model import Bag, Type
+from cunest.schema.model import Bag, NdArray, Type, Vector
 
 
 class Elements(NamedTuple):
@@ -19,6 +19,16 @@ class Elements(NamedTuple):
     item: Type
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+
+ROOT = ("root",)
+"""The key in `Storage.known` of the root's own elements."""
+
+
+def elements_in(type: Vector | NdArray, header: bytes) -> Elements:
+    """The elements of a container whose header the host has just written."""
+    address, *lengths, _ = memoryview(header).cast("Q")
+    return Elements(address, type.item, tuple(lengths), c_strides(tuple(lengths), type.item.size))
 
 
 def select(

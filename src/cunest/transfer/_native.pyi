@@ -28,7 +28,7 @@ class Reader:
 
 def pack_root(
     plan: Plan, value: object, spans: SpanWriter, fitter: object, trail: list[Any], /
-) -> int: ...
+) -> tuple[int, bytes]: ...
 def pack_inline(
     plan: Plan,
     value: object,

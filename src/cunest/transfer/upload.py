@@ -31,6 +31,9 @@ from cunest.transfer.spans import SpanWriter, place
 
 T = TypeVar("T")
 
+Root: TypeAlias = tuple[int, bytes]
+"""The address of a new block with the root value, and its header if it is a container."""
+
 Lend: TypeAlias = Callable[[object, int, int], None]
 """Keeps a borrowed array alive, given it, its address and its size in bytes."""
 
@@ -60,8 +63,7 @@ class Upload:
         self._copies: list[tuple[int, DeviceArray]] = []
         self._loans: list[DeviceArray] = []
 
-    def root(self, value: object, type: Type) -> int:
-        """The address of a new block with `value`."""
+    def root(self, value: object, type: Type) -> Root:
         return self._run(_native.pack_root, plan_of(type), value, type)
 
     def inline(
@@ -167,22 +169,23 @@ def _is_alike(type: Any, array: DeviceArray) -> bool:
     return item == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
 
 
-def upload(region: Region, value: object, type: Type, stream: int, lend: Lend) -> int:
-    """Queue a deep copy of `value` in `stream`, and return the address of its root."""
+def upload(region: Region, value: object, type: Type, stream: int, lend: Lend) -> Root:
+    """Queue a deep copy of `value` in `stream`."""
     return Upload(region, stream, lend).root(value, type)
 
 
-def zeroed(region: Region, type: Type, n: int | None, stream: int) -> int:
-    """The address of one zeroed `type`, or of a vector of `n`."""
+def zeroed(region: Region, type: Type, n: int | None, stream: int) -> Root:
+    """One zeroed `type`, or a vector of `n`."""
     if not n:
         size = type.size if n is None else Vector.size
         (root,) = place(region, [size], stream, type.align)
         region.device.zero(root, size, stream)
-        return root
+        return root, bytes(size if n == 0 or isinstance(type, Vector | NdArray) else 0)
     root, items = place(region, [Vector.size, n * type.size], stream, type.align)
     region.device.zero(items, n * type.size, stream)
-    staging.send(region.device, root, struct.pack("3Q", items, n, n), stream)
-    return root
+    header = struct.pack("3Q", items, n, n)
+    staging.send(region.device, root, header, stream)
+    return root, header
 
 
 class _ByValue:
