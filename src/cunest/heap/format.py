@@ -57,12 +57,7 @@ class Page(ctypes.Structure):
 class Directory(ctypes.Structure):
     """The members of a `Nest` that the host writes."""
 
-    _fields_ = (
-        ("owner", c_uint64),
-        ("slabs", c_uint32),
-        ("zone_words", c_uint32),
-        ("pages", c_uint32 * ZONES),
-    )
+    _fields_ = (("owner", c_uint64), ("zone_words", c_uint32), ("pages", c_uint32 * ZONES))
 
 
 class Nest(ctypes.Structure):
@@ -73,7 +68,8 @@ class Nest(ctypes.Structure):
         ("stocked", c_uint64 * (SHARDS // 64)),
         ("moving", c_uint32),
         ("lock", c_uint32),
-        ("sated", c_uint64),
+        ("sated", c_uint32),
+        ("restless", c_uint32),
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),
         ("padding", c_uint64 * 2),

@@ -79,7 +79,7 @@ class Region:
         self._pool.revoke(self.slab)
         for page in self._pool.new_pages(self.slab):
             device.zero(self.arena.address_of(page), ctypes.sizeof(Page), stream)
-        directory = Directory(self.owner, self._pool.held(self.slab))
+        directory = Directory(self.owner)
         zone = 0
         for zone, page in self._pool.pages(self.slab):
             directory.pages[zone] = page
@@ -126,7 +126,6 @@ class Region:
         for run in np.split(spare, np.flatnonzero(np.diff(spare) != 1) + 1):
             if len(run):
                 self.give_back(int(run[0]), len(run))
-        self.prepared = False
         self._reclaim_above = self.reserved_bytes // 4 * 5 + SLAB_BYTES
 
     def drain_cursors(self) -> None:
@@ -162,7 +161,6 @@ class Region:
         """The error for what the mailbox reports. It is reported once."""
         box = self.mailbox
         if box.timed_out:
-            self.prepared = False
             cause = (
                 "the host did not answer in time, as under a debugger or a profiler; "
                 "call nest.reserve(nbytes) before the launch"
@@ -170,6 +168,7 @@ class Region:
         else:
             cause = self._bound(slabs_for(box.failed_bytes))
         box.failed = box.timed_out = 0
+        self.prepared = False  # a grant may have come too late
         return OutOfMemory(f"a kernel could not allocate {box.failed_bytes:,} bytes: {cause}")
 
     def close(self) -> None:

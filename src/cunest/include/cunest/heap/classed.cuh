@@ -27,31 +27,32 @@ CUNEST_HOT Place place_of(Cursor ticket, Geometry g) {
     return u64(ticket.first() + slabs) << 32 | (ticket.next() - slabs * g.capacity);
 }
 
-// Before it asks the host, a thread looks this often for tickets in other shards.
-constexpr u32 kRoundsBeforeGrowth = 3;
+// How often a thread looks for tickets in other shards before it asks the host, and before it
+// empties their cursors.
+constexpr u32 kRoundsBeforeGrowth = 3, kRoundsBeforeSweep = 12;
 
 // What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost.
-CUNEST_HOT Reservation forage(CursorId id, u32 wanted, bool may_grow) {
+CUNEST_HOT Reservation forage(CursorId id, u32 wanted, u32 round, bool hungry) {
     constexpr Reservation kLookAgain{kNone, 0, 0};
-    u32 turn, slabs = 0;
-    if (find_zone(id.nest(), kSpareSet, 1) != kNone) {
-        // If slabs have emptied since a busy cursor ran dry, blocks are short-lived, and taking
-        // freed ones would be slow and keep slabs from emptying. A little more memory cures that.
-        const u32 dried = reopen(id);
-        if (!dried || load(&id.nest()->sated)) return kLookAgain;
-        turn = load(&id.nest()->lock);
-        if (dried != moment(turn)) return kLookAgain;
-    } else {
-        const Reservation reserved = reserve_freed(id.nest(), id.size_class(), wanted);
-        if (reserved.slab != kNone || !may_grow) return reserved;
-        turn = load(&id.nest()->lock);
-        fence();  // slabs that were granted before this turn must show in the next look
-        if (turn & 1 || find_zone(id.nest(), kSpareSet, 1) != kNone) return kLookAgain;
-        if (was_refused(id.nest(), 1)) return {kNone, 0, u16(scavenge(id.nest()))};
-        slabs = 1;
+    if (has_spares(id.nest())) {
+        reopen(id);
+        return kLookAgain;
     }
-    grow(id.nest(), turn, slabs, 0);
-    return kLookAgain;
+    hungry = hungry && !load(&id.nest()->sated) && load(&id.nest()->restless) == launch_number();
+    if (!hungry) {
+        const Reservation reserved = reserve_freed(id.nest(), id.size_class(), wanted);
+        if (reserved.slab != kNone) return reserved;
+    }
+    if (round < kRoundsBeforeGrowth) return kLookAgain;
+    const u32 turn = load(&id.nest()->lock);
+    if (turn & 1) return kLookAgain;
+    fence();  // slabs that were granted before this turn must show in the next look
+    if (has_spares(id.nest())) return kLookAgain;
+    if (hungry || !was_refused(id.nest(), 1)) {
+        grow(id.nest(), turn, hungry ? 0 : 1, 0);
+        return kLookAgain;
+    }
+    return {kNone, 0, u16(round < kRoundsBeforeSweep ? 0 : scavenge(id.nest()))};
 }
 
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
@@ -63,8 +64,8 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
         // If its cursor has nothing, a lane moves to one that the warp picks at random.
         const CursorId other =
             id.in_shard(__shfl_sync(mask, noise(), __ffs(mask) - 1) / 256 % kShards);
-        const Cursor ours{load(id.word())}, theirs{CUNEST_HOP ? load(other.word()) : 0};
-        const bool hop = !is_open(ours) && has_tickets(theirs) && (CUNEST_HOP == 2 || is_dry(ours));
+        const Cursor ours{load(id.word())}, theirs{load(other.word())};
+        const bool hop = !is_open(ours) && has_tickets(theirs);
         const bool dry = is_dry(ours) && !hop, drawing = is_open(ours) || hop;
         if (hop) id = other;
         Place place = kNowhere;
@@ -72,8 +73,9 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
         if (__any_sync(mask, dry)) {
             const Group group(mask, dry ? id.at : 0);
             Reservation found{kNone, 0, 0};
-            if (dry && group.rank() == 0)
-                found = forage(id, group.size(), round >= kRoundsBeforeGrowth);
+            if (dry && group.rank() == 0) {
+                found = forage(id, group.size(), round, ours.word & Cursor::kHungry);
+            }
             const u32 numbers = __shfl_sync(mask, found.blocks | found.left << 16, group.leader());
             found = {__shfl_sync(mask, found.slab, group.leader()), u16(numbers),
                      u16(numbers >> 16)};
@@ -90,7 +92,7 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
             elected = elects(ticket);
         }
         const bool done = place != kNowhere || spent >= kPatience;
-        const bool urgent = __any_sync(mask, elected);
+        const bool urgent = __any_sync(mask, elected || done);
         mask = __ballot_sync(mask, !done);
         if (done) return place;
         if (!urgent) pause(round);

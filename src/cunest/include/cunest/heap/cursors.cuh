@@ -9,19 +9,17 @@
 namespace cunest::heap {
 
 // A run has tickets in proportion to the threads that are waiting for it, so a busy cursor is
-// rarely empty and a quiet one ties up one slab. It takes only a small share of its nest.
+// rarely empty and a quiet one ties up one slab. It takes only a small share of the spare
+// slabs, or some cursors would sit on memory while others ran dry.
 #ifndef CUNEST_TICKETS_PER_WAITER
-#define CUNEST_TICKETS_PER_WAITER 32
+#define CUNEST_TICKETS_PER_WAITER 64
 #endif
 #ifndef CUNEST_SHARE
 #define CUNEST_SHARE 1024
 #endif
-#ifndef CUNEST_HOP
-#define CUNEST_HOP 2
-#endif
 constexpr u32 kTicketsPerWaiter = CUNEST_TICKETS_PER_WAITER;
 constexpr u32 kMostTickets = 16384;
-constexpr u32 kRunsPerNest = CUNEST_SHARE;
+constexpr u32 kRunsInSpares = CUNEST_SHARE;
 constexpr u32 kBusyWaiters = 33;
 
 constexpr u64 kDryCursor = Cursor::kClosed | Cursor::kDry;
@@ -73,6 +71,14 @@ CUNEST_HOT void format_classed(CursorId id, Run run) {
 // ends or the nest grows, and is never 0.
 CUNEST_HOT u32 moment(u32 turn) { return (launch_number() << 10 ^ turn << 1 | 1) % kSlabs; }
 
+// Taking freed blocks is several times slower than taking tickets, and keeps slabs from emptying.
+// So in a launch that is growing anyway, or whose blocks are short-lived, a busy cursor would
+// rather have a little more memory. Space that earlier launches freed is always used first.
+CUNEST_HOT u64 busy_and_dry(Nest* nest) {
+    const bool hungry = load(&nest->restless) == launch_number();
+    return kDryCursor | (hungry ? Cursor::kHungry : 0) | moment(load(&nest->lock));
+}
+
 CUNEST_HOT void refill(CursorId id) {
     Nest* nest = id.nest();
     fetch_add(&nest->moving, 1u);
@@ -80,14 +86,15 @@ CUNEST_HOT void refill(CursorId id) {
     const u32 waiters = spent.next() - spent.limit();
     const Geometry g = geometry(id.size_class());
     const u32 tickets = least(waiters * kTicketsPerWaiter, kMostTickets);
-    const u32 share = least(nest->slabs / kRunsPerNest, 64);
-    const u32 most = power_of_two_from(least(__umulhi(tickets, g.capacity_inverse), share));
+    const u32 wanted = power_of_two_from(least(__umulhi(tickets, g.capacity_inverse), 64));
 
     Run run{};
-    for (u32 spread = waiters > 1 ? 1 + most / 16 : 0; !run.length; ++spread) {
+    CUNEST_ROLLED
+    for (u32 spread = waiters > 1 ? 1 + wanted / 16 : 0; !run.length; ++spread) {
         const Chunk chunk = find_chunk(nest, kSpareSet, spread);
         if (!chunk.slabs) break;
-        run = claim_in_chunk(nest, chunk, 1, most, spread);
+        const u32 share = 1u << (31 - __clz(chunk.peers * 64 / kRunsInSpares | 1));
+        run = claim_in_chunk(nest, chunk, 1, least(wanted, share), spread);
     }
     if (run.length) {
         format_classed(id, run);
@@ -98,18 +105,18 @@ CUNEST_HOT void refill(CursorId id) {
         fence();  // a sweeper that takes the shard's bit must find the run
         fetch_or(&nest->stocked[id.shard() / 64], 1ull << id.shard() % 64);
     } else {
-        store(id.word(), kDryCursor | (waiters >= kBusyWaiters ? moment(load(&nest->lock)) : 0));
+        store(id.word(), waiters < kBusyWaiters ? kDryCursor : busy_and_dry(nest));
     }
     fetch_add(&nest->moving, ~0u);
 }
 
-// Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it, and
-// gets its moment. The others get 0.
-CUNEST_HOT u32 reopen(CursorId id) {
+// Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it.
+CUNEST_HOT void reopen(CursorId id) {
     const Cursor dry{fetch_and(id.word(), ~Cursor::kDry)};
-    if (!is_dry(dry)) return 0;
+    if (!is_dry(dry)) return;
     store(id.word(), 0ull);
-    return dry.first();
+    // Spare slabs without growth have emptied since the cursor ran dry.
+    if (dry.first() == moment(load(&id.nest()->lock))) store(&id.nest()->restless, launch_number());
 }
 
 // Closes a cursor, and turns the tickets that it has left into freed blocks and spare slabs.
@@ -150,7 +157,7 @@ CUNEST_HOT bool sweep(Nest* nest) {
         }
         const u32 bit = any_bit(shards);
         fetch_add(&nest->moving, 1u);
-        if (fetch_and(&nest->stocked[word], ~(1ull << bit)) >> bit & 1) {
+        if (clear_bit(&nest->stocked[word], bit)) {
             CUNEST_ROLLED
             for (u32 c = 0; c < kClasses; ++c) drain(CursorId::of(nest, word * 64 + bit, c));
             fence();  // what was drained must show before the move counts as over

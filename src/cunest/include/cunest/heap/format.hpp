@@ -141,6 +141,7 @@ struct Cursor {
 
     static constexpr u64 kClosed = 1ull << 22;  // no run, and no ticket elects a refiller
     static constexpr u64 kDry = 1ull << 23;     // closed for want of spare slabs: take freed blocks
+    static constexpr u64 kHungry = 1ull << 24;  // dry, and growth is better than freed blocks
     static constexpr u32 kLimitShift = 25;
     static constexpr u32 kNextShift = 40;
 
@@ -165,7 +166,7 @@ struct alignas(16) Page {
     u64 chunks[kSets + 1];
 };
 
-// All zero in a new nest, but for `owner`, `slabs`, `zone_words` and `pages`.
+// All zero in a new nest, but for `owner`, `zone_words` and `pages`.
 struct Nest {
     Page home_page;  // for the first zone in which the nest got a slab
     u64 failed_allocations;
@@ -174,9 +175,10 @@ struct Nest {
     u32 moving;                 // threads that are carrying slabs to or from a cursor
     u32 lock;   // on the mailbox; odd while held. It counts, so a thread can tell that it missed a
                 // turn.
-    u64 sated;  // the host has refused to grow it merely for speed
+    u32 sated;  // the host has refused to grow it merely for speed
+    u32 restless;  // the last launch that made it grow, or in which slabs emptied as fast as they
+                   // went
     u64 owner;
-    u32 slabs;          // how many it holds
     u32 zone_words;     // how many words of each of `zones` are in use
     u32 pages[kZones];  // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];

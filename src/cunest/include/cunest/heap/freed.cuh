@@ -8,10 +8,6 @@
 #include "faults.cuh"
 #include "spares.cuh"
 
-#ifndef CUNEST_TRIES
-#define CUNEST_TRIES 4
-#endif
-
 namespace cunest::heap {
 
 // Moves a slab to the set where it belongs, after its count has risen.
@@ -73,11 +69,10 @@ CUNEST_HOT bool has_freed(u32 state, u32 size_class) {
 
 // Takes a slab that was seen to have no freed blocks out of its class's set.
 CUNEST_HOT void unlist(Nest* nest, u32 size_class, u32 slab) {
-    const u64 bit = 1ull << slab % 64;
-    fetch_and(chunk_word(nest, size_class, slab / 64), ~bit);
-    fence();  // a block freed before the bit was cleared must show in the second look
-    if (has_freed(load(&entry_of(slab)->state), size_class))
-        insert(nest, size_class, slab / 64, bit);
+    if (!clear_bit(chunk_word(nest, size_class, slab / 64), slab % 64)) return;
+    if (has_freed(load(&entry_of(slab)->state), size_class)) {
+        insert(nest, size_class, slab / 64, 1ull << slab % 64);
+    }
 }
 
 // Freed blocks of one slab that a group of lanes may claim.
@@ -96,7 +91,7 @@ CUNEST_HOT Reservation reserve_freed(Nest* nest, u32 size_class, u32 wanted) {
     u32 state = load(&entry_of(slab)->state), got = 0;
     CUNEST_ROLLED
     for (u32 tries = 0; !got && has_freed(state, size_class); ++tries) {
-        if (tries == CUNEST_TRIES) return {slab, 0, 0};
+        if (tries == 3) return {slab, 0, 0};
         const u32 blocks = least(wanted, count_of(state));
         const u32 found = compare_swap(&entry_of(slab)->state, state, state - blocks);
         if (found == state) got = blocks;

@@ -33,42 +33,49 @@ CUNEST_HOT void insert(Nest* nest, u32 set, u32 chunk, u64 slabs) {
     if (fetch_or(chunk_word(nest, set, chunk), slabs) == 0) mark_chunk(nest, set, chunk);
 }
 
-// Clears the upper bit of a zone or a chunk that was seen empty. Each fence keeps the second look
-// behind the clearing; a member that came in between would otherwise stay hidden.
+// True for the one thread that found the bit set.
+CUNEST_HOT bool clear_bit(u64* word, u32 bit) { return fetch_and(word, ~(1ull << bit)) >> bit & 1; }
+
+// For a zone or a chunk that was seen empty.
 CUNEST_HOT void unmark_zone(Nest* nest, u32 set, u32 zone) {
-    fetch_and(&nest->zones[set][zone / 64], ~(1ull << zone % 64));
-    fence();
+    if (!clear_bit(&nest->zones[set][zone / 64], zone % 64)) return;
     if (load(&page_of(nest, zone)->chunks[set])) mark_zone(nest, set, zone);
 }
 
 CUNEST_HOT void unmark_chunk(Nest* nest, u32 set, u32 chunk) {
-    fetch_and(&page_of(nest, chunk / 64)->chunks[set], ~(1ull << chunk % 64));
-    fence();
+    if (!clear_bit(&page_of(nest, chunk / 64)->chunks[set], chunk % 64)) return;
     if (load(chunk_word(nest, set, chunk))) mark_chunk(nest, set, chunk);
 }
 
-// One of the set's lowest `choices` zones, or kNone. Only after a fence is it sure to see new
-// zones.
-CUNEST_HOT u32 find_zone(Nest* nest, u32 set, u32 choices) {
-    u32 word = 0;
+struct Bits {
+    u64 word;  // 0 if the set is empty
+    u32 index;
+};
+
+// The set's first word of zones that is not 0. Only after a fence is it sure to see new zones.
+CUNEST_HOT Bits first_zones(Nest* nest, u32 set) {
+    Bits zones{0, 0};
     do {
-        const u64 zones = load(&nest->zones[set][word]);
-        if (zones) return word * 64 + any_bit(zones, choices);
-    } while (++word < nest->zone_words);
-    return kNone;
+        zones.word = load(&nest->zones[set][zones.index]);
+    } while (!zones.word && ++zones.index < nest->zone_words);
+    return zones;
 }
+
+CUNEST_HOT bool has_spares(Nest* nest) { return first_zones(nest, kSpareSet).word; }
 
 struct Chunk {
     u64 slabs;  // 0 if the set is empty
     u32 index;
+    u32 peers;  // roughly how many chunks have members
 };
 
 // A chunk with members. A `spread` of 0 gives the lowest, which keeps a quiet heap compact; any
 // other picks at random within that many zones, which keeps a busy one free of contention.
 CUNEST_HOT Chunk find_chunk(Nest* nest, u32 set, u32 spread) {
     for (;;) {
-        const u32 zone = find_zone(nest, set, spread);
-        if (zone == kNone) return {};
+        const Bits zones = first_zones(nest, set);
+        if (!zones.word) return {};
+        const u32 zone = zones.index * 64 + any_bit(zones.word, spread);
         const u64 chunks = load(&page_of(nest, zone)->chunks[set]);
         if (!chunks) {
             unmark_zone(nest, set, zone);
@@ -76,7 +83,7 @@ CUNEST_HOT Chunk find_chunk(Nest* nest, u32 set, u32 spread) {
         }
         const u32 chunk = zone * 64 + any_bit(chunks, spread ? 64 : 1);
         const u64 slabs = load(chunk_word(nest, set, chunk));
-        if (slabs) return {slabs, chunk};
+        if (slabs) return {slabs, chunk, u32(__popcll(zones.word) - 1) * 64 + __popcll(chunks)};
         unmark_chunk(nest, set, chunk);
     }
 }
