@@ -63,6 +63,11 @@ __global__ void pair_masses(cunest::vector<cunest::vector<float>>& masses,
                             const Calibration& calibration) {
     size_t e = blockIdx.x * blockDim.x + threadIdx.x;
     if (e >= events.size()) return;
+    // Reserving is optional. It lets a warp's lanes allocate together, and only once.
+    size_t positive = 0;
+    for (const Muon& muon : events[e]) positive += muon.charge > 0;
+    masses[e].reserve(positive * (events[e].size() - positive));
+
     const Muon* end = events[e].end();
     for (const Muon* a = events[e].begin(); a < end; ++a)
         for (const Muon* b = a + 1; b < end; ++b)

@@ -46,10 +46,12 @@ struct Grid {
             long long middle = keys[i] + ((run / 3 - 1) * side + run % 3 - 1) * side;
             int j = first_from(middle - 1), end = first_from(middle + 2);
             // The vote brings back together a warp whose lanes parted while one waited for memory.
-            while (__any_sync(~0u, j < end)) for (int stop = min(j + 64, end); j < stop; ++j) {
-                const float* other = points + 3 * j;
-                double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
-                if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
+            while (__any_sync(~0u, j < end)) {
+                for (int stop = min(j + 64, end); j < stop; ++j) {
+                    const float* other = points + 3 * j;
+                    double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
+                    if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ Each test of an order also runs with that order taken out, to show that the test
 """
 
 import contextlib
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +39,13 @@ LONG = 400_000_000
 @pytest.fixture(scope="module")
 def kernels():
     return cn.Module(SOURCE).kernels
+
+
+@pytest.fixture(autouse=True)
+def no_garbage():
+    """Unloading an earlier test's module waits for the whole device, which would order the work."""
+    gc.collect()
+    cn.synchronize()
 
 
 @pytest.fixture
@@ -137,13 +145,16 @@ def test_memory_is_not_reused_under_a_consumer_s_queued_work(kernels, torch):
 
 @needs_gpu
 def test_separate_nests_overlap(kernels, torch):
-    first, second = torch.cuda.Stream(), torch.cuda.Stream()
-    with cn.zeros(cn.i32, 1) as flag, cn.zeros(cn.i32) as seen:
-        shared = torch.from_dlpack(flag.root)
-        for value, cycles in [(0, 0), (1, 20 * LONG)]:
-            kernels.await_flag[1, 1, first](seen, shared, cycles)
+    def flag_is_seen(value, cycles):
+        first, second = torch.cuda.Stream(), torch.cuda.Stream()
+        with cn.zeros(cn.i32, 1) as flag, cn.zeros(cn.i32) as seen:
+            kernels.await_flag[1, 1, first](seen, torch.from_dlpack(flag.root), cycles)
             kernels.set_late[1, 1, second](flag, value, 0)
-            assert seen.to_host() == value
+            return seen.to_host()
+
+    assert not flag_is_seen(0, 0)
+    # The driver may put any two streams in one hardware queue, so several pairs are tried.
+    assert any(flag_is_seen(1, 5 * LONG) for _ in range(4))
 
 
 def test_python_threads_run_while_one_waits_for_a_kernel(kernels, torch):

@@ -154,16 +154,21 @@ private:
 
     __device__ Places take_places(u32 wanted) {
         const u64 newest = newest_now();
-        if (newest <= kStarting) return start(wanted);
+        if (newest <= kStarting) return detail::opaque(&take_slowly)(this, nullptr, 0, wanted);
         // The maker's fence came before this address was published, and both accesses depend on it.
         Segment* segment = detail::in_global_memory(reinterpret_cast<Segment*>(newest));
         const u64 capacity = fresh(segment->capacity);
         const u64 ticket = atomicAdd(&segment->count, u64(wanted));
         if (ticket + wanted <= capacity) return {items(segment) + ticket, wanted};
-        return overflow(segment, capacity, ticket, wanted);
+        return detail::opaque(&take_slowly)(this, segment, ticket, wanted);
     }
 
-    __device__ __attribute__((noinline)) Places start(u32 wanted) {
+    __device__ __attribute__((noinline)) static Places take_slowly(bag* of, Segment* full,
+                                                                   u64 ticket, u32 wanted) {
+        return full != nullptr ? of->overflow(full, ticket, wanted) : of->start(wanted);
+    }
+
+    __device__ Places start(u32 wanted) {
         if (atomicCAS(newest_word(), 0ull, kStarting) == 0) {
             Segment* first = publish(heap::nest_for(this), nullptr, 0, wanted, wanted);
             if (first != nullptr) return {items(first), wanted};
@@ -175,8 +180,8 @@ private:
         return {reinterpret_cast<T*>(newest), 0};
     }
 
-    __device__ __attribute__((noinline)) Places overflow(Segment* full, u64 capacity, u64 ticket,
-                                                         u32 wanted) {
+    __device__ Places overflow(Segment* full, u64 ticket, u32 wanted) {
+        const u64 capacity = fresh(full->capacity);
         const u64 place = ticket % kFailure, failures = ticket - place;
         if (place > capacity) {
             for (u32 round = 0; newest_now() == reinterpret_cast<u64>(full); ++round) {

@@ -57,6 +57,16 @@ __device__ inline const void* unless_local(const void* where) {
     return where;
 }
 
+// For calls to slow paths. A direct call adds the callee's registers to those of the kernel, which
+// halves the threads that run at once. A callee that the compiler cannot see saves those it uses.
+template <class Function>
+__device__ Function* opaque(Function* function) {
+#if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
+    asm volatile("" : "+l"(function));
+#endif
+    return function;
+}
+
 __device__ inline void require_index(u64 index, u64 size) {
     if (index >= size) heap::fault(heap::kOutOfBounds, index, size);
 }

@@ -155,11 +155,8 @@ private:
         const u32 lanes = lanes_to_grow(is_short);
         if (lanes == 0) return true;
         const VectorLayout<T> old = at_;
-        auto* call = &regrown;
-#ifdef CUNEST_GROW_THROUGH_POINTER
-        asm volatile("" : "+l"(call));
-#endif
-        const Grown grown = call(lanes, unless_local(this), old, is_short ? count : 0, ample);
+        const Grown grown =
+            opaque(&regrown)(lanes, unless_local(this), old, is_short ? count : 0, ample);
         if (grown.data == nullptr) return !is_short;
         at_.data = grown.data;
         at_.capacity = grown.capacity;
