@@ -51,12 +51,13 @@ class Driver:
 @pytest.mark.parametrize("current", [OURS, ANOTHER, None])
 def test_calls_run_in_our_context_and_leave_the_callers(current):
     driver = Driver(current)
-    assert driver.context.launch(7, (1, 2, 3), (4, 5, 6), 16, 9, b"a\0b") == 0
-    assert driver.context.launch(7, (1, 1, 1), (1, 1, 1), 0, 0, b"") == 0
+    assert driver.context.launch(7, (1, 2, 3), (4, 5, 6), 16, 9, b"a\0b", 0) == 0
+    assert driver.context.launch(7, (1, 1, 1), (1, 1, 1), 0, 0, b"", 5) == 0
     assert driver.context.record(8, 9) == 0
     assert driver.calls == [
         (OURS, 7, 1, 2, 3, 4, 5, 6, 16, 9, None, b"a\0b"),
         (OURS, 7, 1, 1, 1, 1, 1, 1, 0, None, None, None),
+        (OURS, 5, None),
         (OURS, 8, 9),
     ]
     assert driver.stack == [current]
@@ -64,5 +65,6 @@ def test_calls_run_in_our_context_and_leave_the_callers(current):
 
 def test_a_failure_gives_the_status_and_restores_the_context():
     driver = Driver(ANOTHER, status=700)
-    assert driver.context.launch(7, (1, 1, 1), (1, 1, 1), 0, 0, b"") == 700
+    assert driver.context.launch(7, (1, 1, 1), (1, 1, 1), 0, 0, b"", 5) == 700
+    assert len(driver.calls) == 1
     assert driver.stack == [ANOTHER]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 INCLUDE_DIR = Path(__file__).parent.parent / "include"
 
@@ -77,6 +77,12 @@ class Function(Protocol):
         """Queue the kernel. `params` has each parameter at its next aligned offset.
 
         The CPU runs it now, without the GIL, and raises `KernelError` if it faults.
+        """
+
+    def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: Any) -> None:
+        """`launch` in the default stream and `fence.record`, in one quicker step.
+
+        The `Fence` has been recorded before, and `shared` is only a few bytes.
         """
 
 

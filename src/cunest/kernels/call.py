@@ -16,13 +16,17 @@ from cunest.nests.view_index import ROOT
 
 T = TypeVar("T")
 
+_ON_DEVICE = (Nest, View)
+_SEARCH_DEPTH = 4  # of by-value structs, which a mistaken argument could make endless
+
 
 class Call:
     """The nests that a launch uses, and what must stay alive until it ends."""
 
-    __slots__ = ("args", "exposed", "keep", "owner", "storages", "stream")
+    __slots__ = ("_place", "args", "exposed", "keep", "owner", "storages", "stream")
 
     def __init__(self, args: tuple[object, ...], stream: object, owner: object) -> None:
+        self._place: tuple[Device, int] | None = None
         self.args = args
         self.owner = owner
         self.stream = stream
@@ -33,9 +37,12 @@ class Call:
 
     def device_and_stream(self) -> tuple[Device, int]:
         """Where the launch will run: with its first nest, or else on the current device."""
-        first = next(_nests_in((*self.args, self.owner)), None)
-        device = get_device() if first is None else storage_of(first).device
-        return device, DEFAULT_STREAM if self.stream is None else device.stream_handle(self.stream)
+        if self._place is None:
+            first = next(_nests_in((*self.args, self.owner)), None)
+            device = get_device() if first is None else storage_of(first).device
+            stream = DEFAULT_STREAM if self.stream is None else device.stream_handle(self.stream)
+            self._place = device, stream
+        return self._place
 
 
 def storage_of(x: Nest | View) -> Storage:
@@ -67,10 +74,10 @@ def forget_moved(storage: Storage, with_root: bool) -> None:
             storage.known.pop(key, None)
 
 
-def _nests_in(values: Iterable[object], depth: int = 0) -> Iterator[Nest | View]:
+def _nests_in(values: Iterable[Any], depth: int = 0) -> Iterator[Nest | View]:
     for value in values:
-        if isinstance(value, Nest | View):
+        if isinstance(value, _ON_DEVICE):
             yield value
-        elif dataclasses.is_dataclass(value) and depth < 4:
+        elif hasattr(value, "__dataclass_fields__") and depth < _SEARCH_DEPTH:
             fields = dataclasses.fields(value)
             yield from _nests_in((getattr(value, f.name, None) for f in fields), depth + 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,8 @@ from cunest.schema import graph as graphs
 from cunest.schema.graph import Graph
 from cunest.schema.model import Enum, Struct
 
-_INTERNAL = ("cunest::", "cunest_", "std::", "__", "$", ".")
+# Variables that are cunest's, the library's or the compiler's own.
+_INTERNAL = re.compile(r"cunest(::|_)|std::|__|[$.]|(vtable|typeinfo|VTT|construction|guard) ")
 
 
 class KernelEntry(NamedTuple):
@@ -39,7 +41,7 @@ class Description:
     def __init__(
         self, compiler: Compiler, recipe: Recipe, generated: Mapping[str, Struct | Enum]
     ) -> None:
-        self.recipe = recipe
+        self._recipe = recipe
         self._compiler = compiler
         self._generated = generated
         with ThreadPoolExecutor(1) as pool:
@@ -79,43 +81,29 @@ class Description:
         binary = self.build.binary
         kernels = [(elf.demangle(symbol), symbol) for symbol in binary.kernels]
         named = [(elf.demangle(s.name), s) for s in elf.symbols(binary.image) if s.is_variable]
-        variables = [(name, s) for name, s in named if s.section and not _is_internal(name)]
+        variables = [(name, s) for name, s in named if s.section and not _INTERNAL.match(name)]
         prober = Prober(
-            self._compiler, self.recipe, self._generated, dict(kernels), dict(variables)
+            self._compiler, self._recipe, self._generated, dict(kernels), dict(variables)
         )
         units = prober.describe(debug_objects)
 
-        def home(name: str, table: str) -> list[tuple[int, Any]]:
-            homes = [
-                (i, getattr(u, table)[name])
-                for i, u in enumerate(units)
-                if name in getattr(u, table)
-            ]
-            return homes[:1]
-
+        # Inline functions and variables may be in several units, with the same types in each.
+        numbered = list(enumerate(units))
+        signatures = {name: (i, p) for i, unit in numbered for name, p in unit.kernels.items()}
+        types = {name: (i, *t) for i, unit in numbered for name, t in unit.variables.items()}
         return {
             "graphs": [graphs.to_json(unit.graph) for unit in units],
-            "kernels": [(n, s, *found) for n, s in kernels for found in home(n, "kernels")],
-            "variables": [
-                (n, s.name, unit, *found)
-                for n, s in variables
-                for unit, found in home(n, "variables")
-            ],
+            "kernels": [(n, symbol, *signatures[n]) for n, symbol in kernels if n in signatures],
+            "variables": [(n, symbol.name, *types[n]) for n, symbol in variables if n in types],
             "state": [(name, symbol.name) for name, symbol in variables if symbol.is_mutable],
         }
 
     def _probe(self, name: str) -> tuple[list[dict[str, Any]], int] | None:
         from cunest.kernels.probes import Prober
 
-        recipe = dataclasses.replace(self.recipe, instances=())
+        recipe = dataclasses.replace(self._recipe, instances=())
         found = Prober(self._compiler, recipe, self._generated).describe_type(name)
         return (graphs.to_json(found.graph), found.probes[0]) if found else None
-
-
-def _is_internal(name: str) -> bool:
-    return name.removeprefix("guard variable for ").startswith(_INTERNAL) or name.startswith(
-        ("vtable for", "typeinfo ", "VTT for", "construction vtable")
-    )
 
 
 @functools.cache

@@ -10,7 +10,6 @@ from typing import Any
 
 from cunest.backends.code import Dim3
 from cunest.backends.protocol import DEFAULT_STREAM
-from cunest.backends.select import get_device
 from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels.call import Call, forget_moved, storage_of
 from cunest.kernels.parameters import Parameter, ScalarBinder, packer
@@ -53,9 +52,10 @@ class Launch:
         """`run`, but quicker for one nest and numbers that are like those of an earlier launch.
 
         In a loop of small launches, a call to each binder would cost as much as the driver does.
+        `relaunch` takes only a nest that this build was launched on, so the device is right.
         """
         count, pack, declaration = len(self._binders), self._pack, self._declaration
-        residences, numbers = self._runtime.residences, self._numbers
+        home, numbers = self._runtime.home, self._numbers
 
         def launch(*args: Any, owner: object = None) -> None:
             if len(args) != count or owner is not None or type(args[at]) is not Nest:
@@ -71,15 +71,12 @@ class Launch:
                 if root_type is not pointer.listed or not (elements := storage.known.get(ROOT)):
                     return run(*args)
                 values[at] = elements.address
-            try:
-                residence = residences[storage.device]
-                loaded = residence.loaded
-                function = loaded.functions[declaration]
-            except KeyError:
-                return run(*args)
-            needs_heap = loaded.state or (residence.heap_storage and residence.has_heap())
-            if needs_heap or not loaded.launcher.relaunch(
-                function, grid, block, pack(*values), storage
+            loaded = home.loaded
+            function = loaded.functions.get(declaration)
+            if (
+                function is None
+                or home.heap_storage is not None
+                or not loaded.launcher.relaunch(function, grid, block, pack(*values), storage)
             ):
                 return run(*args)
             if storage.known and (whole or pointer.leads_on):
@@ -106,10 +103,10 @@ class Launch:
     def _queue(self, grid: Dim3, block: Dim3, shared: int, params: bytes, call: Call) -> None:
         storages = call.storages
         owner = next(iter(storages), None) if call.owner is None else self._owner(call.owner, call)
-        device = get_device() if owner is None else owner.device
+        device = call.device_and_stream()[0] if owner is None else owner.device
         residence = self._runtime.residences.get(device) or self._runtime.on(device)
         loaded = residence.loaded
-        if owner is None or loaded.state or residence.has_heap():
+        if owner is None or loaded.state or (residence.heap_storage and residence.has_heap()):
             storages.append(residence.storage())
             owner = owner or storages[-1]
         for storage in storages:

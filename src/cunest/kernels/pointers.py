@@ -30,6 +30,7 @@ class PointerBinder:
     def __init__(self, target: Type, const: bool, reference: bool = False) -> None:
         self._target, self._const, self._reference = target, const, reference
         self._is_void = isinstance(target, Opaque) and not target.size
+        self._numbers = _numbers_in(target)
         self.leads_on = self._is_void or not _is_flat(target)
         """Whether the kernel can reach containers or pointers through it, and so move data."""
         # The type of the last nest that was accepted whole, and as its elements.
@@ -56,7 +57,7 @@ class PointerBinder:
             return self._bind_nest(value, call)
         if value is None and not self._reference:
             return 0, 0
-        if self._reference or not (self._is_void or _numbers_in(self._target)):
+        if self._reference or not (self._is_void or self._numbers):
             raise refusal(value, f"a nest or view of {type_name(self._target)}")
         wanted = "a nest, view or device array"
         array = _device_array(value, call, self._const, wanted)
@@ -99,7 +100,7 @@ class PointerBinder:
     def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
         """Refuse the wrong type before anything waits for the nest."""
         problem = None if self._is_void else difference(self._target, item)
-        wanted, got = _numbers_in(self._target), _numbers_in(item)
+        wanted, got = self._numbers, _numbers_in(item)
         if problem and (isinstance(item, Struct) or not wanted or not got or wanted[0] != got[0]):
             raise _mismatch(value, given, self._target, problem)
 
@@ -109,7 +110,7 @@ class PointerBinder:
         if self._is_void:
             return address, count * item.size
         if difference(target, item):
-            wanted, got = _numbers_in(target), _numbers_in(item)
+            wanted, got = self._numbers, _numbers_in(item)
             assert wanted is not None
             if not got or got[0] != wanted[0]:
                 raise ArgumentError(f"holds {type_name(item)}; expected {wanted[0]}")

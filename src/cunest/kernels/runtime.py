@@ -52,18 +52,22 @@ class Residence:
         self.device = device
         self.loaded = Loaded(device, description)
         self.heap_storage: Storage | None = None
+        """Once it is set, it stays so in a module with variables, which need it for ordering."""
         self._heap: Nest | None = None
         self._retired: list[Loaded] = []
         self._lock = threading.Lock()
 
     def has_heap(self) -> bool:
         """Any kernel may touch the heap, so while there is one, every launch is ordered with it."""
-        return self.heap_storage is not None and not self.heap_storage.closed
+        with self._lock:
+            if self.heap_storage and self.heap_storage.closed and not self.loaded.state:
+                self.heap_storage = self._heap = None
+            return self.heap_storage is not None
 
     def heap(self) -> Nest:
         """The module's own nest. It is made when first needed, and again after it is closed."""
         with self._lock:
-            if self._heap is None or not self.has_heap():
+            if self._heap is None or parts(self._heap)[0].closed:
                 self.heap_storage = Storage(self.device, None)
                 self._heap = make_nest(self.heap_storage, None, 0)
             return self._heap

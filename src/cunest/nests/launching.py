@@ -112,14 +112,14 @@ class Launcher:
                 return False
             nest.may_have_spares = True
             try:
-                try:
-                    function.launch(grid, block, self._owners.index(region.owner), 0, params)
-                except KernelError as error:
-                    self._faulted(error, (nest,))
-                finally:
-                    nest.mark(DEFAULT_STREAM)
+                function.relaunch(grid, block, self._owners.index(region.owner), params, nest.fence)
             except KernelError as error:
-                raise explain(self._arena, error) from None
+                if not self._device.survives_faults:
+                    raise explain(self._arena, error) from None
+                self._faulted(error, (nest,))
+            except Error:
+                nest.mark(DEFAULT_STREAM)  # the kernel may be queued, with no fence behind it
+                raise
         return True
 
     def _enter(self, nest: Storage, stream: int) -> None:

@@ -40,6 +40,8 @@ def fingerprint(type: Type) -> str:
 
 def difference(expected: Type, got: Type) -> str | None:
     """Where the two layouts first differ, in words, or None if they are the same."""
+    if expected == got:
+        return None
     seen: set[tuple[Type, Type]] = set()
     queue = [(expected, got, "")]
     for a, b, where in queue:

@@ -93,6 +93,9 @@ class CpuFunction:
         if not native.executor().cunest_cpu_launch(request, fault):
             raise self._error(fault)
 
+    def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: object) -> None:
+        self.launch(grid, block, shared, 0, params)  # a fence on the CPU is always done
+
     def _check_shape(self, grid: Dim3, block: Dim3, shared: int) -> None:
         sizes = zip((*grid, *block), _MAX_GRID + _MAX_BLOCK, strict=True)
         if (

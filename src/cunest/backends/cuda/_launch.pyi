@@ -12,6 +12,14 @@ class Context:
         /,
     ) -> None: ...
     def launch(
-        self, function: int, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes, /
+        self,
+        function: int,
+        grid: Dim3,
+        block: Dim3,
+        shared: int,
+        stream: int,
+        params: bytes,
+        event: int,
+        /,
     ) -> int: ...
     def record(self, event: int, stream: int, /) -> int: ...

@@ -165,14 +165,14 @@ class CudaFence:
             self._event = self._pool.pop()
         except IndexError:
             self._event = device.call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
-        self._handle = int(self._event)
+        self.handle = int(self._event)
 
     def __del__(self) -> None:
         if self._event is not None:
             self._pool.append(self._event)
 
     def record(self, stream: int) -> None:
-        if status := self._device.native.record(self._handle, stream):
+        if status := self._device.native.record(self.handle, stream):
             raise error_for(cu.CUresult(status), "cuEventRecord")
         self._recorded = True
 
