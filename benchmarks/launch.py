@@ -62,7 +62,9 @@ def main() -> None:
         raw, step = cupy.RawKernel(CUPY_SOURCE, "on_array"), np.float32(1)
         theirs, shared = cupy.zeros(1, np.float32), cupy.zeros(1, np.float32)
         cases["CuPy, unchecked"] = lambda: raw((1,), (1,), (theirs, step))
+        beside = cn.zeros(cn.f32)
         second = cn.Module(SOURCE, types=[Counter]).kernels.on_array
+        cases["a nest, with module.heap open"] = lambda: second[1, 1](beside, 1.0)
         cases["a CuPy array and a scalar"] = lambda: second[1, 1](shared, 1.0)
         wait = cupy.cuda.Device().synchronize
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, make_dataclass
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from support import ON_GPU, ROOT
+from support import ON_GPU, ROOT, needs_gpu
 
 import cunest as cn
 from cunest.nests.storage import Storage
@@ -326,6 +326,45 @@ def test_allocations_belong_to_the_owner_then_the_first_nest_then_the_module(mod
         with pytest.raises(cn.ArgumentError, match="owner must be a nest"):
             launch(first, None, 1, owner="first")
     assert module.heap.stats().live_blocks == 0
+
+
+WAITING = """
+__device__ volatile int flag;
+__device__ int seen;
+__global__ void wait_for_flag(int* out, long long cycles) {
+    for (long long start = clock64(); !flag && clock64() - start < cycles;) {}
+    *out = seen = 1 + flag;
+}
+__global__ void raise_flag(int*) { flag = 1; }
+"""
+
+
+def test_the_host_waits_for_launches_that_may_touch_a_variable():
+    module = cn.Module(WAITING)
+    with cn.zeros(cn.i32) as out:
+        for cycles in (0, 50_000_000):
+            module.globals.seen = 0
+            module.kernels.wait_for_flag[1, 1](out, cycles)
+            assert module.globals.seen == 1
+
+
+@needs_gpu
+def test_variables_do_not_make_launches_on_other_nests_wait():
+    cupy = pytest.importorskip("cupy")
+    module = cn.Module(WAITING)
+    wait, raise_flag = module.kernels.wait_for_flag, module.kernels.raise_flag
+
+    def overlaps(cycles):
+        first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+        module.globals.flag = 0
+        with cn.zeros(cn.i32) as out, cn.zeros(cn.i32) as other:
+            wait[1, 1, first](out, cycles)
+            raise_flag[1, 1, second](other)
+            return out.to_host() == 2
+
+    overlaps(0)
+    # The driver may put any two streams in one hardware queue, so several pairs are tried.
+    assert any(overlaps(1_000_000_000) for _ in range(4))
 
 
 def test_a_dropped_module_frees_its_heap_without_the_collector():

@@ -104,7 +104,7 @@ class Region:
             except BaseException:
                 self._floor = floor
                 raise
-            self._prepare_now()
+            self.prepare_now()
             service.stock(self.slab, first, missing)
 
     def reclaim(self, keep: int | None = None) -> None:
@@ -129,13 +129,13 @@ class Region:
         self._reclaim_above = self.reserved_bytes // 4 * 5 + SLAB_BYTES
 
     def drain_cursors(self) -> None:
-        self._prepare_now()
+        self.prepare_now()
         service_of(self.arena).drain_cursors(self.slab)
 
     def free(self, addresses: Sequence[int] | Words) -> None:
         """Free live blocks."""
         if len(addresses):
-            self._prepare_now()
+            self.prepare_now()
             service_of(self.arena).free(np.asarray(addresses, np.uint64))
             # The host takes only new slabs, so those that it empties must go back now and then.
             if self.reserved_bytes > self._reclaim_above:
@@ -214,14 +214,14 @@ class Region:
             f"({self.device.total_memory:,} bytes) has too little left"
         )
 
-    def _prepare_now(self) -> None:
+    def prepare_now(self) -> None:
         if not self.prepared:
             self.prepare(self.device.own_stream)
             self.device.wait(self.device.own_stream)
 
     def _pages(self) -> dict[int, tuple[int, Page]]:
         """The address and a copy of each zone's page."""
-        self._prepare_now()
+        self.prepare_now()
         pages = {}
         for zone, slab in self._pool.pages(self.slab):
             pages[zone] = address, page = self.arena.address_of(slab), Page()

@@ -73,10 +73,8 @@ class Launch:
                 values[at] = elements.address
             loaded = home.loaded
             function = loaded.functions.get(declaration)
-            if (
-                function is None
-                or home.heap_storage is not None
-                or not loaded.launcher.relaunch(function, grid, block, pack(*values), storage)
+            if function is None or not loaded.launcher.relaunch(
+                function, grid, block, pack(*values), storage, home.heap_storage
             ):
                 return run(*args)
             if storage.known and (whole or pointer.leads_on):
@@ -106,9 +104,9 @@ class Launch:
         device = call.device_and_stream()[0] if owner is None else owner.device
         residence = self._runtime.residences.get(device) or self._runtime.on(device)
         loaded = residence.loaded
-        if owner is None or loaded.state or (residence.heap_storage and residence.has_heap()):
-            storages.append(residence.storage())
-            owner = owner or storages[-1]
+        heap = residence.storage() if owner is None or loaded.state else residence.open_heap()
+        owner = owner or heap
+        assert owner is not None
         for storage in storages:
             storage.check_open()
             if storage.device is not device:
@@ -118,7 +116,7 @@ class Launch:
         if grid[0]:
             function = loaded.function(self._declaration)
             loaded.launcher.launch(
-                function, grid, block, shared, stream, params, storages, owner, call.keep
+                function, grid, block, shared, stream, params, storages, owner, call.keep, heap
             )
 
     def _owner(self, owner: object, call: Call) -> Storage:

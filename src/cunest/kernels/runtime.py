@@ -17,8 +17,8 @@ from cunest.backends.code import Function, Program, Recipe
 from cunest.backends.protocol import Device
 from cunest.kernels.description import Description
 from cunest.nests.launching import Launcher
-from cunest.nests.nest import Nest, make_nest, parts
-from cunest.nests.storage import Storage
+from cunest.nests.module_heap import ModuleHeap
+from cunest.nests.nest import Nest, make_nest
 from cunest.schema.model import Enum, Struct
 from cunest.transfer import staging
 
@@ -51,29 +51,33 @@ class Residence:
     def __init__(self, device: Device, description: Description) -> None:
         self.device = device
         self.loaded = Loaded(device, description)
-        self.heap_storage: Storage | None = None
-        """Once it is set, it stays so in a module with variables, which need it for ordering."""
+        self.heap_storage: ModuleHeap | None = None
+        """A module with variables has one from its first launch: that is how the host waits."""
         self._heap: Nest | None = None
         self._retired: list[Loaded] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    def has_heap(self) -> bool:
-        """Any kernel may touch the heap, so while there is one, every launch is ordered with it."""
+    def open_heap(self) -> ModuleHeap | None:
+        """The heap's storage, unless it was never needed or has been closed."""
+        if self.heap_storage and self.heap_storage.closed:
+            with self._lock:
+                if self.heap_storage and self.heap_storage.closed:
+                    self.heap_storage = self._heap = None
+        return self.heap_storage
+
+    def storage(self) -> ModuleHeap:
+        """The heap's storage. It is made when first needed, and again after it is closed."""
         with self._lock:
-            if self.heap_storage and self.heap_storage.closed and not self.loaded.state:
-                self.heap_storage = self._heap = None
-            return self.heap_storage is not None
+            if (storage := self.heap_storage) is None or storage.closed:
+                storage = ModuleHeap(self.device)
+                self._heap, self.heap_storage = make_nest(storage, None, 0), storage
+            return storage
 
     def heap(self) -> Nest:
-        """The module's own nest. It is made when first needed, and again after it is closed."""
         with self._lock:
-            if self._heap is None or parts(self._heap)[0].closed:
-                self.heap_storage = Storage(self.device, None)
-                self._heap = make_nest(self.heap_storage, None, 0)
+            self.storage()
+            assert self._heap is not None
             return self._heap
-
-    def storage(self) -> Storage:
-        return parts(self.heap())[0]
 
     def address_of(self, variable: str) -> int:
         loaded = self.loaded

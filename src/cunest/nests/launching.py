@@ -12,6 +12,7 @@ from cunest.errors import ClosedError, Error, KernelError
 from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
 from cunest.nests.janitor import Keepsake, janitor
+from cunest.nests.module_heap import ModuleHeap
 from cunest.nests.storage import Pending, Storage, reclaim_spares
 
 unraised: list[Pending] = []
@@ -48,23 +49,26 @@ class Launcher:
         storages: Collection[Storage],
         owner: Storage,
         keep: Sequence[object],
+        heap: ModuleHeap | None = None,
     ) -> None:
+        """`heap` is the module's, if it has one. The launch visits it, unless it names it."""
         arena = self._arena
         if arena.inherited:
             raise ClosedError("this module was inherited through fork, and belongs to the parent")
         if arena.pool.pressed():
             self._make_room(storages, owner)
-        if not storages or (len(storages) == 1 and owner in storages):
-            nests: Sequence[Storage] = (owner,)
-        else:
-            nests = sorted({owner, *storages}, key=id)  # one order of locks for all threads
+        named = {owner, *storages}
+        nests = sorted({*named, heap} if heap else named, key=id)  # one order of locks for all
         locked = 0
         try:
             for nest in nests:
                 nest.check_open()
                 nest.lock.acquire()
                 locked += 1
-                self._enter(nest, stream)
+                if nest in named:
+                    self._enter(nest, stream)
+            if heap and heap not in named:
+                heap.admit(owner.fence)
             arena.grower.wake()
             with self._lock:
                 shared = self._name_owner(owner, shared, function.spare_shared, stream)
@@ -73,7 +77,7 @@ class Launcher:
                 except KernelError as error:
                     self._faulted(error, nests)
                 finally:
-                    for nest in nests:
+                    for nest in named:
                         nest.mark(stream)
             if keep:
                 fence = self._device.fence()
@@ -90,7 +94,13 @@ class Launcher:
                 nest.lock.release()
 
     def relaunch(
-        self, function: Function, grid: Dim3, block: Dim3, params: bytes, nest: Storage
+        self,
+        function: Function,
+        grid: Dim3,
+        block: Dim3,
+        params: bytes,
+        nest: Storage,
+        heap: ModuleHeap | None,
     ) -> bool:
         """`launch` for one nest in the default stream, if an earlier one left nothing to set up.
 
@@ -99,6 +109,8 @@ class Launcher:
         """
         if self._arena.inherited or self._pressed():
             return False
+        if heap:
+            return self._revisit(function, grid, block, params, nest, heap)
         region = nest.region
         with nest.lock, self._lock:
             if (
@@ -121,6 +133,23 @@ class Launcher:
                 nest.mark(DEFAULT_STREAM)  # the kernel may be queued, with no fence behind it
                 raise
         return True
+
+    def _revisit(
+        self,
+        function: Function,
+        grid: Dim3,
+        block: Dim3,
+        params: bytes,
+        nest: Storage,
+        heap: ModuleHeap,
+    ) -> bool:
+        first, second = (nest, heap) if id(nest) < id(heap) else (heap, nest)
+        with first.lock, second.lock:
+            # On the CPU, a fault must reach the heap as well.
+            if heap.closed or self._device.survives_faults:
+                return False
+            heap.admit(nest.fence)
+            return self.relaunch(function, grid, block, params, nest, None)
 
     def _enter(self, nest: Storage, stream: int) -> None:
         if nest.closed:
