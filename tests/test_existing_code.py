@@ -1,6 +1,7 @@
 """C and C++ structs go to the device and back as they are."""
 
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -124,6 +125,18 @@ def test_a_subclass_keeps_the_layout(module):
             return self.data.sum()
 
     assert round_trip(Vector(2, [3, 4])).total() == 7
+
+
+def test_host_values_are_pickled_with_their_classes(module, tmp_path):
+    value = module.structs.Derived(side_=module.structs["geo::Side"].right, label="x")
+    value.first_ = module.structs.Link()
+    value.first_.next = value.first_
+    back = pickle.loads(pickle.dumps(value))
+    assert (type(back), back.side_) == (type(value), value.side_)
+    assert back.first_.next is back.first_
+    (tmp_path / "value").write_bytes(pickle.dumps(value))
+    code = "import pickle, sys; print(repr(pickle.load(open(sys.argv[1], 'rb')).side_))"
+    assert run_python("-c", code, tmp_path / "value") == "<Side.right: 2>\n"
 
 
 def test_an_unknown_struct_lists_the_known(module):

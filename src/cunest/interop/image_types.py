@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import json
 from collections.abc import Sequence
 from typing import Any, TypeVar, assert_never
@@ -13,7 +14,7 @@ from cunest.heap.format import ARENA_BYTES
 from cunest.interop.image_format import LARGEST_ALIGN_BITS, damaged
 from cunest.schema import model
 from cunest.schema.annotations import type_of
-from cunest.schema.classes import make_class, make_enum
+from cunest.schema.classes import EnumClass, StructClass, make_class, make_enum
 from cunest.schema.layout import difference
 from cunest.schema.markers import MAX_NDIM
 from cunest.schema.model import Count, Enum, Field, Scalar, Struct, Type
@@ -30,7 +31,7 @@ def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
     classes: list[type] = []
 
     def class_number(cls: type) -> int | None:
-        if cls.__module__.partition(".")[0] == "cunest":
+        if _is_made(cls):
             return None
         classes.append(cls)
         return len(classes) - 1
@@ -88,6 +89,27 @@ def decode(section: bytes, classes: Sequence[type]) -> Type:
     ) as error:
         raise damaged("its table of types is malformed") from error
     return root
+
+
+def load_class(section: bytes, classes: Sequence[type]) -> type:
+    described = decode(section, classes)
+    if not isinstance(described, Struct | Enum):
+        raise damaged("it describes no class")
+    return described.cls
+
+
+def _reduce_class(cls: type) -> Any:
+    """So that a host value of one of `module.structs` can be pickled too."""
+    is_ours = _is_made(cls) and not cls.__module__.startswith("cunest.schema")
+    return (load_class, encode(type_of(cls))) if is_ours else cls.__qualname__
+
+
+def _is_made(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "cunest"
+
+
+copyreg.pickle(StructClass, _reduce_class)
+copyreg.pickle(EnumClass, _reduce_class)
 
 
 class _Decoder:

@@ -30,6 +30,7 @@ class Prober:
     generated: Mapping[str, Struct | Enum]
     kernels: Collection[str] = ()
     variables: Collection[str] = ()
+    _compiles: bool = False
 
     def describe(self, first_objects: list[bytes]) -> list[DebugInfo]:
         """`first_objects` are the recipe's own debug objects, with no probes."""
@@ -56,13 +57,13 @@ class Prober:
                     batches += [batch[:half], batch[half:]]
         return found
 
-    def _attempt(self, index: int, expressions: Sequence[str]) -> DebugInfo | None:
+    def _attempt(self, unit: int, expressions: Sequence[str]) -> DebugInfo | None:
         lines = ['\n\n#line 1 "<probes>"']
         lines += [
             f"template __device__ void cunest::reflect::probe<{number}, {expression}>(void*);"
             for number, expression in enumerate(expressions)
         ]
-        units = list(self.recipe.units)
+        units, index = list(self.recipe.units), unit
         units[index] = dataclasses.replace(units[index], text=units[index].text + "\n".join(lines))
         # An instance may belong to any unit, so only without them can one be compiled alone.
         if not self.recipe.instances:
@@ -73,6 +74,11 @@ class Prober:
                 dataclasses.replace(self.recipe, units=tuple(units), preamble=preamble)
             )
         except CompileError:
+            if not expressions:
+                raise
+            # A refusal is cached, so be sure that it is the probes' fault and not the machine's.
+            if not self._compiles:
+                self._compiles = self._attempt(unit, []) is not None
             return None
         return self._read(objects[index])
 

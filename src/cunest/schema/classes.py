@@ -39,6 +39,22 @@ _classes: WeakValueDictionary[object, type[Any]] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
+class StructClass(type):
+    """Made classes cannot be imported by name. These metaclasses let pickle tell them apart."""
+
+
+class EnumClass(enum.EnumType):
+    pass
+
+
+class _Struct(metaclass=StructClass):
+    pass
+
+
+class _Enum(enum.IntEnum, metaclass=EnumClass):
+    pass
+
+
 def make_class(struct: Struct) -> None:
     """Set `struct.cls`. Every struct that it reaches must have its fields already."""
     key = (fingerprint(struct), *map(_python_side, reachable(struct)))
@@ -54,7 +70,7 @@ def make_enum(name: str, members: Mapping[str, int]) -> type[enum.Enum]:
     key = (name, *members.items())
     with _lock:
         named = {_member_name(member): value for member, value in members.items()}
-        cls: Any = _classes.get(key) or enum.IntEnum(name, named, module=_MODULE)
+        cls: Any = _classes.get(key) or _Enum(name, named, module=_MODULE)  # type: ignore[call-arg]
         _classes[key] = cls
     return cls  # type: ignore[no-any-return]
 
@@ -77,7 +93,9 @@ def _python_side(type: object) -> object:
 def _dataclass(struct: Struct) -> type[Any]:
     fields = [(field.name, cpp_name(field.type), _default(field.type)) for field in struct.fields]
     doc = f"C++'s `{struct.name}`. A field that is left out or None is zero."
-    cls = dataclasses.make_dataclass(struct.name, fields, namespace={"__doc__": doc})
+    cls = dataclasses.make_dataclass(
+        struct.name, fields, bases=(_Struct,), namespace={"__doc__": doc}
+    )
     cls.__module__ = _MODULE
     return cls
 
