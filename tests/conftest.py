@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import cunest as cn
 from cunest.heap.arena import arenas
+from cunest.heap.format import SLAB_BYTES
 from cunest.nests.storage import storages
 
 settings.register_profile(
@@ -30,4 +31,6 @@ def nothing_leaks():
     if left_open():
         gc.collect()
         assert not left_open(), "the test left a nest open"
-    assert sum(arena.pool.held_bytes() for arena in arenas()) == cn.memory_in_use()
+    held = sum(arena.pool.held_bytes() for arena in arenas())
+    unused_heaps = [s for s in storages() if not s.closed and not s.bytes_in_use()]
+    assert held == cn.memory_in_use() + len(unused_heaps) * SLAB_BYTES

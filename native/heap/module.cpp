@@ -6,10 +6,32 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <unistd.h>
+
 #include "grower.hpp"
 
 namespace nb = nanobind;
 using namespace cunest::heap;
+
+namespace {
+
+// An open nest. Whatever fails in Python, dropping this returns the nest's slabs.
+struct Lease {
+    Pool& pool;
+    u64 owner;  // 0 if it could not be opened, or is closed
+    const pid_t process = getpid();
+
+    Lease(Pool& from, u64 tag, u32 limit) : pool(from), owner(from.open(tag, limit)) {}
+    Lease(const Lease&) = delete;
+    ~Lease() { close(); }
+
+    void close() {
+        // After fork, the pool's lock may be held by a thread that is not there.
+        if (owner && process == getpid()) pool.close(nest_slab_of(std::exchange(owner, 0)));
+    }
+};
+
+}  // namespace
 
 NB_MODULE(_native, m) {
     // An arena lasts as long as its process.
@@ -24,8 +46,6 @@ NB_MODULE(_native, m) {
                  new (self) Pool(std::move(backing), reinterpret_cast<Mailroom*>(mailroom));
              })
         .def_prop_ro("base", &Pool::base)
-        .def("open", &Pool::open)
-        .def("close", &Pool::close)
         .def("take", &Pool::take, NoGil())
         .def("give_back", &Pool::give_back)
         .def("revoke", &Pool::revoke)
@@ -38,6 +58,11 @@ NB_MODULE(_native, m) {
         .def("committed_bytes", &Pool::committed_bytes)
         .def("pressed", &Pool::pressed)
         .def("trim", &Pool::trim, NoGil());
+
+    nb::class_<Lease>(m, "Lease")
+        .def(nb::init<Pool&, u64, u32>())
+        .def_ro("owner", &Lease::owner)
+        .def("close", &Lease::close);
 
     nb::class_<Grower>(m, "Grower")
         .def(nb::init<Pool&>(), nb::keep_alive<1, 2>())

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cunest.errors import OutOfMemory
+from cunest.heap._native import Lease
 from cunest.heap.arena import Arena
 from cunest.heap.format import (
     CONTROL_SLABS,
@@ -45,7 +46,8 @@ class Region:
         self._started = False
         self._floor = 0
         self._reclaim_above = 4 * SLAB_BYTES
-        self.owner = self._open()
+        self._lease = self._open()
+        self.owner = self._lease.owner
         self.slab = self.owner % SLABS
         self.mailbox = arena.mailroom.boxes[self.slab - FIRST_CONTROL_SLAB]
 
@@ -172,24 +174,24 @@ class Region:
         return OutOfMemory(f"a kernel could not allocate {box.failed_bytes:,} bytes: {cause}")
 
     def close(self) -> None:
-        self._pool.close(self.slab)
+        self._lease.close()
 
-    def _open(self) -> int:
+    def _open(self) -> Lease:
         if self._most < 1:
             raise OutOfMemory(
                 f"a nest takes at least {SLAB_BYTES:,} bytes, and its limit is {self.limit:,}"
             )
         tag = _tags.getrandbits(41)
-        owner = self._pool.open(tag, self._most)
-        if not owner:
+        lease = Lease(self._pool, tag, self._most)
+        if not lease.owner:
             self.arena.relieve()
-            owner = self._pool.open(tag, self._most)
-        if not owner:
+            lease = Lease(self._pool, tag, self._most)
+        if not lease.owner:
             raise OutOfMemory(
                 f"cannot open a nest: {self.device.name} is out of memory, or has reached the "
                 f"limit of {CONTROL_SLABS:,} open nests; close some, or free memory elsewhere"
             )
-        return owner
+        return lease
 
     def _take(self, slabs: int) -> int:
         first = None

@@ -84,17 +84,23 @@ class Janitor:
 
     def _run(self) -> None:
         while not self._stopping:
-            # A launch is watched before it wakes a grower. So either its wake is counted here and
-            # it is among the chores below, or its wake comes later and outlasts this rest.
-            wakes = [(arena.grower, arena.grower.wakes()) for arena in arenas()]
-            self.collect()
-            self._awake = False
-            if not self._chores:
-                for grower, count in wakes:
-                    grower.rest(count)
-                self._calls.get()
-            self._awake = True
-            time.sleep(_POLL_SECONDS)
+            try:
+                self._round()
+            except MemoryError:
+                continue
+
+    def _round(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        # A launch is watched before it wakes a grower. So either its wake is counted here and it is
+        # among the chores below, or its wake comes later and outlasts this rest.
+        wakes = [(arena.grower, arena.grower.wakes()) for arena in arenas()]
+        self.collect()
+        self._awake = False
+        if not self._chores:
+            for grower, count in wakes:
+                grower.rest(count)
+            self._calls.get()
+        self._awake = True
 
 
 janitor = Janitor()

@@ -175,7 +175,8 @@ class Storage:
         if self.arena.inherited or (self.closed and not self._pins):
             return 0
         with suppress(IndexError):  # another thread has just closed it
-            return self.region.reserved_bytes
+            # Modules outlive the nests that they work on, and most never use their heap.
+            return self.region.reserved_bytes if not self.rootless or self.region.runs() else 0
         return 0
 
     def _report(self) -> None:

@@ -21,6 +21,7 @@ from cunest.heap.format import (
     MAX_PACKED_SLABS,
     PACKED,
     SLAB_BYTES,
+    Slab,
     slabs_for,
 )
 from cunest.heap.region import Region
@@ -150,10 +151,10 @@ class SpanWriter:
         data = staging.read(
             region.device, _entry_address(region, first), ENTRY.itemsize, self.stream
         )
-        entry = np.frombuffer(data, ENTRY)[0]
-        kind, blocks = divmod(int(entry["state"]), 1 << 24)
-        slabs, used = int(entry["length"]), int(entry["bytes"])
-        if kind != PACKED or int(entry["owner"]) != region.owner or slabs > MAX_PACKED_SLABS:
+        entry = Slab.from_buffer_copy(data)
+        kind, blocks = divmod(entry.state, 1 << 24)
+        slabs, used = entry.length, entry.bytes
+        if kind != PACKED or entry.owner != region.owner or slabs > MAX_PACKED_SLABS:
             return None
         if used + nbytes > slabs * SLAB_BYTES:
             return None

@@ -58,7 +58,8 @@ CUNEST_HOT Reservation forage(CursorId id, u32 wanted, u32 round, bool hungry) {
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
 // so groups stay whole and none can starve a lane of its own warp.
 CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
-    for (u32 round = 0, spent = 0;; ++round) {
+    // One register holds the patience spent, above the round's number.
+    for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {
         if (elected) refill(id);
         elected = false;
         // If its cursor has nothing, a lane moves to one that the warp picks at random.
@@ -74,13 +75,13 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
             const Group group(mask, dry ? id.at : 0);
             Reservation found{kNone, 0, 0};
             if (dry && group.rank() == 0) {
-                found = forage(id, group.size(), round, ours.word & Cursor::kHungry);
+                found = forage(id, group.size(), effort % 256, ours.word & Cursor::kHungry);
             }
             const u32 numbers = __shfl_sync(mask, found.blocks | found.left << 16, group.leader());
             found = {__shfl_sync(mask, found.slab, group.leader()), u16(numbers),
                      u16(numbers >> 16)};
             if (found.slab == kNone) {
-                spent += found.left;
+                effort += found.left * 256;
             } else if (group.rank() < found.blocks) {
                 place = u64(found.slab) << 32 | claim_freed(found, group.rank(), id.size_class());
             }
@@ -91,11 +92,11 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
             if (has_tickets(ticket)) place = place_of(ticket, geometry(id.size_class()));
             elected = elects(ticket);
         }
-        const bool done = place != kNowhere || spent >= kPatience;
+        const bool done = place != kNowhere || effort / 256 >= kPatience;
         const bool urgent = __any_sync(mask, elected || done);
         mask = __ballot_sync(mask, !done);
         if (done) return place;
-        if (!urgent) pause(round);
+        if (!urgent) pause(effort % 256);
     }
 }
 
@@ -110,9 +111,14 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
     Place place = place_of(ticket, g);
     if (spent) {
         place = place_slowly(unserved, id, elects(ticket));
-        if (place == kNowhere) return record_failure(id.nest(), bytes);
+        if (place == kNowhere) record_failure(id.nest(), bytes);
         g = geometry(id.size_class());  // cheaper than keeping it in registers through the call
     }
+#ifndef CUNEST_NO_REJOIN
+    // Lanes that have slept do not rejoin their warp unless told to.
+    __syncwarp(mask);
+#endif
+    if (place == kNowhere) return nullptr;
     const u32 slab = u32(place >> 32), index = u32(place);
     asked_sizes(slab, g)[index] = u16(bytes);
     return at_offset<char>(slab_offset(slab) + index * g.bytes);

@@ -1,0 +1,59 @@
+"""Creates, launches on and closes many nests, and checks that memory stays flat.
+
+python tests/soak.py --cycles 1000000
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from support import ON_GPU
+
+import cunest as cn
+from cunest.backends.select import get_device
+from cunest.heap.arena import arena_of
+
+SOURCE = "__global__ void push(cunest::vector<int64_t>& items) { items.push_back(items[0] + 1); }"
+MIB = 1 << 20
+
+
+def footprint():
+    """Bytes of host memory, of the pool, and of the whole GPU."""
+    cn.trim()
+    device, in_use = get_device(), 0
+    if ON_GPU:
+        from cunest.backends.cuda.driver import cu
+
+        free, total = device.call(cu.cuMemGetInfo)
+        in_use = total - free
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+    return resident, arena_of(device).pool.committed_bytes(), in_use
+
+
+def cycle(push, count):
+    for i in range(count):
+        nest = cn.to_device([i])
+        push(nest)
+        if i % 1000 == 0:
+            assert nest.to_host() == [i, i + 1]
+        nest.close()
+    cn.synchronize()
+
+
+def growth(cycles):
+    """How each figure of `footprint` changes over that many cycles, once warm."""
+    push = cn.Module(SOURCE).kernels.push[1, 1]
+    cycle(push, 3000)
+    before = footprint()
+    cycle(push, cycles)
+    return [after - first for after, first in zip(footprint(), before, strict=True)]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cycles", type=int, default=1_000_000)
+    cycles, start = parser.parse_args().cycles, time.perf_counter()
+    host, pool, gpu = (nbytes / MIB for nbytes in growth(cycles))
+    print(f"{cycles:,} cycles on {cn.backend()} in {time.perf_counter() - start:.0f} s")
+    print(f"growth in MiB: host {host:+.1f}, pool {pool:+.1f}, whole GPU {gpu:+.1f}")
+    raise SystemExit(max(host, pool, gpu) > 8)

@@ -1,0 +1,172 @@
+"""A failure at each device call, and at each host allocation, in turn."""
+
+import gc
+import itertools
+import pickle
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from shapes import Trace, assert_same, make_everything, make_traces
+from support import ON_GPU, run_isolated
+
+import cunest as cn
+from cunest.backends.select import get_device
+from cunest.heap.arena import arena_of
+
+SOURCE = """
+__global__ void mark(cunest::vector<Trace>& traces) {
+    for (Trace& trace : traces) trace.peaks.push_back(trace.id);
+}"""
+TRACES = make_traces(300)
+TABLE = pa.table({"values": [[1.0, 2.0], [], [3.0]], "name": ["a", "bc", ""]})
+
+
+def round_trip(kernels):
+    value = make_everything()
+    with cn.to_device(value) as nest:
+        assert_same(nest.to_host(), value)
+
+
+def large_array(kernels):
+    array = np.arange(3 << 20)
+    with cn.to_device(array) as nest:
+        assert np.array_equal(nest.to_host(), array)
+
+
+def launch(kernels):
+    with cn.to_device(TRACES) as nest:
+        nest.reserve(1 << 20)
+        kernels.mark[1, 1](nest)
+        assert nest.stats().live_blocks > 300
+        assert nest.leaks() == []
+        assert nest.root[7].peaks[-1] == 7
+
+
+def edit(kernels):
+    with cn.to_device(TRACES[:5]) as nest:
+        nest.root[2].peaks = [4, 5]
+        nest.root.append(TRACES[9])
+        assert nest.root[2].peaks.to_host() == [4, 5]
+
+
+def interchange(kernels):
+    with cn.to_device(TABLE) as nest, pickle.loads(pickle.dumps(nest, 5)) as copy:
+        assert copy.to_arrow().to_pylist() == TABLE.to_pylist()
+        with cn.from_offsets(*nest.root.flatten("values")) as rows:
+            assert len(rows.root) == 3
+
+
+JOBS = [round_trip, large_array, launch, edit, interchange]
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    return cn.Module(SOURCE, types=[Trace]).kernels
+
+
+class Saboteur:
+    """Fails the `turn`th call of all those that it wraps."""
+
+    def __init__(self, turn):
+        self.calls_left = turn + 1
+
+    def wrap(self, function):
+        def wrapped(*arguments):
+            self.calls_left -= 1
+            if self.calls_left == 0:
+                raise cn.OutOfMemory("injected")
+            return function(*arguments)
+
+        return wrapped
+
+
+@contextmanager
+def sabotage(turn):
+    """Every call into the driver goes through one of these."""
+    saboteur, device = Saboteur(turn), get_device()
+    names = [
+        "fence",
+        "pinned",
+        "copy_in",
+        "copy_out",
+        "copy_within",
+        "zero",
+        "store",
+        "wait",
+        "load",
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in names:
+            patch.setattr(device, name, saboteur.wrap(getattr(device, name)))
+        fence = type(type(device).fence(device))
+        for name in ("record", "record_all", "wait", "hold"):
+            patch.setattr(fence, name, saboteur.wrap(getattr(fence, name)))
+        function = type(_any_function())
+        patch.setattr(function, "launch", saboteur.wrap(function.launch))
+        yield saboteur
+
+
+def _any_function():
+    from cunest.heap.service import service_of
+
+    return service_of(arena_of(get_device()))._program.function("free_blocks")
+
+
+def held_bytes():
+    cn.synchronize()
+    return arena_of(get_device()).pool.held_bytes()
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels):
+    job(kernels)
+    gc.collect()
+    start = held_bytes()
+    for turn in itertools.count():
+        with sabotage(turn) as saboteur, suppress(cn.OutOfMemory):
+            job(kernels)
+        if held_bytes() != start:
+            gc.collect()
+        assert held_bytes() == start, f"call {turn}"
+        job(kernels)
+        if saboteur.calls_left > 0:
+            break
+    assert turn > 5
+
+
+def fail_each_host_allocation(job, stride):
+    import _testcapi
+
+    kernels = cn.Module(SOURCE, types=[Trace]).kernels
+    job(kernels)
+    gc.collect()
+    start, failures, survived = held_bytes(), 0, 0
+    for turn in itertools.count(0, stride):
+        _testcapi.set_nomemory(turn, turn + 1)
+        try:
+            job(kernels)
+            survived += 1
+        except Exception:  # NumPy and CPython turn some MemoryErrors into others
+            failures += 1
+            survived = 0
+        finally:
+            _testcapi.remove_mem_hooks()
+        if held_bytes() != start:
+            gc.collect()
+        assert held_bytes() == start, f"allocation {turn}"
+        if survived == 100:
+            break
+    job(kernels)
+    assert failures > 20
+
+
+@pytest.mark.parametrize("job", [round_trip, large_array, launch, edit])
+def test_a_failed_host_allocation_leaves_nothing_and_the_library_works(job, kernels):
+    pytest.importorskip("_testcapi")
+    # Its own process, since the failure strikes whichever thread allocates next.
+    run_isolated(f"""
+        import test_failures
+        test_failures.fail_each_host_allocation(test_failures.{job.__name__}, {7 if ON_GPU else 1})
+    """)
