@@ -77,6 +77,6 @@ def test_the_correct_programs_print_the_same_on_a_gpu(tmp_path):
 
 
 def test_refused_calls_return_what_cuda_returns():
-    """The expected text is the program's output on an H100 with CUDA 13.0."""
+    """The expected text is the program's output on an H200 with CUDA 13.0."""
     outcome = run_check("return_codes.cu", cwd=HERE)
     assert outcome.stdout == (HERE / "return_codes.txt").read_text()

@@ -21,6 +21,12 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     *builtins_.block_size = launch.block;
     *builtins_.grid_size = launch.grid;
     threads_ = launch.threads();
+    Index* next = indexes_;
+    for (unsigned z = 0; z < launch.block.z; ++z) {
+        for (unsigned y = 0; y < launch.block.y; ++y) {
+            for (unsigned x = 0; x < launch.block.x; ++x) *next++ = {x, y, z};
+        }
+    }
     // Small blocks are taken several at a time, so that workers do not fight over the counter.
     batch_ = std::clamp<std::uint64_t>(launch.blocks() / (workers * 16), 1, kMaxThreads / threads_);
     block_ = block_end_ = 0;
@@ -47,7 +53,6 @@ void Worker::run_threads() {
     Fiber& self = *fiber_;
     const Entry entry = *launch_->entry;
     const char* const params = launch_->params;
-    const Index size = launch_->block;
     for (;;) {
         if (live_ == 0) {
             if (!begin_block()) self.context.switch_to(home_);
@@ -56,11 +61,7 @@ void Worker::run_threads() {
             resume(next_fiber());
         }
         self.thread = started_++;
-        *builtins_.thread = self.index = next_index_;
-        if (++next_index_.x == size.x) {
-            next_index_.x = 0;
-            if (++next_index_.y == size.y) next_index_.y = 0, ++next_index_.z;
-        }
+        *builtins_.thread = indexes_[self.thread];
         entry.call(entry.body, params);
         end_thread(self.thread);
     }
@@ -81,7 +82,6 @@ bool Worker::begin_block() {
 
     started_ = 0;
     live_ = threads_;
-    next_index_ = {};
     arriving_ = {};
     gathering_ = 0;
     ready_.head = ready_.tail;
@@ -156,9 +156,9 @@ void Worker::resume(Fiber* next) {
 }
 
 void Worker::park() {
-    const Fiber& self = *fiber_;
+    const unsigned thread = fiber_->thread;
     resume(next_fiber());
-    *builtins_.thread = self.index;
+    *builtins_.thread = indexes_[thread];
 }
 
 void Worker::yield() {

@@ -22,7 +22,6 @@ struct Fiber {
     Context context;
     Stack stack;
     unsigned thread = 0;
-    Index index{};
     int unchecked = 0;
     unsigned spins = 0;
 
@@ -98,7 +97,7 @@ private:
 
     std::uint64_t block_ = 0, block_end_ = 0, batch_ = 1;
     unsigned threads_ = 0, started_ = 0, live_ = 0;
-    Index next_index_{};
+    Index indexes_[kMaxThreads];  // of each thread
 
     Tally arriving_{}, passed_{};
     unsigned gathering_ = 0;  // a bit for each warp that has lanes in __activemask()

@@ -23,7 +23,7 @@ struct SameSite {
 };
 
 const Site* intern(const Site& site) {
-    static thread_local const Site* recent[64];
+    static thread_local const Site* recent[16];
     const Site*& slot = recent[SameSite()(site) % std::size(recent)];
     if (slot && SameSite()(*slot, site)) return slot;
     static std::mutex lock;

@@ -118,14 +118,21 @@ void by_kernel(const Access& access) {
 }
 
 void by_host(const Access& access) {
-    if (!cuda_memory.holds(access.p)) {
+    if (access.p < kNullRange && !is_mapped(access.p)) {
+        // The access itself comes next, and ends the program.
+        report_null(access);
+        write_counts();
+        mute_findings(true);
+    } else if (!cuda_memory.holds(access.p)) {
         if (foreign_table(access.p) == Side::kDevice) {
             report("host-deref", "device-object", access, [](Finding&) {});
         }
-    } else if (device_only(access.p) && !in_thrust()) {
-        report_in_block("host-deref", "device-memory", access);
-    } else {
+    } else if (!device_only(access.p)) {
         in_cuda_memory(access);
+    } else if (in_thrust()) {
+        in_cuda_memory({access.p, access.bytes, access.use, "Thrust"});
+    } else {
+        report_in_block("host-deref", "device-memory", access);
     }
 }
 
@@ -150,7 +157,7 @@ inline void check_fixed(Address p) {
         if (cuda_memory.holds(p)) {
             const bool plain = !device_only(p) && !has_virtual_tables();
             if (plain && cuda_memory.passes<kBytes, kWrite>(p)) return;
-        } else if (kBytes != 8 || kWrite || !has_virtual_tables()) {
+        } else if (p >= kNullRange && (kBytes != 8 || kWrite || !has_virtual_tables())) {
             return;
         }
     } else if (p % std::min<std::size_t>(kBytes, 8) == 0) {

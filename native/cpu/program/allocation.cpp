@@ -14,6 +14,7 @@ namespace {
 constexpr std::size_t kPitchUnit = 512;
 
 cudaError_t allocate_into(void** target, Space space, std::size_t bytes, const char* call) {
+    if (const cudaError_t error = status()) return error;
     if (const cudaError_t error = give(target, nullptr, call); error || !bytes) return error;
     if (on_device()) device().heap_in_use = true;
     *target =

@@ -1,5 +1,6 @@
 // Errors, limits, and the one device that a program sees.
 #include <cstdio>
+#include <utility>
 
 #include "access.hpp"
 #include "findings.hpp"
@@ -64,20 +65,15 @@ cudaError_t cunest::cpu::program::refuse(cudaError_t error) { return last_error 
 
 cudaError_t cunest::cpu::program::give_bytes(void* target, const void* value, std::size_t bytes,
                                              const char* call) {
-    if (const cudaError_t error = status()) return error;
     if (!target) return refuse(cudaErrorInvalidValue);
     check_access({Address(target), bytes, Use::kWrite, call});
     std::memcpy(target, value, bytes);
     return cudaSuccess;
 }
 
-cudaError_t cudaPeekAtLastError() { return device().sticky ? device().sticky.load() : last_error; }
+cudaError_t cudaPeekAtLastError() { return last_error; }
 
-cudaError_t cudaGetLastError() {
-    const cudaError_t error = cudaPeekAtLastError();
-    last_error = cudaSuccess;
-    return error;
-}
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 const char* cudaGetErrorName(cudaError_t error) {
 #define CUNEST_NAME(name, value, text) \

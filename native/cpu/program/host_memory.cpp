@@ -46,7 +46,7 @@ std::optional<Extent> find(const std::map<Address, std::size_t>& ranges, Address
 // False if `p` is CUDA's, which is a fault that the C library would not survive.
 bool forget(void* p, const char* call) {
     if (cuda_memory.holds(Address(p))) return release(p, {}, call);
-    if (p && known && !inside) Locked().memory.blocks.erase(Address(p));
+    if (p && known && !inside && !on_device()) Locked().memory.blocks.erase(Address(p));
     return true;
 }
 

@@ -18,7 +18,7 @@ namespace cunest::cpu::program {
 namespace {
 
 void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
-    device().heap_in_use = true;
+    if (!device().heap_in_use) device().heap_in_use = true;
     return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
 }
 
@@ -105,6 +105,7 @@ CUNEST_EXPORT void __wrap_free(void* p) {
 }
 
 CUNEST_EXPORT void* __nv_aligned_device_malloc(std::size_t bytes, std::size_t align) {
+    if (!on_device()) give_up("__nv_aligned_device_malloc is for kernels only");
     return on_heap(bytes, align, "__nv_aligned_device_malloc");
 }
 

@@ -1,12 +1,8 @@
 #include "memory.hpp"
 
-#include <unistd.h>
-
-#include <deque>
-#include <map>
-
 #include "findings.hpp"
 #include "image.hpp"
+#include "ring.hpp"
 #include "state.hpp"
 
 namespace cunest::cpu::program {
@@ -15,114 +11,73 @@ Zone cuda_memory;
 
 namespace {
 
-constexpr std::size_t kMargin = std::size_t(4) << 30;  // at each end of a ring, for stray indexes
-constexpr std::size_t kRememberedFrees = 1 << 18;
+// The first half of each space is its main ring. The second half of the heap is a ring for each
+// worker's small blocks, so that threads which allocate at once do not queue.
+constexpr std::size_t kMainBytes = kSpaceBytes / 2;
+constexpr std::size_t kWorkerRings = 32, kWorkerRingBytes = kMainBytes / kWorkerRings;
+constexpr std::size_t kSmallBlock = 16 << 10;
 constexpr std::size_t kLargestScanned = 16 << 20;
 
-using Blocks = std::map<Address, Block>;
-
-struct Ring {
-    std::size_t next = 0, in_use = 0;
-    std::optional<Failure> failure;
-};
-
 struct Memory {
-    std::mutex lock;
-    Blocks live, freed;
-    std::deque<Address> freed_order;
-    Ring rings[4];
-    Word serial = 0;
+    Ring rings[4 + kWorkerRings];  // the main ones first, by `Space`
+    alignas(64) std::atomic<std::size_t> in_use[4] = {};
+    std::atomic<Word> serial{0};
+    alignas(64) std::mutex failures_lock;
+    std::optional<Failure> failures[4];
 };
 
 Memory& memory() { return forever<Memory>(); }
 
-std::size_t round_up(std::size_t n, std::size_t unit) { return (n + unit - 1) / unit * unit; }
+Address start_of(Space space) { return cuda_memory.start + int(space) * kSpaceBytes; }
+
+Ring& ring_of(Address p) {
+    const Space space = space_of(p);
+    const std::size_t offset = p - start_of(space);
+    if (space != Space::kHeap || offset < kMainBytes) return memory().rings[int(space)];
+    return memory().rings[4 + (offset - kMainBytes) / kWorkerRingBytes];
+}
 
 // CUDA's heap rounds a block up and gives it a header.
 std::size_t charge(Space space, std::size_t bytes) {
-    return space == Space::kHeap ? round_up(bytes, 16) + 16 : bytes;
+    return space == Space::kHeap ? (bytes + 15) / 16 * 16 + 16 : bytes;
 }
 
-// The heap's ring is short, because its small blocks never give their pages back.
-std::size_t ring_bytes(Space space) {
-    const std::size_t most = kSpaceBytes - 2 * kMargin;
-    if (space != Space::kHeap) return most;
-    return std::clamp<std::size_t>(8 * device().heap_limit, 256 << 20, most);
+// An eighth of the ring is left at each end, for stray indexes.
+Address place_in(Extent ring_range, std::size_t length, const Block& block, std::size_t align) {
+    const std::size_t margin = ring_range.size / 8;
+    Ring& ring = ring_of(ring_range.start);
+    std::lock_guard guard(ring.lock);
+    return ring.add(block, align, {ring_range.start + margin, std::min(length, 6 * margin)});
 }
 
-// The first of `blocks` that ends at or after `p`.
-Blocks::iterator reaching(Blocks& blocks, Address p) {
-    const auto after = blocks.upper_bound(p);
-    return after != blocks.begin() && std::prev(after)->second.end() >= p ? std::prev(after)
-                                                                          : after;
-}
-
-Address find_room(Space space, std::size_t bytes, std::size_t align) {
-    // An index that is off by the block's own length still hits no other block.
-    const std::size_t gap =
-        std::clamp<std::size_t>(bytes, space == Space::kHeap ? 64 : 2048, 1 << 26);
-    const Address base = cuda_memory.start + int(space) * kSpaceBytes + kMargin;
-    std::size_t& next = memory().rings[int(space)].next;
-    for (int laps = 0; laps < 2;) {
-        const Address start = round_up(base + next + gap, align), end = start + bytes + gap;
-        const auto other = reaching(memory().live, start - gap + 1);
-        if (end - base > ring_bytes(space)) {
-            next = 0, ++laps;
-        } else if (other != memory().live.end() && other->first < end) {
-            next = other->second.end() - base;
-        } else {
-            next = end - base;
-            Blocks& freed = memory().freed;
-            freed.erase(reaching(freed, start - gap + 1), freed.lower_bound(end));
-            return start;
-        }
+Address place(const Block& block, std::size_t align) {
+    const Extent main{start_of(block.space), kMainBytes};
+    if (block.space != Space::kHeap) return place_in(main, kMainBytes, block, align);
+    const std::size_t length = std::max<std::size_t>(8 * device().heap_limit, 64 << 20);
+    if (block.size <= kSmallBlock) {
+        const std::size_t index = Worker::running()->index() % kWorkerRings;
+        const Extent own{main.end() + index * kWorkerRingBytes, kWorkerRingBytes};
+        if (const Address start = place_in(own, length, block, align)) return start;
     }
-    return 0;
+    const Address start = place_in(main, length, block, align);
+    return start ? start : place_in(main, kMainBytes, block, align);
 }
 
-void note_blocks_held_by(const Block& holder) {
-    if (holder.size > kLargestScanned) return;
-    for (Address at = holder.start; at + 8 <= holder.end(); at += 8) {
+// Calls `visit(pointer)` for each word of `block` that points into CUDA's memory.
+template <class Visit>
+void for_each_pointer(const Block& block, Visit visit) {
+    if (block.size > kLargestScanned) return;
+    for (Address at = block.start; at + 8 <= block.end(); at += 8) {
         const Address word = *reinterpret_cast<const Address*>(at);
-        const auto held = cuda_memory.holds(word) ? memory().live.find(word) : memory().live.end();
-        if (held != memory().live.end()) held->second.holder_freed = holder.freed;
+        if (cuda_memory.holds(word)) visit(word);
     }
 }
 
-// Gives back the pages of a freed block that no live block shares.
-void drop_pages(const Block& block) {
-    static const std::size_t page = sysconf(_SC_PAGESIZE);
-    Address first = block.start / page * page, last = round_up(block.end(), page);
-    const auto after = memory().live.upper_bound(block.start);
-    if (after != memory().live.end() && after->first < last) last -= page;
-    if (after != memory().live.begin() && std::prev(after)->second.end() > first) first += page;
-    if (first >= last) return;
-    madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
-    madvise(cuda_memory.at(first), last - first, MADV_DONTNEED);
-}
-
-void retire(Blocks::iterator entry, const char* releaser, const Site* site) {
-    auto node = memory().live.extract(entry);
-    Block& block = node.mapped();
-    block.releaser = releaser;
-    block.freed = site;
-    note_blocks_held_by(block);
-    cuda_memory.set(block, kClosed);
-    // A small block keeps its bytes a while, so that a use after free reads what a GPU would.
-    if (block.size > 1 << 20) drop_pages(block);
-    memory().rings[int(block.space)].in_use -= charge(block.space, block.size);
-    memory().freed_order.push_back(block.start);
-    memory().freed.insert(std::move(node));
-
-    std::deque<Address>& order = memory().freed_order;
-    if (constexpr std::size_t kKept = 256; order.size() > kKept) {
-        const auto old = memory().freed.find(order[order.size() - kKept - 1]);
-        if (old != memory().freed.end() && old->second.space != Space::kHeap)
-            drop_pages(old->second);
-    }
-    if (order.size() > kRememberedFrees) {
-        memory().freed.erase(order.front());
-        order.pop_front();
+void note_holder_freed(Address p, const Site* site) {
+    Ring& ring = ring_of(p);
+    std::lock_guard guard(ring.lock);
+    if (const auto held = ring.live.find(p); held != ring.live.end()) {
+        held->second.holder_freed = site;
     }
 }
 
@@ -156,86 +111,107 @@ void reserve_memory() {
 }
 
 void* allocate(Space space, std::size_t bytes, std::size_t align, const char* allocator) {
-    const Site* site = here();
-    std::unique_lock guard(memory().lock);
-    Ring& ring = memory().rings[int(space)];
+    const Block block{{0, bytes}, space, ++memory().serial, allocator, here()};
     const std::size_t limit = space == Space::kHeap ? device().heap_limit.load() : kDeviceBytes;
-    const bool fits = bytes <= limit && ring.in_use + charge(space, bytes) <= limit;
-    const Address start = fits ? find_room(space, bytes, align) : 0;
-    if (!start) {
-        ring.failure = {site, allocator, bytes, ring.in_use};
-        return nullptr;
+    std::atomic<std::size_t>& in_use = memory().in_use[int(space)];
+    std::size_t before = in_use;
+    while (bytes <= limit && before + charge(space, bytes) <= limit) {
+        if (!in_use.compare_exchange_weak(before, before + charge(space, bytes))) continue;
+        if (const Address start = place(block, align)) {
+            cuda_memory.set({start, bytes}, kUnwritten);
+            return std::memset(reinterpret_cast<void*>(start), kPoison, bytes);
+        }
+        in_use -= charge(space, bytes);
+        break;
     }
-    ring.in_use += charge(space, bytes);
-    memory().live.emplace(start, Block{{start, bytes}, space, ++memory().serial, allocator, site});
-    guard.unlock();
-    cuda_memory.set({start, bytes}, kUnwritten);
-    return std::memset(reinterpret_cast<void*>(start), kPoison, bytes);
+    std::lock_guard guard(memory().failures_lock);
+    memory().failures[int(space)] = {block.allocated, allocator, bytes, before};
+    return nullptr;
 }
 
-bool release(void* p, std::initializer_list<Space> spaces, const char* releaser) {
-    const Site* site = here();
-    std::unique_lock guard(memory().lock);
-    const auto entry = memory().live.find(Address(p));
-    if (entry != memory().live.end() &&
-        std::count(spaces.begin(), spaces.end(), entry->second.space)) {
-        retire(entry, releaser, site);
-        return true;
+bool release(void* pointer, std::initializer_list<Space> spaces, const char* releaser) {
+    const Address p = Address(pointer);
+    if (cuda_memory.holds(p) && std::count(spaces.begin(), spaces.end(), space_of(p))) {
+        const Site* site = here();
+        Ring& ring = ring_of(p);
+        std::unique_lock guard(ring.lock);
+        if (const auto entry = ring.live.find(p); entry != ring.live.end()) {
+            // Freed blocks of the heap keep their bytes, so `live_blocks` can look at them later.
+            std::vector<Address> held;
+            if (space_of(p) != Space::kHeap) {
+                for_each_pointer(entry->second, [&](Address word) { held.push_back(word); });
+            }
+            const Block& block = ring.retire(entry, releaser, site);
+            memory().in_use[int(block.space)] -= charge(block.space, block.size);
+            guard.unlock();
+            for (const Address word : held) note_holder_freed(word, site);
+            return true;
+        }
     }
-    guard.unlock();
-    report_bad_free(Address(p), releaser);
+    report_bad_free(p, releaser);
     return false;
 }
 
 void release_all(const char* releaser) {
     const Site* site = here();
-    std::lock_guard guard(memory().lock);
-    while (!memory().live.empty()) retire(memory().live.begin(), releaser, site);
-    for (Ring& ring : memory().rings) ring.failure.reset();
+    for (Ring& ring : memory().rings) {
+        std::lock_guard guard(ring.lock);
+        while (!ring.live.empty()) ring.retire(ring.live.begin(), releaser, site);
+    }
+    std::lock_guard guard(memory().failures_lock);
+    for (auto& bytes : memory().in_use) bytes = 0;
+    for (auto& failure : memory().failures) failure.reset();
 }
 
 std::optional<Block> block_near(Address p) {
     if (!cuda_memory.holds(p)) return std::nullopt;
-    std::lock_guard guard(memory().lock);
-    const Block* best = nullptr;
-    const auto consider = [&](const Block& block) {
-        if (block.space != space_of(p)) return;
-        if (!best || block.distance(p) < best->distance(p)) best = &block;
-    };
-    for (const Blocks* blocks : {&memory().live, &memory().freed}) {
-        const auto after = blocks->upper_bound(p);
-        if (after != blocks->begin()) consider(std::prev(after)->second);
-        if (after != blocks->end()) consider(after->second);
-    }
-    return best ? std::optional(*best) : std::nullopt;
+    Ring& ring = ring_of(p);
+    std::lock_guard guard(ring.lock);
+    const Block* block = ring.nearest(p);
+    return block ? std::optional(*block) : std::nullopt;
 }
 
 std::vector<Block> live_blocks() {
-    std::lock_guard guard(memory().lock);
     std::vector<Block> blocks;
-    for (const auto& [start, block] : memory().live) blocks.push_back(block);
+    for (Ring& ring : memory().rings) {
+        std::lock_guard guard(ring.lock);
+        for (const auto& [start, block] : ring.live) blocks.push_back(block);
+    }
+    if (blocks.empty()) return blocks;
+    std::map<Address, const Site*> holders;
+    for (Ring& ring : memory().rings) {
+        std::lock_guard guard(ring.lock);
+        for (const auto& entry : ring.freed) {
+            const Block& holder = entry.second;
+            if (holder.space != Space::kHeap) break;
+            for_each_pointer(holder, [&](Address word) { holders[word] = holder.freed; });
+        }
+    }
+    for (Block& block : blocks) {
+        if (!block.holder_freed && holders.count(block.start))
+            block.holder_freed = holders[block.start];
+    }
     std::sort(blocks.begin(), blocks.end(),
               [](const Block& a, const Block& b) { return a.serial < b.serial; });
     return blocks;
 }
 
-std::size_t bytes_in_use(Space space) {
-    std::lock_guard guard(memory().lock);
-    return memory().rings[int(space)].in_use;
-}
+std::size_t bytes_in_use(Space space) { return memory().in_use[int(space)]; }
 
 void note_fill(Address p, std::size_t bytes) {
+    if (!cuda_memory.holds(p)) return;
     const Site* site = here();
-    std::lock_guard guard(memory().lock);
-    if (const auto entry = memory().live.find(p); entry != memory().live.end()) {
+    Ring& ring = ring_of(p);
+    std::lock_guard guard(ring.lock);
+    if (const auto entry = ring.live.find(p); entry != ring.live.end()) {
         entry->second.filled = site;
         entry->second.filled_bytes = bytes;
     }
 }
 
 std::optional<Failure> last_failure(Space space) {
-    std::lock_guard guard(memory().lock);
-    return memory().rings[int(space)].failure;
+    std::lock_guard guard(memory().failures_lock);
+    return memory().failures[int(space)];
 }
 
 }  // namespace cunest::cpu::program

@@ -1,7 +1,4 @@
 // The memory that the CUDA runtime and a kernel's malloc hand out.
-//
-// Blocks lie apart in one reserved range. Each space of it is used as a ring, so a freed address
-// comes back as late as possible.
 #pragma once
 
 #include <optional>
@@ -46,7 +43,7 @@ bool release(void* p, std::initializer_list<Space> spaces, const char* releaser)
 
 void release_all(const char* releaser);
 
-// The block, live or freed, that holds `p`, or else the nearest one if it is close.
+// The block, live or freed, that holds `p`, or else the nearest one.
 std::optional<Block> block_near(Address p);
 
 // In the order of their allocation.

@@ -30,7 +30,7 @@ constexpr std::size_t kDefaultShared = 48 << 10;
 struct Device {
     // Held while a kernel or a copy runs.
     std::recursive_mutex busy;
-    // The error with which a kernel died. Every call returns it until the device is reset.
+    // The error with which a kernel died. All work is refused with it until the device is reset.
     std::atomic<cudaError_t> sticky{cudaSuccess};
     std::atomic<std::size_t> heap_limit{kDefaultHeap};
     std::atomic<bool> heap_in_use{false};

@@ -51,6 +51,7 @@ void cunest::cpu::program::forget_streams() {
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+    if (const cudaError_t error = status()) return error;
     if (flags > cudaStreamNonBlocking) return refuse(cudaErrorInvalidValue);
     std::unique_lock guard(handles().lock);
     const cudaStream_t made = *handles().streams.insert(cudaStream_t(handles().last += 16)).first;
@@ -92,6 +93,7 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+    if (const cudaError_t error = status()) return error;
     if (flags > 7) return refuse(cudaErrorInvalidValue);
     std::unique_lock guard(handles().lock);
     const cudaEvent_t made = cudaEvent_t(handles().last += 16);

@@ -34,6 +34,7 @@ _UNDECLARED = re.compile(
     r"|undefined reference to `(cuda\w+|cu[A-Z]\w+)"
     r"|fatal error: ((?:cu|nv|npp|mma|thrust/)\S*): No such file"
     r"|error: '[^']*(?:cooperative_groups|cudaDeviceProp)[^']*' has no member named '(\w+)'"
+    r"|error: '(\w+)' (?:is not a member of|in namespace) '(?:cg|cooperative_groups|thrust)'"
 )
 
 

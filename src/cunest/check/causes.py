@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
-from pathlib import Path
 
 from cunest.backends.cpu.lines import Line
 from cunest.check.describe import count
-from cunest.check.findings import Finding
+from cunest.check.findings import Finding, source_lines
 
 _ALLOCATION = re.compile(r"\bcuda(?:Malloc\w*|HostAlloc)\s*\([^,&]*&\s*\(?\s*(\w+)\s*\)?\s*,")
 _HEADER = re.compile(r"\b(?!(?:if|for|while|switch)\b)(\w+)\s*\(([^(){};]*)\)\s*(?:const\s*)?\{")
@@ -24,16 +22,6 @@ def likely_cause(finding: Finding) -> str | None:
         or _lost_with_holder(finding)
         or _copied_owner(finding)
     )
-
-
-@lru_cache(maxsize=64)
-def source_lines(file: str) -> list[str]:
-    """Empty if the file cannot be read."""
-    try:
-        data = Path(file).read_bytes()
-    except OSError:
-        return []
-    return [line.decode("utf-8-sig", "replace") for line in data.splitlines()]
 
 
 def _failed_allocation(finding: Finding) -> str | None:

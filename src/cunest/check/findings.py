@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,8 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
             [line for trace in record.get("live", ()) for line in resolve(trace)[:1]],
             counts.get(record["id"], 1),
         )
+        if finding.cause == "device-variable" and record.get("name") and (line := finding.line()):
+            finding.sites["at"][0] = _last_mention(record["name"], line)
         first = folded.setdefault((finding.kind, finding.line()), finding)
         if first is not finding and finding.kind == "leak":
             first.facts["blocks"] += record["blocks"]
@@ -72,3 +76,22 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
         elif first is not finding:
             first.count += finding.count
     return list(folded.values())
+
+
+def _last_mention(name: str, line: Line) -> Line:
+    """No hook pins a direct load to its line, so the compiler may move it down to its use."""
+    before = source_lines(line.file)[max(line.number - 20, 0) : line.number]
+    for back, text in enumerate(reversed(before)):
+        if re.search(rf"\b{re.escape(name)}\b", re.sub(r'".*?"|//.*', "", text)):
+            return line if "__" in text else Line(line.file, line.number - back)
+    return line
+
+
+@lru_cache(maxsize=64)
+def source_lines(file: str) -> list[str]:
+    """Empty if the file cannot be read."""
+    try:
+        data = Path(file).read_bytes()
+    except OSError:
+        return []
+    return [line.decode("utf-8-sig", "replace") for line in data.splitlines()]

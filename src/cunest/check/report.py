@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from cunest.backends.cpu.lines import Line
-from cunest.check.causes import likely_cause, source_lines
+from cunest.check.causes import likely_cause
 from cunest.check.describe import count, describe
-from cunest.check.findings import Finding
+from cunest.check.findings import Finding, source_lines
 from cunest.check.run import Verdict
 
 _MOST_SHOWN = 20

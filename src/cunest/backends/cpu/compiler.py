@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,8 @@ _HERE = Path(__file__).parent
 _ENTRY = re.compile(r"_ZZ(.+)E12cunest_entry")
 _INSTANCE = re.compile(r"^cunest_instance_(\d+):\n\t\.\w+\t(\S+)", re.MULTILINE)
 _MODULE_FLAGS = ("-DCUNEST_CPU", "-D__CUDA_ARCH__=900", "-fPIC", "-fvisibility=hidden")
+# Before 2.39, glibc's usual thread-local look-up turns slow once another module is loaded.
+_TLS_FLAGS = ("-mtls-dialect=gnu2",) if platform.machine() == "x86_64" else ()
 _DEBUG_FLAGS = ("-O0", "-g2", "-femit-class-debug-always")
 
 
@@ -89,7 +92,7 @@ class _Build:
         self.headers: set[Path] = set()
         self.instances: dict[str, str] = {}
         self.unplaced = dict(enumerate(recipe.instances))
-        base = [*translate.COMMON_FLAGS, *translate.CUDA_FLAGS, *_MODULE_FLAGS, "-g1"]
+        base = [*translate.COMMON_FLAGS, *translate.CUDA_FLAGS, *_MODULE_FLAGS, *_TLS_FLAGS, "-g1"]
         base += [f"-std={self.options.standard}", *self.options.reserved_macros]
         base += ["-DCUNEST_CHECKED"] * recipe.checked
         self.own_flags = [*base, "-O2", *["-fno-omit-frame-pointer"] * recipe.checked]

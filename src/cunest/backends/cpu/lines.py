@@ -36,7 +36,7 @@ def user_lines(binary: Path, offsets: Iterable[int]) -> dict[int, list[Line]]:
         if re.fullmatch(r"0x[0-9a-f]+", text):
             frames = lines[int(text, 16)]
         elif (match := _FRAME.fullmatch(text)) and int(match[2]):
-            file = match[1].removeprefix("./")
+            file = re.sub(r"^(\./)+", "", match[1])
             if not file.startswith((str(INCLUDE_DIR), "??")) and not _LIBRARY.search(file):
                 frames.append(Line(file, int(match[2])))
     return lines

@@ -25,6 +25,8 @@ COMMON_FLAGS = (
     *("-ffunction-sections", "-fdata-sections", "-fno-plt", "-fno-ipa-icf"),
     # Debug information then names each file as the compiler was given it.
     "-fdebug-prefix-map=/proc/self/cwd=.",
+    # A tail call would take its line out of a fault's backtrace.
+    "-fno-optimize-sibling-calls",
     # The host writes device variables that no code in the unit writes.
     "-fno-ipa-reference-addressable",
     # An allocation counts even if nothing reads it, and a null pointer faults where it is used.

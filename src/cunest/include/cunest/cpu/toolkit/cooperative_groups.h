@@ -82,6 +82,10 @@ public:
         return from(value, thread_rank() ^ bits);
     }
 
+    coalesced_group with_label(int label) const {
+        return coalesced_group(__match_any_sync(lanes_, label));
+    }
+
 private:
     template <class Value>
     Value from(Value value, unsigned rank) const {
@@ -126,6 +130,14 @@ inline void sync(const thread_group& group) { group.sync(); }
 inline coalesced_group coalesced_threads(const char* file = __builtin_FILE(),
                                          unsigned line = __builtin_LINE()) {
     return coalesced_group(__activemask(file, line));
+}
+
+inline coalesced_group labeled_partition(const coalesced_group& parent, int label) {
+    return parent.with_label(label);
+}
+
+inline coalesced_group binary_partition(const coalesced_group& parent, bool side) {
+    return parent.with_label(side);
 }
 
 inline thread_group tiled_partition(const thread_group& parent, unsigned width) {

@@ -1,0 +1,87 @@
+"""What checking costs: the time of `cunest check`, and how much it slows kernels.
+
+    python benchmarks/check.py
+
+The baseline is the same kernel in an unchecked module on the CPU. Each kernel's figure is the best
+of five launches, and its result is compared with NumPy's.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+os.environ["CUNEST_BACKEND"] = "cpu"
+import cunest as cn
+
+HERE = Path(__file__).parent
+SOURCE = HERE / "kernels" / "checked.cu"
+SMALL_PROGRAM = HERE.parent / "tests" / "programs" / "tile_transpose.cu"
+
+# Threads, the kernel's `n`, and the sum of its output.
+WORKLOADS = {
+    "saxpy": (1 << 22, 1 << 22, lambda x: (2 * x + 1).sum()),
+    "matmul": (1 << 16, 256, lambda x: (x.reshape(256, 256) @ x.reshape(256, 256)).sum()),
+    "reduction": (1 << 19, 0, lambda x: x.sum()),
+    "lists": (1 << 15, 8, lambda x: (8 * x + 28).sum()),
+}
+
+
+def inputs(threads: int) -> np.ndarray:
+    return np.arange(threads) % 7.0
+
+
+def in_module(checked: bool) -> dict[str, float]:
+    kernels, best = cn.Module(SOURCE, checked=checked).kernels, {}
+    for name, (threads, n, total) in WORKLOADS.items():
+        x = inputs(threads)
+        with cn.to_device(x.astype("f4")) as source, cn.to_device(np.zeros(threads, "f4")) as out:
+            times = []
+            for _ in range(5):
+                start = time.perf_counter()
+                kernels[name][threads // 256, 256](source, out, n)
+                out.synchronize()
+                times.append(time.perf_counter() - start)
+            assert out.to_host().sum(dtype="f8") == total(x)
+        best[name] = min(times)
+    return best
+
+
+def check(*arguments: object, **env: str) -> str:
+    command = [sys.executable, "-m", "cunest.cli", "check", *map(str, arguments)]
+    return subprocess.check_output(command, text=True, env=os.environ | env)
+
+
+def in_program() -> dict[str, float]:
+    sizes = [number for threads, n, _ in WORKLOADS.values() for number in (threads, n)]
+    lines, best = check(SOURCE, "-DPROGRAM", "--", *sizes).splitlines(), {}
+    for (name, (threads, _, total)), line in zip(WORKLOADS.items(), lines, strict=True):
+        best[name], result = map(float, line.split())
+        assert result == total(inputs(threads))
+    return best
+
+
+def main() -> None:
+    print(f"{len(os.sched_getaffinity(0))} cores")
+    lines = len(SMALL_PROGRAM.read_text().splitlines())
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("empty", "warm"):
+            start = time.perf_counter()
+            assert check(SMALL_PROGRAM, CUNEST_CACHE_DIR=cache).startswith("corner 0 1023")
+            print(
+                f"cunest check, {lines} lines, {state} cache: {time.perf_counter() - start:.2f} s"
+            )
+
+    plain, module, program = in_module(False), in_module(True), in_program()
+    print(f"{'ms':10}{'unchecked':>10}{'checked module':>22}{'cunest check':>22}")
+    for name, base in plain.items():
+        cells = [f"{t[name] * 1e3:14.1f} ({t[name] / base:4.1f}x)" for t in (module, program)]
+        print(f"{name:10}{base * 1e3:10.1f}{''.join(cells)}")
+
+
+if __name__ == "__main__":
+    main()
