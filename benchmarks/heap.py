@@ -2,8 +2,8 @@
 
     python benchmarks/heap.py [workloads] [cuda-heap] [conditions]
 
-Times are of kernels alone, as warm medians; CUDA's heap takes seconds and runs once. The contents of
-every block are verified outside the timing. Without a GPU, cunest runs alone on smaller grids.
+Times are of kernels alone, as warm medians; CUDA's heap takes seconds and runs once. Each block's
+contents are verified outside the timing. Without a GPU, cunest runs alone on smaller grids.
 """
 
 import argparse
@@ -95,7 +95,7 @@ class Bump(Plain):
 def run_once(
     allocator: Allocator, size: int, threads: int, blocks: Table, faults: Table | None
 ) -> tuple[float, float]:
-    """Microseconds to allocate and to free; for churn, both together. Verifies if given `faults`."""
+    """Microseconds to allocate and to free; for churn, both in one. Verifies, given `faults`."""
     allocator.reset()
     if size == CHURN:
         both = kernel_ms(lambda: allocator.launch("churn", CHURN_THREADS))
@@ -180,9 +180,7 @@ def conditions(module: cn.Module) -> None:
     compare("10 times the threads", tenfold)
     cn.trim()
     growing = measure(Cunest(module), 4096, 5 * THREADS, repeats=0)[0]
-    print(
-        f"one launch grows a new nest to {20 / SCALE:g} GiB from the driver in {growing / 1e3:,.0f} ms"
-    )
+    print(f"one launch grows a new nest to {20 / SCALE:g} GiB in {growing / 1e3:,.0f} ms")
 
 
 def main() -> None:

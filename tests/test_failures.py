@@ -14,6 +14,7 @@ from support import ON_GPU, run_isolated
 import cunest as cn
 from cunest.backends.select import get_device
 from cunest.heap.arena import arena_of
+from cunest.heap.service import service_of
 
 SOURCE = """
 __global__ void mark(cunest::vector<Trace>& traces) {
@@ -86,32 +87,17 @@ class Saboteur:
 def sabotage(turn):
     """Every call into the driver goes through one of these."""
     saboteur, device = Saboteur(turn), get_device()
-    names = [
-        "fence",
-        "pinned",
-        "copy_in",
-        "copy_out",
-        "copy_within",
-        "zero",
-        "store",
-        "wait",
-        "load",
+    function = service_of(arena_of(device))._program.function("free_blocks")
+    calls = [
+        (device, "fence pinned copy_in copy_out copy_within zero store wait load"),
+        (type(device.fence()), "record record_all wait hold"),
+        (type(function), "launch relaunch"),
     ]
     with pytest.MonkeyPatch.context() as patch:
-        for name in names:
-            patch.setattr(device, name, saboteur.wrap(getattr(device, name)))
-        fence = type(type(device).fence(device))
-        for name in ("record", "record_all", "wait", "hold"):
-            patch.setattr(fence, name, saboteur.wrap(getattr(fence, name)))
-        function = type(_any_function())
-        patch.setattr(function, "launch", saboteur.wrap(function.launch))
+        for holder, names in calls:
+            for name in names.split():
+                patch.setattr(holder, name, saboteur.wrap(getattr(holder, name)))
         yield saboteur
-
-
-def _any_function():
-    from cunest.heap.service import service_of
-
-    return service_of(arena_of(get_device()))._program.function("free_blocks")
 
 
 def held_bytes():

@@ -21,7 +21,7 @@ __global__ void scribble_late(cunest::vector<int64_t>& items, long long cycles) 
     for (long long start = clock64(); clock64() - start < cycles;) {}
     for (int64_t& item : items) item = -1;
 }
-__global__ void crash(cunest::vector<int64_t>& items) { *reinterpret_cast<volatile int*>(items[0]) = 1; }
+__global__ void crash(cunest::vector<int64_t>& items) { *(volatile int*)items[0] = 1; }
 """
 PRELUDE = "import cunest as cn, test_nests; kernels = cn.Module(test_nests.SOURCE).kernels"
 

@@ -25,7 +25,7 @@ from cunest.transfer.upload import upload, zeroed
 
 @dataclass(frozen=True)
 class Stats:
-    """`live_bytes` counts sizes as they were asked for; `reserved_bytes`, all that the nest holds."""
+    """`live_bytes` counts sizes as asked for; `reserved_bytes`, all that the nest holds."""
 
     live_blocks: int
     live_bytes: int

@@ -18,7 +18,7 @@ from cunest.nests.janitor import janitor
 
 
 class Pending:
-    """A fault of a kernel that ran at once. The first waiting call on any of its nests raises it."""
+    """A fault of a kernel that ran at once. The next waiting call on its nests raises it."""
 
     def __init__(self, error: KernelError) -> None:
         self.error: KernelError | None = error
