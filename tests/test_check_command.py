@@ -67,7 +67,9 @@ def test_several_languages_options_arguments_and_input(tmp_path):
             __device__ int times(int x);
             __global__ void each(int* v) { v[threadIdx.x] = times(v[threadIdx.x]) + offset; }
             void scale(int* values, int n) { each<<<1, n>>>(values); }""",
-        "device.cu": "__device__ int offset = 1; __device__ int times(int x) { return x * FACTOR; }",
+        "device.cu": """
+            __device__ int offset = 1;
+            __device__ int times(int x) { return x * FACTOR; }""",
         "read.c": """
             #include <stdio.h>
             #include <cuda_runtime.h>
@@ -150,7 +152,7 @@ def test_every_form_of_launch_and_parameter(tmp_path):
         }
     """
     outcome = check_text(tmp_path, text)
-    assert (outcome.stderr, outcome.stdout) == ("", "finish 321146 '<<<' \"\n1 2\n")
+    assert (outcome.stderr, outcome.stdout) == ("", "1 2\nfinish 321146 '<<<' \"\n")
 
 
 @needs_cpu

@@ -1,8 +1,5 @@
 // What compiled kernels call. In `cunest check`, host code can reach some of these as well.
-#include <cstdarg>
-#include <cstdio>
 #include <cstdlib>
-#include <string>
 
 #include "worker.hpp"
 
@@ -34,16 +31,3 @@ void cunest_cpu_fail(const char* kind, const char* text) {
 }
 
 void cunest_cpu_trap() { cunest_cpu_fail("trap", "trapped"); }
-
-// Formats first, so that a bad `%s` faults while the stream is not locked.
-int cunest_cpu_print(const char* format, va_list args) {
-    va_list again;
-    va_copy(again, args);
-    const int length = std::vsnprintf(nullptr, 0, format, again);
-    va_end(again);
-    if (length < 0) return length;
-    std::string text(length, '\0');
-    std::vsnprintf(text.data(), length + 1, format, args);
-    std::fwrite(text.data(), 1, length, stdout);
-    return length;
-}

@@ -1,8 +1,9 @@
-// The call through which Python launches a module's kernel.
+// What only modules need: the call through which Python launches a kernel, and its printf.
 #include <cstdio>
 #include <cstring>
 
 #include "checks/nests.hpp"
+#include "printing.hpp"
 
 using namespace cunest::cpu;
 
@@ -17,4 +18,9 @@ CUNEST_EXPORT bool cunest_cpu_launch(const Request* request, Fault* fault) {
     const bool passed = run(launch);
     std::fflush(stdout);
     return passed;
+}
+
+int cunest_cpu_print(const char* format, va_list args) {
+    const std::string text = formatted(format, args);
+    return int(std::fwrite(text.data(), 1, text.size(), stdout));
 }

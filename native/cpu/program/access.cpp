@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "../checks/hooks.hpp"
+#include "crossing.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "memory.hpp"
@@ -15,7 +16,7 @@ namespace {
 thread_local SharedWatch* shared = nullptr;
 
 // The host's latest store of a word to memory that kernels see. A hook runs before its store, so
-// the value is looked at one access later.
+// the value is looked at later.
 thread_local Address host_store = 0;
 
 Finding& describe(Finding&& finding, const Access& access) {
@@ -74,15 +75,28 @@ void report_in_variable(const char* kind, const char* cause, const Access& acces
     });
 }
 
+// For a pointer into the executable that came from the other side.
+void report_crossed(const char* kind, Access access, Side from) {
+    const bool by_host = from == Side::kDevice;
+    access.p = original_of(access.p, from);
+    if (image.virtual_tables.near(access.p, 0)) {
+        report(kind, by_host ? "device-object" : "host-object", access, [](Finding&) {});
+    } else if (const Extent* stand_in = image.device_variables.near(access.p, 0)) {
+        report_in_variable(kind, "symbol-argument", access, "variable", *stand_in);
+    } else if (const Extent* variable = image.host_variables.near(access.p, 0)) {
+        report_in_variable(kind, by_host ? "device-memory" : "host-memory", access,
+                           by_host ? "variable" : "host", *variable);
+    } else {
+        report(kind, by_host ? "device-literal" : "host-literal", access, [](Finding&) {});
+    }
+}
+
 [[noreturn]] void outside_the_device(const Access& access) {
     const Address p = access.p;
-    const Extent* stand_in = image.device_variables.near(p, 0);
     if (p < kNullRange) {
         report_null(access);
-    } else if (foreign_table(p)) {
-        report("device-deref", "host-object", access, [](Finding&) {});
-    } else if (stand_in) {
-        report_in_variable("device-deref", "symbol-argument", access, "variable", *stand_in);
+    } else if (mirrors[int(Side::kHost)].holds(p)) {
+        report_crossed("device-deref", access, Side::kHost);
     } else if (const Extent* variable = image.host_variables.near(p, 0)) {
         report_in_variable("device-deref", "host-memory", access, "host", *variable);
     } else if (is_mapped(p)) {
@@ -124,8 +138,8 @@ void by_host(const Access& access) {
         write_counts();
         mute_findings(true);
     } else if (!cuda_memory.holds(access.p)) {
-        if (foreign_table(access.p) == Side::kDevice) {
-            report("host-deref", "device-object", access, [](Finding&) {});
+        if (mirrors[int(Side::kDevice)].holds(access.p)) {
+            report_crossed("host-deref", access, Side::kDevice);
         }
     } else if (!device_only(access.p)) {
         in_cuda_memory(access);
@@ -143,10 +157,6 @@ __attribute__((noinline)) void check_closely(Address p) {
         report("misaligned", "misaligned", access, [](Finding&) {});
         kill_kernel(cudaErrorMisalignedAddress);
     }
-    if (!shared && has_virtual_tables()) {
-        settle_host_stores();
-        if (kWrite && kBytes == 8 && cuda_memory.holds(p)) host_store = p;
-    }
     check_access(access);
 }
 
@@ -155,9 +165,14 @@ inline void check_fixed(Address p) {
     const SharedWatch* watch = shared;
     if (!watch) {
         if (cuda_memory.holds(p)) {
-            const bool plain = !device_only(p) && !has_virtual_tables();
-            if (plain && cuda_memory.passes<kBytes, kWrite>(p)) return;
-        } else if (p >= kNullRange && (kBytes != 8 || kWrite || !has_virtual_tables())) {
+            if (!device_only(p) && cuda_memory.passes<kBytes, kWrite>(p)) {
+                if (kWrite && kBytes == 8 && image.virtual_tables.count) {
+                    settle_host_stores();
+                    host_store = p;
+                }
+                return;
+            }
+        } else if (p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p)) {
             return;
         }
     } else if (p % std::min<std::size_t>(kBytes, 8) == 0) {
@@ -216,7 +231,7 @@ void report_null(const Access& access, const Site* site) {
 }
 
 void settle_host_stores() {
-    if (host_store) carry_over({std::exchange(host_store, 0), 8}, Side::kDevice);
+    if (host_store) share_from_host({std::exchange(host_store, 0), 8});
 }
 
 Observer& program_observer() {

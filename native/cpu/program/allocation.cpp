@@ -34,7 +34,7 @@ cudaError_t allocate_rows(void** target, std::size_t* pitch, std::size_t width, 
 cudaError_t free_from(void* p, std::initializer_list<Space> spaces, const char* call) {
     if (const cudaError_t error = status(); error || !p) return error;
     std::unique_lock guard(device().busy, std::defer_lock);
-    if (!on_device()) guard.lock();
+    if (!on_device()) guard.lock(), print_kernel_output();
     const bool freed = on_device() ? release(p, {Space::kHeap}, call) : release(p, spaces, call);
     return freed ? cudaSuccess : refuse(cudaErrorInvalidValue);
 }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "access.hpp"
+#include "crossing.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "memory.hpp"
@@ -13,7 +14,6 @@ using namespace cunest::cpu::program;
 namespace {
 
 constexpr std::size_t kUnknown = ~std::size_t(0);
-constexpr std::size_t kLargestScanned = 4096;
 
 struct Rooms {
     std::size_t to = kUnknown, from = kUnknown;
@@ -87,9 +87,12 @@ bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cu
     return is_mapped(p + access.bytes - 1) || (report_stray(access), false);
 }
 
-Side side_of(Address p) {
-    const bool device = cuda_memory.holds(p) || image.device_variables.near(p, 0);
-    return device ? Side::kDevice : Side::kHost;
+// None for managed memory, which is on both.
+std::optional<Side> side_of(Address p) {
+    if (device_only(p) || image.device_variables.near(p, 0)) return Side::kDevice;
+    const bool managed = cuda_memory.holds(p) ? space_of(p) == Space::kManaged
+                                              : image.managed_variables.near(p, 0) != nullptr;
+    return managed ? std::nullopt : std::optional(Side::kHost);
 }
 
 void copy_row(Address to, Address from, std::size_t bytes) {
@@ -100,11 +103,10 @@ void copy_row(Address to, Address from, std::size_t bytes) {
     } else if (cuda_memory.holds(to)) {
         cuda_memory.set({to, bytes}, kWritten);
     }
-    if (side_of(to) != side_of(from)) carry_over({to, bytes}, side_of(to));
-    // A kernel may have stored the true address of a variable.
-    if (side_of(from) == Side::kDevice && bytes <= kLargestScanned && to % 8 == 0) {
-        for (std::size_t i = 0; i < bytes / 8; ++i) expose(reinterpret_cast<Address*>(to)[i]);
-    }
+    const std::optional<Side> origin = side_of(from), target = side_of(to);
+    if (!origin || origin == target || on_device()) return;
+    if (target) return carry_over({to, bytes}, *target);
+    origin == Side::kHost ? share_from_host({to, bytes}) : share_from_device({to, bytes});
 }
 
 // Holds the device for a copy from the host. A kernel's copy is within a launch, which holds it.
@@ -125,6 +127,7 @@ cudaError_t refuse_pitch(const char* call, std::size_t pitch, std::size_t width)
 cudaError_t copy(Rows to, Rows from, Shape shape, cudaMemcpyKind kind, cudaStream_t stream,
                  const char* call = __builtin_FUNCTION()) {
     const Rooms rooms = std::exchange(next_rooms, {});
+    if (!std::strstr(call, "Async")) print_kernel_output();
     to.room = rooms.to;
     from.room = rooms.from;
     if (const cudaError_t error = status()) return error;

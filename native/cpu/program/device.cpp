@@ -153,7 +153,7 @@ cudaError_t cudaDeviceSynchronize() {
     if (on_device())
         give_up("cudaDeviceSynchronize in a kernel, which CUDA 12 removed, is not supported");
     std::lock_guard guard(device().busy);
-    return status();
+    return waited(status());
 }
 
 cudaError_t cudaDeviceReset() {
@@ -165,5 +165,5 @@ cudaError_t cudaDeviceReset() {
     device().heap_in_use = false;
     device().sticky = last_error = cudaSuccess;
     mute_findings(false);
-    return cudaSuccess;
+    return waited(cudaSuccess);
 }

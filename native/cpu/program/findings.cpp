@@ -158,6 +158,7 @@ void give_up(const char* reason, const Site* site) {
     mute_findings(false);
     Finding("stopped", "given-up", site).text("reason", reason);
     write_counts();
+    print_kernel_output();
     std::fflush(nullptr);
     _exit(125);
 }

@@ -4,7 +4,6 @@
 
 #include <cstdio>
 #include <map>
-#include <set>
 
 #include "state.hpp"
 
@@ -18,9 +17,7 @@ struct Tables {
     // By the word that starts each line of the file.
     std::map<std::string, std::vector<Extent>> rows;
     std::vector<bool> thrust_code;
-    Extent copies[2];  // of all virtual tables, by the `Side` that built the object
     std::mutex lock;
-    std::set<Address> exposed;
     int opened = 0;
 };
 
@@ -33,14 +30,14 @@ Extents extents(const char* word) {
 
 Extents guarded_pages;
 
-// Calls `visit(extent, writable)` for each segment of the executable, or of every binary.
+// Calls `visit(extent, flags)` for each segment of the executable, or of every binary.
 template <class Visit>
 void for_each_segment(bool libraries, Visit visit) {
     auto each = [&](const dl_phdr_info& info) {
         for (int i = 0; i < info.dlpi_phnum; ++i) {
             const ElfW(Phdr) & header = info.dlpi_phdr[i];
             if (header.p_type != PT_LOAD && header.p_type != PT_GNU_RELRO) continue;
-            visit(Extent{info.dlpi_addr + header.p_vaddr, header.p_memsz}, header.p_flags & PF_W);
+            visit(Extent{info.dlpi_addr + header.p_vaddr, header.p_memsz}, header.p_flags);
         }
         return !libraries;
     };
@@ -62,15 +59,6 @@ void read_rows(Address base) {
     std::fclose(file);
 }
 
-void copy_virtual_tables() {
-    const Address first = image.virtual_tables.begin()->start;
-    const std::size_t size = image.virtual_tables.end()[-1].end() - first;
-    for (Extent& copy : tables().copies) {
-        void* bytes = reserve_pages(size + 1);
-        copy = {Address(std::memcpy(bytes, reinterpret_cast<void*>(first), size)), size + 1};
-    }
-}
-
 void protect_variables(int access) {
     for (const Extent& pages : guarded_pages) {
         if (pages.size) mprotect(reinterpret_cast<void*>(pages.start), pages.size, access);
@@ -81,7 +69,7 @@ void protect_variables(int access) {
 
 void load_image() {
     Zone& zone = image.zone;
-    for_each_segment(false, [&](Extent segment, bool) {
+    for_each_segment(false, [&](Extent segment, unsigned) {
         if (!zone.start) zone.start = segment.start;
         zone.size = std::max(zone.size, segment.end() - zone.start);
     });
@@ -95,9 +83,16 @@ void load_image() {
     image.virtual_tables = extents("table");
     guarded_pages = extents("pages");
 
-    for_each_segment(false, [&](Extent segment, bool writable) {
-        if (!writable) zone.set(segment, kWritten);
+    for_each_segment(false, [&](Extent segment, unsigned flags) {
+        if (flags & PF_W) return;
+        zone.set(segment, kWritten);
+        if (flags & PF_X) {
+            image.code = segment;
+        } else {
+            tables().rows["constant"].push_back(segment);
+        }
     });
+    image.constants = extents("constant");
     for (const Extent& variable : extents("either")) zone.set(variable, kWritten);
     for (const Extents& variables : {image.device_variables, image.managed_variables}) {
         for (const Extent& variable : variables) {
@@ -110,7 +105,6 @@ void load_image() {
         code.resize(std::max(code.size(), function.end() - zone.start));
         std::fill_n(code.begin() + (function.start - zone.start), function.size, true);
     }
-    if (image.virtual_tables.count) copy_virtual_tables();
     protect_variables(PROT_NONE);
 }
 
@@ -127,8 +121,9 @@ bool in_thrust() {
 
 bool is_library_constant(Address p) {
     bool found = false;
-    for_each_segment(
-        true, [&](Extent segment, bool writable) { found |= !writable && segment.holds(p); });
+    for_each_segment(true, [&](Extent segment, unsigned flags) {
+        found |= !(flags & PF_W) && segment.holds(p);
+    });
     return found && !image.zone.holds(p);
 }
 
@@ -146,40 +141,6 @@ bool admit_host(Address p) {
     if (!guarded_pages.near(p, 0)) return false;
     protect_variables(PROT_READ | PROT_WRITE);
     return true;
-}
-
-void expose(Address p) {
-    if (const Extent* variable = image.device_variables.near(p, 0)) {
-        std::lock_guard guard(tables().lock);
-        tables().exposed.insert(variable->start);
-    }
-}
-
-bool is_exposed(const Extent& variable) {
-    std::lock_guard guard(tables().lock);
-    return tables().exposed.count(variable.start);
-}
-
-void carry_over(Extent bytes, Side to) {
-    if (!has_virtual_tables()) return;
-    const Address first = image.virtual_tables.begin()->start;
-    const Extent& coming_home = tables().copies[int(to)];
-    const Extent& leaving = tables().copies[!int(to)];
-    for (Address at = (bytes.start + 7) & ~Address(7); at + 8 <= bytes.end(); at += 8) {
-        Address& word = *reinterpret_cast<Address*>(at);
-        if (coming_home.holds(word)) {
-            word += first - coming_home.start;
-        } else if (word - first < leaving.size && image.virtual_tables.near(word, 1)) {
-            word += leaving.start - first;
-        }
-    }
-}
-
-std::optional<Side> foreign_table(Address p) {
-    for (Side side : {Side::kHost, Side::kDevice}) {
-        if (tables().copies[int(side)].holds(p)) return side;
-    }
-    return std::nullopt;
 }
 
 }  // namespace cunest::cpu::program

@@ -1,8 +1,6 @@
 // The program's executable: which of its variables belong to the device, and which to the host.
 #pragma once
 
-#include <optional>
-
 #include "../checks/traces.hpp"
 #include "../checks/variables.hpp"
 
@@ -13,6 +11,8 @@ struct Image {
     Zone zone;
     Extents device_variables, managed_variables, host_variables, virtual_tables;
     SharedLayout shared{};
+    Extent code;
+    Extents constants;  // the segments that are read-only and hold no code
 };
 
 extern Image image;
@@ -39,19 +39,5 @@ struct VariablesOpen {
 
 // For the signal handler: lets the host's access go on if `p` is in a closed page.
 bool admit_host(Address p);
-
-// Whether the host got the variable's device address, rather than taking that of its stand-in.
-void expose(Address p);
-bool is_exposed(const Extent& variable);
-
-// ---- Virtual tables ----
-// A GPU has its own, so an object's table is good only on the side that built it. A pointer to one
-// that crosses over is turned to an equal copy, which the checks can tell from the original.
-enum class Side { kHost, kDevice };
-
-inline bool has_virtual_tables() { return image.virtual_tables.count; }
-void carry_over(Extent bytes, Side to);
-// The side that built the object, if `p` is in such a copy.
-std::optional<Side> foreign_table(Address p);
 
 }  // namespace cunest::cpu::program

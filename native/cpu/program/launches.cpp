@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "access.hpp"
+#include "crossing.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "memory.hpp"
@@ -36,7 +37,6 @@ struct Job {
     Entry entry;
     Shape shape;
     std::vector<Line> params;
-    std::vector<Address> pointers;
 };
 
 struct Children {
@@ -84,29 +84,6 @@ cudaError_t check_shape(const Job& job) {
     return cudaSuccess;
 }
 
-// Kernels may read the executable's constants and statics, since device code has such things too.
-// One whose address the host passes is the host's, though, and is closed for that launch.
-class HostArguments {
-public:
-    explicit HostArguments(const std::vector<Address>& pointers) {
-        for (const Address p : pointers) {
-            if (!image.zone.open(p, 1) || image.managed_variables.near(p, 0)) continue;
-            const Extent* variable = image.device_variables.near(p, 0);
-            if (variable && is_exposed(*variable)) continue;
-            if (!variable) variable = image.host_variables.near(p, 0);
-            if (!variable) continue;
-            closed_.push_back(*variable);
-            image.zone.set(*variable, kClosed);
-        }
-    }
-    ~HostArguments() {
-        for (const Extent& variable : closed_) image.zone.set(variable, kWritten);
-    }
-
-private:
-    std::vector<Extent> closed_;
-};
-
 // For a fault that the processor raised, in code that has no hooks.
 void explain(const Fault& fault) {
     const std::string_view kind = fault.kind;
@@ -132,7 +109,6 @@ void execute(const Job& job) {
     launch.fault = &fault;
     launch.observer = &program_observer();
     begin_kernel(job.name, shape.site);
-    const HostArguments host_arguments(job.pointers);
     if (!run(launch) && !device().sticky) explain(fault);
     write_counts();
     if (device().sticky) mute_findings(true);
@@ -165,7 +141,7 @@ CUNEST_EXPORT void cunest_check_configure(dim3 grid, dim3 block, size_t shared,
 CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
                                        const Argument* arguments, unsigned count) {
     if (!shapes || shapes->empty()) give_up("a kernel was called without <<<...>>>");
-    Job job{name, *entry, shapes->back(), {}, {}};
+    Job job{name, *entry, shapes->back(), {}};
     shapes->pop_back();
     if (status() || check_shape(job)) return;
 
@@ -176,9 +152,6 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
         const void* value = argument.is_reference ? &argument.address : argument.address;
         std::memcpy(params + argument.offset, job.shape.args ? job.shape.args[i] : value,
                     argument.size);
-        if ((argument.is_pointer || argument.is_reference) && !on_device()) {
-            job.pointers.push_back(*reinterpret_cast<Address*>(params + argument.offset));
-        }
     }
     if (on_device()) {
         std::lock_guard guard(forever<Children>().lock);

@@ -1,18 +1,14 @@
 // The C and C++ library functions that the linker sends here (`WRAPPED` in check/build.py). Called
 // from a kernel they are CUDA's; called from the host they must not be given device memory.
-#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
 #include "access.hpp"
+#include "crossing.hpp"
 #include "findings.hpp"
-#include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
-
-extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned,
-                                           const char*) noexcept;
 
 namespace cunest::cpu::program {
 namespace {
@@ -55,33 +51,10 @@ void* copy(void* to, const void* from, std::size_t bytes, const char* call) {
         if (cuda_memory.open(Address(from), bytes)) {
             std::memmove(cuda_memory.at(Address(to)), cuda_memory.at(Address(from)), bytes);
         } else if (!on_device()) {
-            carry_over({Address(to), bytes}, Side::kDevice);
+            share_from_host({Address(to), bytes});
         }
     }
     return to;
-}
-
-// The pointers that a format's `%s` conversions read.
-void check_strings(const char* format, va_list given) {
-    va_list args;
-    va_copy(args, given);
-    for (const char* at = format; (at = std::strchr(at, '%')); ++at) {
-        const char* end = at + 1 + std::strspn(at + 1, "-+ #0123456789.*hlLqjzt'");
-        for (const char* flag = at; flag < end; ++flag) {
-            if (*flag == '*') va_arg(args, int);
-        }
-        if (*end == 's') {
-            if (const char* text = va_arg(args, const char*)) reads(text, 1, "printf");
-        } else if (*end && std::strchr("aAeEfFgG", *end) && end[-1] != 'L') {
-            va_arg(args, double);
-        } else if (*end && std::strchr("cdiouxXp", *end)) {
-            va_arg(args, long);
-        } else if (*end != '%') {
-            break;
-        }
-        at = end;
-    }
-    va_end(args);
 }
 
 }  // namespace
@@ -192,30 +165,6 @@ CUNEST_EXPORT std::size_t __wrap_fwrite(const void* from, std::size_t size, std:
                                         std::FILE* file) {
     reads(from, size * n, "fwrite");
     return std::fwrite(from, size, n, file);
-}
-
-CUNEST_EXPORT int __wrap_puts(const char* text) {
-    reads(text, 1, "puts");
-    return std::puts(text);
-}
-
-CUNEST_EXPORT int __wrap_printf(const char* format, ...) {
-    va_list args;
-    va_start(args, format);
-    check_strings(format, args);
-    const int result = on_device() ? cunest_cpu_print(format, args) : std::vprintf(format, args);
-    va_end(args);
-    return result;
-}
-
-CUNEST_EXPORT void __wrap___assert_fail(const char* condition, const char* file, unsigned line,
-                                        const char* function) {
-    if (!on_device()) __assert_fail(condition, file, line, function);
-    const Builtins& builtins = Worker::running()->builtins();
-    const Index block = *builtins.block, thread = *builtins.thread;
-    std::fprintf(stderr, "%s:%u: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n",
-                 file, line, block.x, block.y, block.z, thread.x, thread.y, thread.z, condition);
-    kill_kernel(cudaErrorAssert);
 }
 
 CUNEST_EXPORT bool cunest_check_on_device() { return on_device(); }

@@ -6,6 +6,7 @@
 
 #include "../signals.hpp"
 #include "access.hpp"
+#include "crossing.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "memory.hpp"
@@ -42,6 +43,7 @@ void on_host_signal(int number, siginfo_t* info, void*) {
 
 // Registered before any of the program's own handlers and destructors, so it runs after them all.
 void finish() {
+    print_kernel_output();
     report_leaks();
     write_counts();
 }
@@ -49,6 +51,7 @@ void finish() {
 __attribute__((constructor)) void start() {
     load_image();
     reserve_memory();
+    make_mirrors();
     // So that a crash or a time-out loses no whole line.
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     forever<SignalStack>();

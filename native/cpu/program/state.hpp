@@ -59,5 +59,12 @@ cudaError_t give(T* target, const std::remove_cv_t<T>& value,
 bool stream_exists(cudaStream_t stream);
 void forget_streams();
 void report_leaks();
+void print_kernel_output();
+
+// For a call that waits for the device.
+inline cudaError_t waited(cudaError_t result) {
+    print_kernel_output();
+    return result;
+}
 
 }  // namespace cunest::cpu::program

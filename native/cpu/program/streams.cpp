@@ -70,8 +70,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     return found(handles().streams.erase(stream));
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return found(stream_exists(stream)); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return found(stream_exists(stream)); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    return waited(found(stream_exists(stream)));
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return waited(found(stream_exists(stream))); }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
     return found(stream_exists(stream) && find_event(event));
@@ -80,14 +82,14 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned flags) {
     if (!callback || flags) return refuse(cudaErrorInvalidValue);
-    const cudaError_t error = found(stream_exists(stream));
+    const cudaError_t error = waited(found(stream_exists(stream)));
     if (!error) callback(stream, cudaSuccess, data);
     return error;
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
     if (!function) return refuse(cudaErrorInvalidValue);
-    const cudaError_t error = found(stream_exists(stream));
+    const cudaError_t error = waited(found(stream_exists(stream)));
     if (!error) function(data);
     return error;
 }
@@ -117,8 +119,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return found(entry != handles().events.end());
 }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return found(bool(find_event(event))); }
-cudaError_t cudaEventQuery(cudaEvent_t event) { return found(bool(find_event(event))); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    return waited(found(bool(find_event(event))));
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return waited(found(bool(find_event(event)))); }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
     const std::optional<Event> a = find_event(start), b = find_event(end);

@@ -17,9 +17,19 @@ from cunest.check.passes import merge_passes
 from cunest.check.stubs import add_stubs
 from cunest.errors import CompileError
 
-_LIBRARY_CALLS = ("memcmp", "strlen", "strcmp", "strcpy", "strncpy", "fread", "fwrite", "puts")
-WRAPPED = (*translate.ALLOCATING, *translate.COPYING, *_LIBRARY_CALLS, "printf", "__assert_fail")
-"""Library functions that native/cpu/program/library.cpp replaces."""
+_LIBRARY_CALLS = (
+    *("memcmp", "strlen", "strcmp", "strcpy", "strncpy"),
+    *("fread", "fwrite", "puts", "printf", "fprintf"),
+)
+_STREAM_STRING = "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc"
+WRAPPED = (
+    *translate.ALLOCATING,
+    *translate.COPYING,
+    *_LIBRARY_CALLS,
+    _STREAM_STRING,
+    "__assert_fail",
+)
+"""Library functions that library.cpp and output.cpp of native/cpu/program replace."""
 
 _LANGUAGES = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _FLAGS = (
@@ -107,8 +117,9 @@ class _Builder:
 
     def link(self, objects: Sequence[Path]) -> Path:
         output, runtime = self.scratch / "program", find_library("libcunest_check.so")
-        command = [tools.compiler(), "-pie", "-pthread", "-fuse-ld=bfd", *objects, runtime]
-        command += ["-Xlinker", "-rpath", "-Xlinker", runtime.parent, "-Wl,-z,now"]
+        command: list[str | Path] = [tools.compiler(), "-pie", "-pthread", "-fuse-ld=bfd"]
+        command += [*objects, runtime]
+        command += ["-Xlinker", "-rpath", "-Xlinker", runtime.parent, "-Wl,-z,now,-z,separate-code"]
         command += ["-T", Path(__file__).with_name("program.ld"), "-o", output]
         try:
             tools.run([*command, *(f"-Wl,--wrap={name}" for name in WRAPPED)])

@@ -50,6 +50,14 @@ _TEXTS = {
         "{who} made a virtual call on an object that the host built",
         "Its virtual table is the host's. Construct the object in a kernel, with new.",
     ),
+    "host-literal": (
+        "{who} read a string literal or a constant of the host's",
+        "Copy the text into a block from cudaMalloc, or hold it in an array within the struct.",
+    ),
+    "device-literal": (
+        "{who} read a string literal or a constant of the device's",
+        "Have the kernel copy the text into a block from cudaMalloc, and download that.",
+    ),
     "symbol-argument": (
         "{who} used an address that host code took of {object}",
         "Name the variable in the kernel, or pass the address from cudaGetSymbolAddress.",

@@ -82,7 +82,7 @@ def _last_mention(name: str, line: Line) -> Line:
     """No hook pins a direct load to its line, so the compiler may move it down to its use."""
     before = source_lines(line.file)[max(line.number - 20, 0) : line.number]
     for back, text in enumerate(reversed(before)):
-        if re.search(rf"\b{re.escape(name)}\b", re.sub(r'".*?"|//.*', "", text)):
+        if re.search(rf"\b{re.escape(name)}\b", re.sub(r'".*?"|//.*|\w+Symbol.*', "", text)):
             return line if "__" in text else Line(line.file, line.number - back)
     return line
 

@@ -20,8 +20,8 @@ class Layout:
     def table(self) -> str:
         """Lines of a word, an offset and a size, for native/cpu/program/image.cpp."""
         rows = {(found.space, found.address, found.size) for found in self._variables}
-        rows |= self._other_rows()
-        return "".join(f"{word} {start} {size}\n" for word, start, size in sorted(rows))
+        every = sorted(self._other_rows() | rows)
+        return "".join(f"{word} {start} {size}\n" for word, start, size in every)
 
     def _other_rows(self) -> set[tuple[str, int, int]]:
         values = {symbol.name: symbol.value for symbol in self._symbols}

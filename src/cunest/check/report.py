@@ -24,7 +24,7 @@ def as_json(verdict: Verdict) -> str:
         file, line = finding.line() or (None, None)
         message = " ".join(filter(None, [describe(finding)[0] + ".", likely_cause(finding)]))
         faults.append({"kind": finding.kind, "file": file, "line": line, "message": message})
-    document = {"faults": faults, "exit_code": verdict.exit_code}
+    document: dict[str, object] = {"faults": faults, "exit_code": verdict.exit_code}
     if verdict.problem:
         document["error"] = _problem(verdict.problem)
     return json.dumps(document, indent=2) + "\n"

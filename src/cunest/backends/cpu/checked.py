@@ -20,8 +20,8 @@ def module_checks(
     image: bytes, symbols: Sequence[Symbol], base: int, extent: int
 ) -> native.ModuleChecks:
     found = sorted(variables_of(symbols), key=lambda variable: variable.address)
-    variables = [(base + v.address, v.size) for v in found if v.space != "shared"]
-    shared = [(v.address, v.size) for v in found if v.space == "shared"]
+    variables = [native.Extent(base + v.address, v.size) for v in found if v.space != "shared"]
+    shared = [native.Extent(v.address, v.size) for v in found if v.space == "shared"]
     values = {symbol.name: symbol.value for symbol in symbols}
     return native.ModuleChecks(
         _serials.setdefault(image, next(_next_serial)),

@@ -118,7 +118,7 @@ class _Build:
 
     def link(self, inputs: Sequence[str | Path]) -> bytes:
         output = self.scratch / "module.so"
-        flags = ["-Wl,--gc-sections", "-T", _HERE / "module.ld", "-Wl,-Bsymbolic"]
+        flags = ["-Wl,--gc-sections", "-T", str(_HERE / "module.ld"), "-Wl,-Bsymbolic"]
         try:
             tools.run([tools.compiler(), "-shared", "-fuse-ld=bfd", *inputs, *flags, "-o", output])
         except CompileError as error:
@@ -136,7 +136,7 @@ class _Build:
             unit.text.removeprefix("\ufeff"),
         ]
         file.write_bytes(tools.encode("".join(parts) + "\n"))
-        folders = [*self.recipe.include_dirs, *self.options.include_dirs]
+        folders = [*map(str, self.recipe.include_dirs), *self.options.include_dirs]
         flags = [
             *self.flags,
             "-include",

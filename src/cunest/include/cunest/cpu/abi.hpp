@@ -31,7 +31,7 @@ struct Entry {
 struct Argument {
     const void* address;
     unsigned size, offset;
-    bool is_reference, is_pointer;
+    bool is_reference;
 };
 
 enum class WarpOp : unsigned {

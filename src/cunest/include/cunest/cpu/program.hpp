@@ -50,7 +50,7 @@ struct Stub<void(P...)> {
         entry.body = reinterpret_cast<void (*)()>(body);
         Argument arguments[] = {
             {(const void*)__builtin_addressof(values), sizeof(typename Parameter<P>::Stored), 0,
-             std::is_reference_v<P>, std::is_pointer_v<P>}...,
+             std::is_reference_v<P>}...,
             {}};
         for (unsigned i = 0; i < sizeof...(P); ++i)
             arguments[i].offset = Caller<void(P...)>::offset(i);

@@ -1,0 +1,33 @@
+// Pointers into the executable that cross between the host and the device.
+//
+// On a GPU each side has its own virtual tables, string literals and statics. Here one executable
+// has them all, and a kernel may read them. So such a pointer is turned, as it crosses, to a mirror
+// of the executable that the checks can tell from the original. It is turned back if it returns.
+#pragma once
+
+#include "../checks/shadow.hpp"
+
+namespace cunest::cpu::program {
+
+enum class Side { kHost, kDevice };
+
+// By the side that a pointer came from.
+extern Extent mirrors[2];
+
+void make_mirrors();
+
+// For `bytes` that have just arrived on the side `to`.
+void carry_over(Extent bytes, Side to);
+
+// For memory that both sides use, where the host's pointers must go on working: only pointers to
+// virtual tables are turned.
+void share_from_host(Extent bytes);
+void share_from_device(Extent bytes);
+
+Address original_of(Address p, Side from);
+
+// The host now has the variable's true address, and no longer only that of its stand-in.
+void expose(Address p);
+bool is_exposed(const Extent& variable);
+
+}  // namespace cunest::cpu::program
