@@ -11,12 +11,12 @@ from typing import Annotated
 
 import numpy as np
 import pytest
+from heap_validator import validate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 import cunest as cn
-from heap_validator import validate
 
 pa = pytest.importorskip("pyarrow")
 
@@ -193,7 +193,7 @@ def test_polars_goes_in_and_out():
         {
             "words": [["a long enough string"], []],
             "kind": pl.Series(["x", "y"], dtype=pl.Categorical),
-            "at": [{"x": 1.5}, None],
+            "at": [{"x": 1.5, "name": "p"}, None],
         }
     )
     with cn.to_device(frame) as nest:

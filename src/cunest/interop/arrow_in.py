@@ -187,7 +187,7 @@ class _Filler:
     def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
         """A pointer is a row of one object, or of none."""
         present = np.concatenate([c.is_valid().to_numpy(zero_copy_only=False) for c in chunks])
-        items = [chunk.drop_null() if chunk.null_count else chunk for chunk in chunks]
+        items = [arrow_types.without_nulls(chunk) for chunk in chunks]
 
         def target_path(n: int) -> str:
             return path(int(np.flatnonzero(present)[n]))

@@ -38,6 +38,16 @@ def plain(array: pa.Array) -> pa.Array:
             return array
 
 
+def without_nulls(array: pa.Array) -> pa.Array:
+    if not array.null_count:
+        return array
+    try:
+        return array.drop_null()
+    except pa.ArrowNotImplementedError:
+        # Arrow cannot filter string views, which Polars uses, but it can join slices of them.
+        return pa.FixedSizeListArray.from_arrays(array, 1, mask=array.is_null()).flatten()
+
+
 def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
     """How a column of numbers is stored. Dates, times and durations are their integers."""
     if _is.is_boolean(kind):
@@ -121,7 +131,7 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
         raise SchemaError(
             f"[*]{path}: Arrow's {kind} has no cunest type; cast it, or leave it out of type="
         )
-    present = [chunk.drop_null() if chunk.null_count else chunk for chunk in chunks]
+    present = [without_nulls(chunk) for chunk in chunks]
     fields = []
     for index, field in enumerate(kind):
         taken = len(kind.get_all_field_indices(field.name)) > 1

@@ -121,7 +121,7 @@ def _ragged_part(view: ListView, type_: model.Type, field: str | None) -> tuple[
     if isinstance(part, model.Vector | model.Bag | model.String) and _numbers_in(item_of(part)):
         return at, part
     advice = "; name one of its fields" if isinstance(part, model.Struct) else ""
-    raise ArgumentError(f"{where}: expected rows of numbers, got {type_name(part)}{advice}")
+    raise ArgumentError(f"{where}: expected ragged rows of numbers, not {type_name(part)}{advice}")
 
 
 def _numbers_in(item: model.Type) -> tuple[model.Scalar, tuple[int, ...]] | None:
