@@ -124,7 +124,7 @@ def test_every_form_of_launch_and_parameter(tmp_path):
         __global__ void add(Pair p) { total += p.a * p.b; }
         __global__ void counted(Counted c) { atomicAdd(&total, c.value++); }
         __global__ void unnamed(unsigned long, const Pair*, Box<int>::type, float[], int (*)(int),
-                                struct Pair, std::pair<int, int>* = 0) { total += 100; }
+                                struct Pair Pair, std::pair<int, int>* = 0) { total += 100; }
         namespace a::b {
         template <int N, class T, class... Rest>
         __global__ void sum(typename Box<T>::type first, Rest... rest) {
@@ -168,6 +168,7 @@ def test_every_form_of_launch_and_parameter(tmp_path):
         ("int main() {\n return oops; }", "main.cu:2: error: 'oops'"),
         ("void f();\nint main() { f(); }", "main.cu:2: undefined reference to `f()'"),
         ("int main() {\n abort(); }", "main.cu:2: the program ended with SIGABRT"),
+        ("int f() {}\nint main() { f(); }", "main.cu:1: this function must return a value"),
         ("int main() { for (;;) clock(); }", "still running after 1 s"),
     ],
 )

@@ -167,6 +167,10 @@ CUNEST_EXPORT std::size_t __wrap_fwrite(const void* from, std::size_t size, std:
     return std::fwrite(from, size, n, file);
 }
 
+CUNEST_EXPORT void __ubsan_handle_missing_return(void*) {
+    give_up("this function must return a value, but reached its end");
+}
+
 CUNEST_EXPORT bool cunest_check_on_device() { return on_device(); }
 
 }  // namespace cunest::cpu::program

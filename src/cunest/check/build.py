@@ -38,6 +38,8 @@ _FLAGS = (
     *(f"-fno-builtin-{name}" for name in _LIBRARY_CALLS),
     *("-g1", "-fPIE", "-pthread"),
 )
+# In a kernel, a failed `new` gives null. A missing `return` would run into the next function.
+_CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")
 _UNDECLARED = re.compile(
     r"error: (?:aggregate )?'((?:cuda|cu[A-Z]|CU|cublas|cufft|curand|tex\dD|surf\dD|__)\w+)' "
     r"(?:was not declared|does not name a type|has not been declared|undeclared)"
@@ -53,11 +55,11 @@ def build(files: Sequence[Path], options: Sequence[str], scratch: Path) -> Path:
     for file in files:
         if not file.is_file():
             raise CompileError(f"{file}: {'not a file' if file.exists() else 'no such file'}")
-        if file.suffix not in _LANGUAGES:
+        if file.suffix.lower() not in _LANGUAGES:
             raise CompileError(f"{file}: expected a name that ends in {', '.join(_LANGUAGES)}")
     builder = _Builder(options, scratch)
     try:
-        if any(file.suffix == ".cu" for file in files):
+        if any(file.suffix.lower() == ".cu" for file in files):
             builder.prepare_cuda()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(builder.compile, range(len(files)), files))
@@ -71,8 +73,7 @@ class _Builder:
         self.scratch = scratch
         self.options = read_options(options)
         self.flags = [*_FLAGS, *self.options.reserved_macros]
-        # In a kernel, a failed `new` gives null.
-        self.cxx_flags = [*self.flags, f"-std={self.options.standard}", "-fcheck-new"]
+        self.cxx_flags = [*self.flags, *_CXX_FLAGS, f"-std={self.options.standard}"]
         self.cuda_flags = [*self.cxx_flags, *translate.CUDA_FLAGS]
         self.prelude: list[str | Path] = []
         macros = scratch / "macros.h"
@@ -87,7 +88,7 @@ class _Builder:
 
     def compile(self, index: int, file: Path) -> Path:
         output = self.scratch / f"unit{index}.o"
-        language, name = _LANGUAGES[file.suffix], _as_argument(file)
+        language, name = _LANGUAGES[file.suffix.lower()], _as_argument(file)
         if language == "c":
             command = [tools.compiler(), *self.flags, *self.user_flags, "-x", "c", "-c", name]
             tools.run([*command, "-o", output])

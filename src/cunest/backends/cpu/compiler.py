@@ -14,7 +14,8 @@ from cunest.backends.code import INCLUDE_DIR, Binary, Recipe, Unit
 from cunest.backends.cpu import prelude, rewrite, tools, translate
 from cunest.backends.cpu.native import LIBRARY
 from cunest.backends.cpu.options import read_options
-from cunest.backends.cpu.source import quote
+from cunest.backends.cpu.parameters import parameters
+from cunest.backends.cpu.source import Source, quote
 from cunest.backends.cpu.variables import variables_of
 from cunest.errors import CompileError
 
@@ -154,14 +155,7 @@ class _Build:
         rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
         kernels = rewrite.take_kernels(source)
         for kernel in kernels:
-            parameters = source.one_line(kernel.parameters[0], kernel.parameters[1] + 1)
-            source.insert(
-                kernel.body[0] + 1,
-                f"struct cunest_signature {{ static void of{parameters}; }}; "
-                "__attribute__((used)) static constexpr ::cunest::cpu::Entry cunest_entry = "
-                f"::cunest::cpu::Caller<decltype(cunest_signature::of)>::entry({kernel.bounds}); "
-                'asm volatile("" : : "r"(&cunest_entry));',
-            )
+            _add_entry(source, kernel)
         last = index == len(self.recipe.units) - 1
         return source.edited() + self._instances({kernel.name for kernel in kernels}, last)
 
@@ -179,6 +173,21 @@ class _Build:
                     f'asm("cunest_instance_{index}") = &{name};\n'
                 )
         return "".join(lines)
+
+
+def _add_entry(source: Source, kernel: rewrite.Kernel) -> None:
+    """A static variable in the body is made for each instance of a template, and named after it."""
+    types = [
+        f"decltype({p.name}){p.dots}" if p.name else source.one_line(p.start, p.end)
+        for p in parameters(source, kernel.parameters)
+    ]
+    source.insert(
+        kernel.body[0] + 1,
+        "__attribute__((used)) static constexpr ::cunest::cpu::Entry cunest_entry = "
+        f"::cunest::cpu::Caller<void({', '.join(types)})>::entry({kernel.bounds}); "
+        # The reference keeps the linker from dropping it.
+        'asm volatile("" : : "r"(&cunest_entry));',
+    )
 
 
 def _with_source_lines(messages: str, unit: Unit) -> str:
