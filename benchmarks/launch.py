@@ -66,7 +66,10 @@ def main() -> None:
         second = cn.Module(SOURCE, types=[Counter]).kernels.on_array
         cases["a nest, with module.heap open"] = lambda: second[1, 1](beside, 1.0)
         cases["a CuPy array and a scalar"] = lambda: second[1, 1](shared, 1.0)
-        wait = cupy.cuda.Device().synchronize
+
+        def wait() -> None:
+            cupy.cuda.Device().synchronize()
+            cn.synchronize()  # drops the arrays that launches kept, outside any timing
 
     results = microseconds(cases, wait)
     assert struct.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)

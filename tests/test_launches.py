@@ -278,6 +278,23 @@ def test_the_wrong_memory_is_refused(kernels, make, words):
         kernels.add[1, 1](make(), 1, 1.0)
 
 
+@pytest.mark.parametrize("size", [1, 1 << 19])
+def test_device_arrays_are_let_go_once_their_launches_end(kernels, size):
+    class Counted(Foreign):
+        def __dlpack__(self, **options):
+            # The capsule holds this view, as cunest holds the capsule.
+            view = self.array[:]
+            views.append(weakref.ref(view))
+            return view.__dlpack__(**options)
+
+    views, array = [], Counted(np.zeros(size, np.float32))
+    for _ in range(100):
+        kernels.add[1, 1](array, 1, 1.0)
+    cn.synchronize()
+    assert array.array[0] == 100
+    assert [view() for view in views] == [None] * 100
+
+
 def test_a_closed_nest_is_refused(kernels):
     with cn.to_device(floats(1)) as nest:
         kernels.add[1, 1](nest, 1, 1.0)

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from cunest.backends.arrays import DeviceArray
 from cunest.backends.protocol import DEFAULT_STREAM, Device
 from cunest.backends.select import get_device
 from cunest.nests.nest import Nest, parts
@@ -31,7 +32,7 @@ class Call:
         self.owner = owner
         self.stream = stream
         self.storages: list[Storage] = []
-        self.keep: list[object] = []
+        self.keep: list[DeviceArray] = []
         self.exposed: list[tuple[Storage, bool]] = []
         """Nests in which the kernel may move data, and whether that includes the root's own."""
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from cunest.backends.arrays import DeviceArray
 from cunest.backends.code import Dim3, Function, Program
 from cunest.backends.protocol import DEFAULT_STREAM, Device, Fence
 from cunest.errors import ClosedError, Error, KernelError
@@ -14,6 +15,8 @@ from cunest.heap.faults import explain
 from cunest.nests.janitor import Keepsake, janitor
 from cunest.nests.module_heap import ModuleHeap
 from cunest.nests.storage import Pending, Storage, reclaim_spares
+
+_BATCH, _SMALL_BYTES = 64, 1 << 20
 
 unraised: list[Pending] = []
 """So that `synchronize` can raise the faults of kernels whose nests have been closed."""
@@ -48,7 +51,7 @@ class Launcher:
         params: bytes,
         storages: Collection[Storage],
         owner: Storage,
-        keep: Sequence[object],
+        keep: Sequence[DeviceArray],
         heap: ModuleHeap | None = None,
     ) -> None:
         """`heap` is the module's, if it has one. The launch visits it, unless it names it."""
@@ -80,9 +83,7 @@ class Launcher:
                     for nest in named:
                         nest.mark(stream)
             if keep:
-                fence = self._device.fence()
-                fence.record(stream)
-                janitor.watch(Keepsake(fence, keep))
+                self._keep(keep, owner, stream)
         except KernelError as error:
             raise explain(arena, error) from None
         except BaseException:
@@ -162,6 +163,18 @@ class Launcher:
         nest.may_have_spares = True
         nest.programs.add(self._program)
         janitor.watch(nest)
+
+    def _keep(self, arrays: Sequence[DeviceArray], owner: Storage, stream: int) -> None:
+        """A fence for each launch would cost more than the launch, so small arrays share one.
+
+        Until there are enough of them, they go when the owner is next idle.
+        """
+        owner.arguments += arrays
+        if len(owner.arguments) >= _BATCH or any(a.nbytes > _SMALL_BYTES for a in arrays):
+            fence = self._device.fence()
+            fence.record(stream)
+            janitor.watch(Keepsake(fence, owner.arguments))
+            owner.arguments = []
 
     def _name_owner(self, owner: Storage, shared: int, most_shared: int, stream: int) -> int:
         """Put `owner` in a slot, and give the size of shared memory that names it."""

@@ -45,6 +45,8 @@ class Storage:
         self.pending: Pending | None = None
         self.programs: set[object] = set()
         """The code of the kernels that may still be running."""
+        self.arguments: list[object] = []
+        """Small arrays that the same kernels may be using."""
         self.may_have_spares = False
         self.rootless = False
         """Whether it is the heap of a module."""
@@ -154,6 +156,7 @@ class Storage:
                 return False
             janitor.forget(self)
             self.programs.clear()
+            self.arguments = []
             if self.closed and not self._pins and not self._released:
                 self._released = True
                 self.region.close()
