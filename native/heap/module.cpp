@@ -57,6 +57,7 @@ NB_MODULE(_native, m) {
         .def("held_bytes", &Pool::held_bytes)
         .def("committed_bytes", &Pool::committed_bytes)
         .def("pressed", &Pool::pressed)
+        .def("commit_ahead", &Pool::commit_ahead, NoGil())
         .def("trim", &Pool::trim, NoGil());
 
     nb::class_<Lease>(m, "Lease")

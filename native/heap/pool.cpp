@@ -255,6 +255,15 @@ u64 Pool::committed_bytes() {
     return data_.bytes() + control_.bytes() + table_.bytes();
 }
 
+void Pool::commit_ahead() {
+    const Lock lock(mutex_);
+    const u32 slabs =
+        std::clamp<u64>(backing_->available() / 4 >> kSlabShift, 1, 8192 * kSlabsPerMiB);
+    data_.commit(0, slabs);
+    table_.commit(0, slabs);
+    control_.commit(kFirstControlSlab, 256);
+}
+
 void Pool::trim_locked() {
     data_.trim(unused_data_);
     table_.trim(unused_data_);

@@ -50,6 +50,8 @@ public:
     u64 committed_bytes();
     // Whether nests hold more than half of the memory that the pool can get.
     bool pressed() const { return pressed_; }
+    // Commits a quarter of the free memory, up to 8 GiB, so that growth within it maps nothing.
+    void commit_ahead();
     void trim();
 
     // Lets kernels ask again for what they were refused.

@@ -51,6 +51,8 @@ class Device(Protocol):
     compiler: Compiler
     survives_faults: bool
     """Whether the device can still be used after a kernel has faulted."""
+    sanitized: bool
+    """Whether a tool watches kernels that knows only of memory mapped before their launch."""
     owner_slots: int
     """A kernel takes its owner from slot (dynamic shared bytes) % (this number)."""
     own_stream: int

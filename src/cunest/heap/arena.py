@@ -33,6 +33,8 @@ class Arena:
                 f"cannot reserve {ARENA_BYTES >> 30} GiB of addresses for {device.name}; "
                 "they take no memory, so raise any limit on address space (ulimit -v)"
             )
+        if device.sanitized:
+            self.pool.commit_ahead()
         self.grower = _native.Grower(self.pool)
         self.relieve: Callable[[], None] = lambda: None
         """Set by the layer that knows which nests are idle: frees all the slabs that it can."""
@@ -41,6 +43,10 @@ class Arena:
         """The owner word of the nest that holds `address`, or 0."""
         offset = address - self.base
         return self.pool.holder(offset >> SLAB_SHIFT) if 0 <= offset < ARENA_BYTES else 0
+
+    def trim(self) -> None:
+        if not self.device.sanitized:
+            self.pool.trim()
 
     def address_of(self, slab: int) -> int:
         return self.base + (slab << SLAB_SHIFT)

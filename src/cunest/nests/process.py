@@ -31,4 +31,4 @@ def trim() -> None:
     """Give pooled memory back to the driver, with what idle nests hold beyond their `reserve`."""
     relieve()
     for arena in arenas():
-        arena.pool.trim()
+        arena.trim()

@@ -50,6 +50,7 @@ class CpuDevice:
     index = 0
     name = "the CPU"
     survives_faults = True
+    sanitized = False
     owner_slots = 1
     own_stream = DEFAULT_STREAM
 

@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, Literal
 
 from cunest.backends.code import Binary, Compiler, Program
@@ -41,8 +42,7 @@ _SPIN_SECONDS = 0.02
 
 
 def current_index() -> int:
-    status, device = cu.cuCtxGetDevice()
-    return 0 if status else int(device)
+    return int(call(cu.cuCtxGetDevice)) if int(call(cu.cuCtxGetCurrent)) else 0
 
 
 def _address_of(function: str) -> int:
@@ -71,6 +71,7 @@ class CudaDevice:
         self.arch = f"sm_{major}{minor}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.total_memory: int = call(cu.cuDeviceTotalMem, self._device)
+        self.sanitized = b"libsanitizer-collection" in Path("/proc/self/maps").read_bytes()
         self.compiler: Compiler = CudaCompiler(self.arch)
         self.context = call(cu.cuDevicePrimaryCtxRetain, self._device)
         self._context = int(self.context)
