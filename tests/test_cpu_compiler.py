@@ -72,6 +72,12 @@ def test_inline_ptx_is_refused_at_its_line():
 
 
 @needs_cpu
+def test_a_launch_from_a_kernel_is_refused_at_its_line():
+    with pytest.raises(cn.CompileError, match=r":2: error: .* cannot launch another"):
+        cn.Module("__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }")
+
+
+@needs_cpu
 def test_a_missing_compiler_says_what_to_install(monkeypatch):
     monkeypatch.setenv("CUNEST_CXX", "no-such-compiler")
     with pytest.raises(cn.CompileError, match=r"no-such-compiler.*apt install g\+\+"):
@@ -89,4 +95,4 @@ def test_a_damaged_precompiled_header_is_made_again(tmp_path, monkeypatch):
         products = list(tmp_path.glob("cpu-prelude/*/prelude.[ho]*"))
         assert products
         for path in products:
-            path.write_bytes(path.read_bytes()[:100])
+            path.write_bytes(path.read_bytes()[::-1])

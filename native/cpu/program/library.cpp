@@ -1,7 +1,9 @@
 // The C and C++ library functions that the linker sends here (`WRAPPED` in check/build.py). Called
 // from a kernel they are CUDA's; called from the host they must not be given device memory.
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <new>
 
 #include "access.hpp"
@@ -165,6 +167,12 @@ CUNEST_EXPORT std::size_t __wrap_fwrite(const void* from, std::size_t size, std:
                                         std::FILE* file) {
     reads(from, size * n, "fwrite");
     return std::fwrite(from, size, n, file);
+}
+
+// A kernel counts the cycles of a 1 GHz device.
+CUNEST_EXPORT std::clock_t __wrap_clock() {
+    const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+    return on_device() ? now.count() : std::clock();
 }
 
 CUNEST_EXPORT void __ubsan_handle_missing_return(void*) {

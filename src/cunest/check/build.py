@@ -18,7 +18,7 @@ from cunest.check.stubs import add_stubs
 from cunest.errors import CompileError
 
 _LIBRARY_CALLS = (
-    *("memcmp", "strlen", "strcmp", "strcpy", "strncpy"),
+    *("memcmp", "strlen", "strcmp", "strcpy", "strncpy", "clock"),
     *("fread", "fwrite", "puts", "printf", "fprintf"),
 )
 _STREAM_STRING = "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc"

@@ -28,6 +28,8 @@ WRAPPED = (
 _HERE = Path(__file__).parent
 _ENTRY = re.compile(r"_ZZ(.+)E12cunest_entry")
 _INSTANCE = re.compile(r"^cunest_instance_(\d+):\n\t\.\w+\t(\S+)", re.MULTILINE)
+_CHILD_LAUNCH = re.compile(r"undefined reference to `cunest::cpu::launch_shape.*")
+_NO_CHILD_LAUNCH = "error: a module's kernel cannot launch another on the CPU"
 _MODULE_FLAGS = ("-DCUNEST_CPU", "-D__CUDA_ARCH__=900", "-fPIC", "-fvisibility=hidden")
 # Before 2.39, glibc's usual thread-local look-up turns slow once another module is loaded.
 _TLS_FLAGS = ("-mtls-dialect=gnu2",) if platform.machine() == "x86_64" else ()
@@ -123,7 +125,8 @@ class _Build:
         try:
             tools.run([tools.compiler(), "-shared", "-fuse-ld=bfd", *inputs, *flags, "-o", output])
         except CompileError as error:
-            raise CompileError(translate.tidy_link_errors(str(error))) from None
+            messages = _CHILD_LAUNCH.sub(_NO_CHILD_LAUNCH, translate.tidy_link_errors(str(error)))
+            raise CompileError(messages) from None
         return output.read_bytes()
 
     def _translate(self, index: int, unit: Unit, header: Path) -> str:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,21 +37,31 @@ def _product(text: str, flags: list[str], name: str, scratch: Path) -> Path:
     work = Path(tempfile.mkdtemp(dir=scratch))
     (work / "prelude.h").write_text(text)
     tools.run([tools.compiler(), *flags, work / "prelude.h", "-o", work / name])
-    (work / "size").write_text(str((work / name).stat().st_size))
+    (work / "checksum").write_bytes(_checksum(work, name))
     # A cache that is full or read-only costs time, and nothing else.
     with contextlib.suppress(OSError):
         _publish(work, home)
     return work / name
 
 
+def _checksum(folder: Path, name: str) -> bytes:
+    header, product = ((folder / file).read_bytes() for file in ("prelude.h", name))
+    return b"%d" % zlib.crc32(product, zlib.crc32(header))
+
+
 def _intact(home: Path, name: str) -> bool:
+    """An entry appears whole, so one that is there and does not match is damaged, and goes."""
+    if not os.path.isdir(home):
+        return False
     try:
-        size = (home / name).stat().st_size
-        intact = (home / "size").read_bytes() == b"%d" % size and (home / "prelude.h").is_file()
+        intact = (home / "checksum").read_bytes() == _checksum(home, name)
     except OSError:
         intact = False
     with contextlib.suppress(OSError):
-        os.utime(home) if intact else shutil.rmtree(home)
+        if intact:
+            os.utime(home)
+        else:
+            shutil.rmtree(home)
     return intact
 
 
