@@ -2,6 +2,7 @@
 
 import enum
 import gc
+import time
 import weakref
 from dataclasses import dataclass, make_dataclass
 
@@ -292,7 +293,11 @@ def test_device_arrays_are_let_go_once_their_launches_end(kernels, size):
         kernels.add[1, 1](array, 1, 1.0)
     cn.synchronize()
     assert array.array[0] == 100
-    assert [view() for view in views] == [None] * 100
+    # The janitor's thread may be the one that is letting go of them.
+    deadline = time.monotonic() + 10
+    while any(view() is not None for view in views) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert [view() is None for view in views] == [True] * 100
 
 
 def test_a_closed_nest_is_refused(kernels):

@@ -83,9 +83,9 @@ class PointerBinder:
             if is_root:
                 self.whole = given
                 return root, 1
-            return address_of(value) if is_fixed(value) else remembered(
-                storage, value, address_of
-            ), 1
+            if is_fixed(value):
+                return address_of(value), 1
+            return remembered(storage, value, address_of), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = given.target if isinstance(given, Pointer) else getattr(given, "item", _CHAR)

@@ -34,6 +34,7 @@ class Keepsake:
     def tidy(self) -> bool:
         done = self._fence.done()
         if done:
+            self._objects = None
             janitor.forget(self)
         return done
 
