@@ -189,6 +189,23 @@ def test_a_wrong_file_is_refused(tmp_path, name, words):
 
 
 @needs_cpu
+def test_a_reset_frees_everything_and_a_failed_free_is_not_also_a_leak(tmp_path):
+    text = """
+        int main() {
+            int *forgotten, *late, *wrong;
+            cudaMalloc(&forgotten, 4);
+            cudaMalloc(&late, 4);
+            cudaMalloc(&wrong, 4);
+            cudaFreeHost(wrong);
+            cudaDeviceReset();
+            cudaFree(late);
+        }
+    """
+    faults = [(kind, line) for kind, _, line in check_text(tmp_path, text).faults]
+    assert faults == [("invalid-free", 6), ("leak", 3), ("double-free", 8)]
+
+
+@needs_cpu
 def test_faults_before_a_hang_or_a_crash_are_kept(tmp_path):
     text = """
         int main(int argc, char**) {

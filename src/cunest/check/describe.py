@@ -185,6 +185,7 @@ def count(number: int, noun: str = "byte") -> str:
 
 def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
     words = dict(facts)
+    words["address"] = facts.get("address", 0) % 2**64
     for size in ("bytes", "size", "in_use", "limit"):
         words[size] = count(facts.get(size, 0))
     kernel, call, write = facts.get("kernel"), facts.get("call"), facts.get("write")
@@ -195,7 +196,7 @@ def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
     words["most"] = facts.get("limit")
     words["releaser"] = _RELEASERS.get(facts.get("space", ""))
     words["object"] = _object(facts)
-    words["where"] = f"{facts.get('address', 0):#x}"
+    words["where"] = f"{words['address']:#x}"
     if "start" in facts and "address" in facts:
         words["where"] = f"offset {facts['address'] - facts['start']:,} of {words['object']}"
     if facts["cause"] not in ("outside", "wild"):

@@ -61,11 +61,17 @@ def _check_in(
             verdict.problem = finding
         else:
             verdict.faults.append(finding)
-    # A program that gives up after a fault skips its own clean-up.
-    others = [finding for finding in verdict.faults if finding.kind != "leak"]
-    if others and verdict.exit_code:
-        verdict.faults = others
+    verdict.faults = _without_echoes(verdict.faults, gave_up=bool(verdict.exit_code))
     return verdict
+
+
+def _without_echoes(faults: list[Finding], gave_up: bool) -> list[Finding]:
+    """A leak follows from a free that failed, and from a fault that made the program give up."""
+    others = [fault for fault in faults if fault.kind != "leak"]
+    if others and gave_up:
+        return others
+    meant = {fault.facts.get("start") for fault in others if fault.kind.endswith("-free")}
+    return [fault for fault in faults if fault.kind != "leak" or fault.facts["start"] not in meant]
 
 
 def _run(executable: Path, argv: list[str], timeout: float | None) -> Verdict:
