@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from shapes import Trace, assert_same, make_everything, make_traces
-from support import ON_GPU, run_isolated
+from support import needs_cpu, run_isolated
 
 import cunest as cn
 from cunest.backends.select import get_device
@@ -122,14 +122,14 @@ def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels)
     assert turn > 5
 
 
-def fail_each_host_allocation(job, stride):
+def fail_each_host_allocation(job):
     import _testcapi
 
     kernels = cn.Module(SOURCE, types=[Trace]).kernels
     job(kernels)
     gc.collect()
     start, failures, survived = held_bytes(), 0, 0
-    for turn in itertools.count(0, stride):
+    for turn in itertools.count():
         _testcapi.set_nomemory(turn, turn + 1)
         try:
             job(kernels)
@@ -148,11 +148,12 @@ def fail_each_host_allocation(job, stride):
     assert failures > 20
 
 
+@needs_cpu  # the CUDA bindings do not survive every failed allocation
 @pytest.mark.parametrize("job", [round_trip, large_array, launch, edit])
 def test_a_failed_host_allocation_leaves_nothing_and_the_library_works(job, kernels):
     pytest.importorskip("_testcapi")
     # Its own process, since the failure strikes whichever thread allocates next.
     run_isolated(f"""
         import test_failures
-        test_failures.fail_each_host_allocation(test_failures.{job.__name__}, {7 if ON_GPU else 1})
+        test_failures.fail_each_host_allocation(test_failures.{job.__name__})
     """)

@@ -10,6 +10,7 @@ import pytest
 from heap_validator import CLASS_BYTES, validate
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.typing import NDArray
 from support import ON_GPU, needs_cpu, needs_gpu, run_isolated
 
 import cunest as cn
@@ -130,6 +131,16 @@ def test_kernels_free_and_reallocate_uploaded_blocks(kernels):
         assert len(validate(nest)[0]) == 2  # the root and its elements
         cn.trim()
         assert nest.stats().reserved_bytes <= 2 * MIB
+
+
+def test_lanes_of_a_warp_may_wait_for_growth_at_different_times(kernels):
+    count, steps = (1 << 15 if ON_GPU else 64), np.arange(20_000, dtype=np.uint32)
+    with cn.zeros(NDArray[np.int32], count) as nest:
+        kernels.grow_unevenly[count // 64, 64](nest)
+        for i in range(0, count, count // 64 + 1):
+            chosen = ((steps * np.uint32(2654435761) + np.uint32(i)) >> 9) % (1 + i % 7) == 0
+            assert np.array_equal(nest.root[i].to_host(), steps[chosen])
+        assert nest.stats().live_blocks == count + 2
 
 
 @pytest.mark.parametrize(("size", "share"), [(64, 0.95), (MIXED, 0.90), (100 * KIB, 0.75)])

@@ -144,6 +144,19 @@ __global__ void clear_rows(cunest::vector<cunest::vector<int>>& rows, size_t siz
     }
 }
 
+// Lanes outgrow their vectors at different times, and come back to the heap while others sleep in
+// it.
+__global__ void grow_unevenly(cunest::vector<cunest::vector<int>>& rows) {
+    const unsigned i = thread_number(), odds = 1 + i % 7;
+    cunest::vector<int> row;
+    for (unsigned step = 0; __any_sync(~0u, step < 20000); step += 50) {
+        for (unsigned k = step; k < step + 50; ++k) {
+            if (((k * 2654435761u + i) >> 9) % odds == 0) row.push_back(k);
+        }
+    }
+    rows[i] = cunest::move(row);
+}
+
 __global__ void misuse(Slots& slots, int how, size_t size) {
     char* p = static_cast<char*>(size ? malloc(size) : slots.data());
     if (how == 0) free(p);

@@ -103,7 +103,7 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
 // Costs a group of lanes one atomic, and each lane one store.
 CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
     const CursorId id = CursorId::of(nest, processor() % kShards, size_class);
-    const u32 mask = __activemask();
+    const u32 mask = per_lane(__activemask());
     Geometry g = geometry(size_class);
     const Cursor ticket = draw(mask, id);
     const bool spent = !has_tickets(ticket);

@@ -11,16 +11,10 @@ namespace cunest::heap {
 // A run has tickets in proportion to the threads that are waiting for it, so a busy cursor is
 // rarely empty and a quiet one ties up one slab. It takes only a small share of the spare
 // slabs, or some cursors would sit on memory while others ran dry.
-#ifndef CUNEST_TICKETS_PER_WAITER
-#define CUNEST_TICKETS_PER_WAITER 64
-#endif
-#ifndef CUNEST_SHARE
-#define CUNEST_SHARE 1024
-#endif
-constexpr u32 kTicketsPerWaiter = CUNEST_TICKETS_PER_WAITER;
+constexpr u32 kTicketsPerWaiter = 64;
 constexpr u32 kMostTickets = 16384;
-constexpr u32 kRunsInSpares = CUNEST_SHARE;
-constexpr u32 kBusyWaiters = 33;
+constexpr u32 kRunsInSpares = 1024;
+constexpr u32 kBusyWaiters = 33;  // more than one warp
 
 constexpr u64 kDryCursor = Cursor::kClosed | Cursor::kDry;
 

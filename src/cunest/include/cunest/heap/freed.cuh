@@ -55,7 +55,7 @@ CUNEST_HOT void release_classed(void* p, u32 size_class) {
         twice = fetch_or_release(freed_bits(slab, g) + index / 64, bits) & bits;
     }
     // The vote also holds the count back until all of the group's bits are set.
-    const bool sound = !(__ballot_sync(mask, twice != 0) & group.lanes);
+    const bool sound = !(__ballot_sync(per_lane(mask), twice != 0) & group.lanes);
     if (twice) fault(kDoubleFree, u64(p) + (lowest_bit(twice) - index % 64) * g.bytes);
     if (!sound || rank) return;
     const u32 before = count_of(fetch_add(&entry_of(slab)->state, group.size()));

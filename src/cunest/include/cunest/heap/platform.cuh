@@ -180,6 +180,12 @@ CUNEST_HOT void store_host(T* at, T value) {
     *static_cast<volatile T*>(at) = value;
 }
 
+// For an `__activemask()` that is still used after a branch. The assembler takes such a mask to be
+// the same in all lanes that run together, and checks only one lane's. But once lanes have slept,
+// the end of a branch can bring together lanes that came in with different masks, and the others
+// would skip their wait. Adding a lane's own bit changes nothing, and makes it check each lane's.
+CUNEST_HOT u32 per_lane(u32 mask) { return mask | 1u << lane(); }
+
 // The lanes of `mask` that gave the same key. One of them acts for all, with one atomic.
 struct Group {
     u32 lanes;
