@@ -14,6 +14,7 @@ from pathlib import Path
 from kernel_time import kernel_ms
 
 import cunest as cn
+from cunest.backends.code import Recipe, Unit
 from cunest.backends.select import get_device
 from cunest.nests.view_access import elements_of
 
@@ -183,13 +184,29 @@ def conditions(module: cn.Module) -> None:
     print(f"one launch grows a new nest to {20 / SCALE:g} GiB in {growing / 1e3:,.0f} ms")
 
 
+def capacity(module: cn.Module) -> None:
+    for name, size in (("64 B", 64), ("mixed", MIXED)):
+        heap, count = Cunest(module, limit=GIB), GIB // (size or 512)
+        blocks, shares = Table(count), []
+        for _ in range(2):
+            heap.launch("allocate_all", count, blocks, size)
+            with suppress(cn.OutOfMemory):
+                heap.nest.synchronize()
+            shares.append(heap.nest.stats().live_bytes / GIB)
+            heap.launch("free_all", count, blocks)
+        print(f"{name} blocks fill {shares[0]:.1%} of a limit, and {shares[1]:.1%} after freeing")
+    if ON_GPU:
+        recipe = Recipe((Unit(SOURCE.name, SOURCE.read_text()),))
+        registers = plain_cuda.registers(get_device().compiler.build(recipe).image, "bare_malloc")
+        print(f"a kernel that only calls malloc uses {registers} registers")
+
+
 def main() -> None:
     parts = ["workloads", "cuda-heap", "conditions"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
-    parser.add_argument("--option", action="append", default=[], help="for the compiler")
     options = parser.parse_args()
-    module = cn.Module(SOURCE, options=options.option)
+    module = cn.Module(SOURCE)
     print(f"{get_device().name}, {THREADS:,} threads")
     row("µs, malloc + free", list(WORKLOADS))
     if "workloads" in options.parts:
@@ -198,6 +215,7 @@ def main() -> None:
             workloads("bump pointer", Bump())
     if "conditions" in options.parts:
         conditions(module)
+        capacity(module)
     if "cuda-heap" in options.parts and ON_GPU:
         workloads("CUDA's heap", CudaHeap())
 

@@ -42,6 +42,12 @@ def compile_cubin(text: str, names: Sequence[str], arch: str) -> tuple[bytes, di
     return bytes(cubin), {n: _ok(nvrtc.nvrtcGetLoweredName(program, n.encode())) for n in names}
 
 
+def registers(cubin: bytes, kernel: str) -> int:
+    module = get_device().call(cu.cuModuleLoadData, cubin)
+    function = call(cu.cuModuleGetFunction, module, kernel.encode())
+    return call(cu.cuFuncGetAttribute, cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, function)
+
+
 class PlainModule:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         device = get_device()

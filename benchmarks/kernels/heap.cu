@@ -50,6 +50,8 @@ __global__ void allocate_all(Address* blocks, unsigned size) {
     blocks[thread_number()] = Address(malloc(size_for(size)));
 }
 
+__global__ void bare_malloc(void** blocks, size_t size) { blocks[thread_number()] = malloc(size); }
+
 __global__ void free_all(Address* blocks) {
     if (void* block = reinterpret_cast<void*>(blocks[thread_number()])) free(block);
 }

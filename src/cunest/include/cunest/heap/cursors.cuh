@@ -138,29 +138,32 @@ CUNEST_HOT void drain(CursorId id) {
     retire_slabs(id.nest(), slab, end - slab);
 }
 
-// Drains the shards that were refilled since their last sweep. Threads share the work. True if this
-// one did any.
+// Drains the shards that were refilled since their last sweep. Threads share the work. True if
+// there was any.
 CUNEST_HOT bool sweep(Nest* nest) {
-    bool swept = false;
-    for (u32 turn = 0; turn < kShards; ++turn) {
-        const u32 word = turn / 64;
-        const u64 shards = load(&nest->stocked[word]);
-        if (!shards) {
-            turn |= 63;
-            continue;
-        }
+    CursorId id = CursorId::of(nest, 0, 0);
+    u32 turns = 0;
+    for (; turns < kShards; ++turns) {
+        u64* word = id.nest()->stocked;
+        u64 shards = load(word);
+        if (!shards) shards = load(++word);
+        if (!shards) break;
         const u32 bit = any_bit(shards);
-        fetch_add(&nest->moving, 1u);
-        if (clear_bit(&nest->stocked[word], bit)) {
+        id = CursorId::of(id.nest(), u32(word - id.nest()->stocked) * 64 + bit, 0);
+        fetch_add(&id.nest()->moving, 1u);
+        if (clear_bit(word, bit)) {
             CUNEST_ROLLED
-            for (u32 c = 0; c < kClasses; ++c) drain(CursorId::of(nest, word * 64 + bit, c));
+            for (;; id.at += sizeof(u64)) {
+                drain(id);
+                if (id.size_class() == kClasses - 1) break;
+            }
             fence();  // what was drained must show before the move counts as over
-            swept = true;
         }
-        fetch_add(&nest->moving, ~0u);
+        fetch_add(&id.nest()->moving, ~0u);
     }
-    return swept;
+    return turns;
 }
+static_assert(kShards == 128, "sweep reads two words of shards");
 
 // For a thread that found no memory and that the host has refused. It gives up once these results
 // add up to kPatience: after three looks at a quiet heap, or many at one where memory is on its
