@@ -13,6 +13,7 @@ from support import ON_GPU, needs_cpu, needs_gpu, new_stream, run_isolated
 
 import cunest as cn
 from cunest.heap.arena import arenas
+from cunest.nests.nest import parts
 
 SOURCE = """
 __global__ void grow(cunest::vector<int64_t>& items, size_t count) { items.resize(count); }
@@ -213,6 +214,61 @@ def test_eight_threads_create_launch_and_close(kernels):
     assert results == {(n, t): [n, t, t + 1] for n in range(8) for t in range(50)}
 
 
+def test_dropping_an_export_never_waits_for_its_nest():
+    """Or a thread that drops one while it holds another nest could deadlock with a launch."""
+    start, nest = cn.memory_in_use(), cn.to_device(np.arange(3))
+    exports = [nest.root.__dlpack__()]
+    dropper = threading.Thread(target=lambda: (nest.close(), exports.clear()))
+    with parts(nest)[0].lock:
+        dropper.start()
+        dropper.join(10)
+        assert not dropper.is_alive()
+    assert cn.memory_in_use() == start
+
+
+def test_ctrl_c_in_a_launch_leaves_the_nests_usable_by_other_threads(kernels):
+    run_isolated(f"""
+        {PRELUDE}
+        import random, signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        nest, other, chance = cn.to_device([1]), cn.to_device([1]), random.Random(0)
+        kernels.grow[1, 1](nest, 1, owner=other)
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-4, 6e-4))
+                for _ in range(1000):  # a finaliser may swallow the interrupt
+                    kernels.grow[1, 1](nest, 1, owner=other)
+            except KeyboardInterrupt:
+                pass
+        user = threading.Thread(target=lambda: (nest.to_host(), other.to_host()), daemon=True)
+        user.start()
+        user.join(20)
+        assert not user.is_alive()
+    """)
+
+
+def test_modules_may_use_each_others_heaps():
+    source = "__device__ void* kept; __global__ void keep(int n) { kept = malloc(n); }"
+    first, second = cn.Module(source), cn.Module(source)
+    first.kernels.keep[1, 1](5, owner=second.heap)
+    second.kernels.keep[1, 1](7, owner=first.heap)
+    cn.synchronize()
+    assert [[leak.size for leak in m.heap.leaks()] for m in (first, second)] == [[7], [5]]
+
+
+@needs_gpu
+def test_waiting_does_not_spoil_a_graph_that_another_library_captures(kernels):
+    from cunest.backends.cuda.driver import call, cu
+
+    stream = new_stream()
+    with cn.to_device([1]) as nest:
+        kernels.scribble_late[1, 1, new_stream()](nest, 100_000_000)
+        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        nest.synchronize()
+        call(cu.cuGraphDestroy, call(cu.cuStreamEndCapture, stream))
+        assert nest.to_host() == [-1]
+
+
 def test_trim_gives_the_pool_back():
     def committed():
         return sum(arena.pool.committed_bytes() for arena in arenas())
@@ -353,6 +409,12 @@ def test_a_full_device_gives_a_clear_error_and_memory_moves_between_nests(kernel
             with pytest.raises(cn.OutOfMemory, match="too little left"):
                 cn.zeros(cn.u8, 100 << 20)
             heap.thin.forall(40_000)(nest, 0)
+        # A nest that never came near the end gives way too.
+        cn.trim()
+        for nest, count in ((first, 10_240), (second, 25_600)):
+            heap.fill[count // 256, 256](nest, 8192)
+            assert nest.stats().live_blocks == count + 2
+            heap.thin.forall(count)(nest, 0)
     """)
 
 

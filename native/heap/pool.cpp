@@ -41,7 +41,7 @@ Pool::Pool(std::unique_ptr<Backing> backing, Mailroom* mailroom)
 
 void Pool::count(long slabs) {
     held_ += slabs;
-    pressed_ = slab_offset(held_) > capacity_ / 2;
+    pressed_ = slab_offset(held_) > capacity_ / 8;
     if (slabs < 0) renew();
 }
 

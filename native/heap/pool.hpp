@@ -48,7 +48,7 @@ public:
 
     u64 held_bytes();
     u64 committed_bytes();
-    // Whether nests hold more than half of the memory that the pool can get.
+    // Whether nests hold more than an eighth of the memory that the pool can get.
     bool pressed() const { return pressed_; }
     // Commits a quarter of the free memory, up to 8 GiB, so that growth within it maps nothing.
     void commit_ahead();

@@ -169,6 +169,8 @@ class Region:
             )
         else:
             cause = self._bound(slabs_for(box.failed_bytes))
+            if self.limit and SLAB_BYTES < box.failed_bytes < self.limit:
+                cause += "; a block needs its room in one piece, which another try may find"
         box.failed = box.timed_out = 0
         self.prepared = False  # a grant may have come too late
         return OutOfMemory(f"a kernel could not allocate {box.failed_bytes:,} bytes: {cause}")

@@ -10,6 +10,7 @@ import atexit
 import os
 import threading
 import time
+import traceback
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -89,6 +90,9 @@ class Janitor:
                 self._round()
             except MemoryError:
                 continue
+            except Exception:  # without this thread, nothing more would be released
+                traceback.print_exc()
+                time.sleep(1)
 
     def _round(self) -> None:
         time.sleep(_POLL_SECONDS)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from cunest.backends.arrays import DeviceArray
@@ -14,12 +15,20 @@ from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
 from cunest.nests.janitor import Keepsake, janitor
 from cunest.nests.module_heap import ModuleHeap
-from cunest.nests.storage import Pending, Storage, reclaim_spares
+from cunest.nests.storage import Pending, Storage, members
 
 _BATCH, _SMALL_BYTES = 64, 1 << 20
 
+_launched_on: weakref.WeakSet[Storage] = weakref.WeakSet()
+
 unraised: list[Pending] = []
 """So that `synchronize` can raise the faults of kernels whose nests have been closed."""
+
+
+def _holding(nests: Sequence[Storage], work: Callable[[], None]) -> None:
+    """Only a `with` statement releases a lock wherever Ctrl-C strikes."""
+    with nests[0].lock:
+        return _holding(nests[1:], work) if len(nests) > 1 else work()
 
 
 class Launcher:
@@ -58,25 +67,23 @@ class Launcher:
         arena = self._arena
         if arena.inherited:
             raise ClosedError("this module was inherited through fork, and belongs to the parent")
-        if arena.pool.pressed():
-            self._make_room(storages, owner)
         named = {owner, *storages}
+        if arena.pool.pressed():
+            self._make_room(named)
         nests = sorted({*named, heap} if heap else named, key=id)  # one order of locks for all
-        locked = 0
-        try:
-            for nest in nests:
-                nest.check_open()
-                nest.lock.acquire()
-                locked += 1
-                if nest in named:
-                    self._enter(nest, stream)
+        for nest in nests:
+            nest.check_open()
+
+        def queue() -> None:
+            for nest in named:
+                self._enter(nest, stream)
             if heap and heap not in named:
-                heap.admit(owner.fence)
+                heap.admit(owner)
             arena.grower.wake()
             with self._lock:
-                shared = self._name_owner(owner, shared, function.spare_shared, stream)
+                padded = self._name_owner(owner, shared, function.spare_shared, stream)
                 try:
-                    function.launch(grid, block, shared, stream, params)
+                    function.launch(grid, block, padded, stream, params)
                 except KernelError as error:
                     self._faulted(error, nests)
                 finally:
@@ -84,15 +91,15 @@ class Launcher:
                         nest.mark(stream)
             if keep:
                 self._keep(keep, owner, stream)
+
+        try:
+            _holding(nests, queue)
         except KernelError as error:
             raise explain(arena, error) from None
         except BaseException:
             with suppress(Error):  # what was queued may use memory that the caller now drops
                 self._device.wait(stream)
             raise
-        finally:
-            for nest in nests[:locked]:
-                nest.lock.release()
 
     def relaunch(
         self,
@@ -121,6 +128,7 @@ class Launcher:
                 or nest.closed
                 or nest.pending
                 or not region.prepared
+                or function.spare_shared < self._count
             ):
                 return False
             nest.may_have_spares = True
@@ -149,7 +157,7 @@ class Launcher:
             # On the CPU, a fault must reach the heap as well.
             if heap.closed or self._device.survives_faults:
                 return False
-            heap.admit(nest.fence)
+            heap.admit(nest)
             return self.relaunch(function, grid, block, params, nest, None)
 
     def _enter(self, nest: Storage, stream: int) -> None:
@@ -161,6 +169,7 @@ class Launcher:
         if not nest.region.prepared:
             nest.region.prepare(stream)
         nest.may_have_spares = True
+        _launched_on.add(nest)
         nest.programs.add(self._program)
         janitor.watch(nest)
 
@@ -200,11 +209,13 @@ class Launcher:
         self._turn += 1
         return self._turn % self._count
 
-    def _make_room(self, storages: Collection[Storage], owner: Storage) -> None:
+    def _make_room(self, named: set[Storage]) -> None:
         """The growth thread cannot take slabs from other nests, so do it ahead of the kernel."""
-        for nest in (owner, *storages):
-            nest.may_have_spares = False
-        reclaim_spares()
+        for nest in members(_launched_on):
+            if nest.bytes_in_use() < self._device.total_memory // 64:
+                _launched_on.discard(nest)
+            elif nest not in named:
+                nest.spare_if_worthwhile()
 
     def _faulted(self, error: KernelError, nests: Sequence[Storage]) -> None:
         """Launches do not wait, so a fault that is already known is kept for a call that does."""

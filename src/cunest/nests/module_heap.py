@@ -17,11 +17,12 @@ class ModuleHeap(Storage):
         super().__init__(device, None)
         self.visitors: set[Fence] = set()
         """The fences of the visitors' owners. They change only under `lock`."""
+        self._own_fence = self.fence
         self.fence = _WithVisitors(self.fence, self.visitors)
         self._prune_at = _FEWEST_TO_PRUNE
 
-    def admit(self, fence: Fence) -> None:
-        """Get ready for a kernel that `fence` will follow. Hold `lock` until it is queued."""
+    def admit(self, owner: Storage) -> None:
+        """Get ready for a kernel whose owner is another nest. Hold `lock` until it is queued."""
         self.check_open()
         # Only work of the host's, which finds the heap idle, leaves it unprepared.
         self.region.prepare_now()
@@ -29,7 +30,7 @@ class ModuleHeap(Storage):
         if len(self.visitors) >= self._prune_at:
             self.visitors -= {each for each in self.visitors if each.done()}
             self._prune_at = _FEWEST_TO_PRUNE + 2 * len(self.visitors)
-        self.visitors.add(fence)
+        self.visitors.add(owner._own_fence if isinstance(owner, ModuleHeap) else owner.fence)
 
 
 class _WithVisitors:

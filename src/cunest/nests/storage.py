@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,6 +15,8 @@ from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
 from cunest.heap.region import Region
 from cunest.nests.janitor import janitor
+
+_RAREST_SPARING = 64
 
 
 class Pending:
@@ -30,7 +32,11 @@ class Pending:
 
 
 class Storage:
-    """`lock` guards all of it. `fence` follows the last work that was queued, in `stream`."""
+    """`lock` guards all of it. `fence` follows the last work that was queued, in `stream`.
+
+    Closing and unpinning run in finalisers, in any thread and under any lock. So they never block:
+    they leave a mark, and whoever next finds the nest idle releases it.
+    """
 
     closed = True  # until __init__ has made something to release
 
@@ -54,9 +60,10 @@ class Storage:
         """Addresses that launches have looked up. Whatever may move data empties it."""
         self.borrowed: list[tuple[int, int]] = []
         self._lenders: list[object] = []
-        self._pins = 0
+        self._pins: set[int] = set()
         self._exported = False
         self._released = False
+        self._spare_every = self._spare_in = 1
         self.region = Region(self.arena, None if limit is None else whole_number("limit", limit))
         self.closed = False
         _storages.add(self)
@@ -79,10 +86,11 @@ class Storage:
     def settled(self) -> Iterator[None]:
         """Hold the nest idle, once its errors are raised. Work inside uses `device.own_stream`."""
         self.check_open()
+        self.wait()  # first without the lock, which other threads' launches need
         with self.lock:
             self.check_open()
             self.wait()
-            if self.pending or self.region.mailbox.failed or self.may_have_spares:
+            if self.pending or self.region.mailbox.failed:
                 self._report()
             yield
 
@@ -131,48 +139,36 @@ class Storage:
         """Postpone the release until the result is dropped."""
         with self.lock:
             self.check_open()
-            self._pins += 1
+            pin = Pin(self)
+            self._pins.add(id(pin))
             self._exported = True
-            return Pin(self)
+            return pin
 
-    def unpin(self) -> None:
-        if not self.arena.inherited:
-            with self.lock:
-                self._pins -= 1
-                self._retire()
+    def unpin(self, pin: Pin) -> None:
+        self._pins.discard(id(pin))
+        self._retire()
 
     def close(self) -> None:
-        if not self.closed and not self.arena.inherited:
-            with self.lock:
-                self.closed = True
-                self._retire()
+        if not self.closed:
+            self.closed = True
+            self._retire()
 
     def tidy(self) -> bool:
         """If the nest is idle, drop what its work needed, and release it if it is closed."""
-        if not self.lock.acquire(blocking=False):
-            return False
-        try:
-            if not self.fence.done():
-                return False
-            janitor.forget(self)
-            self.programs.clear()
-            self.arguments = []
-            if self.closed and not self._pins and not self._released:
-                self._released = True
-                self.region.close()
-                self._lenders.clear()
-            return True
-        finally:
-            self.lock.release()
+        return self._if_free(self._tidy)
 
     def spare(self) -> None:
         """If the nest is idle, give its unused slabs to the pool."""
-        if self.may_have_spares and self.lock.acquire(blocking=False):
-            try:
-                if not self.closed and self.fence.done():
-                    self._reclaim()
-            finally:
-                self.lock.release()
+        self._if_free(self._spare)
+
+    def spare_if_worthwhile(self) -> None:
+        """`spare`, but ever more rarely while it gains little."""
+        self._spare_in -= self.may_have_spares
+        before = self.bytes_in_use()
+        if self._spare_in <= 0 and self._if_free(self._spare):
+            little = self.bytes_in_use() > before // 4 * 3
+            self._spare_in = self._spare_every
+            self._spare_every = min(2 * self._spare_every, _RAREST_SPARING) if little else 1
 
     def bytes_in_use(self) -> int:
         if self.arena.inherited or (self.closed and not self._pins):
@@ -187,26 +183,58 @@ class Storage:
         if pending and pending.error:
             self.region.mailbox.failed = 0  # the fault says more
             pending.raise_once()
-        failure = self.region.failure() if self.region.mailbox.failed else None
-        if failure or self.arena.pool.pressed():
-            self._reclaim()
-        if failure:
+        if self.region.mailbox.failed:
+            failure = self.region.failure()
+            # So that another try finds all the memory that there is, in long runs.
+            self._spare()
+            reclaim_spares()
             raise failure
 
-    def _reclaim(self) -> None:
+    def _if_free(self, work: Callable[[], bool]) -> bool:
+        """False if any thread is using the nest, this one included."""
+        if self.lock._is_owned():  # type: ignore[attr-defined]
+            return False
+        try:
+            return self.lock.acquire(blocking=False) and work()
+        finally:
+            try:  # noqa: SIM105 (Ctrl-C could strike in any Python call ahead of the release)
+                self.lock.release()
+            except RuntimeError:
+                pass
+
+    def _spare(self) -> bool:
+        if not self.may_have_spares or self.closed or not self.fence.done():
+            return False
         self.may_have_spares = False
         with suppress(OutOfMemory):  # too little is left to load the kernels that do it
             self.region.reclaim()
+        return True
 
-    def _retire(self) -> None:
-        if not self.closed or self._pins:
-            return
-        if self._exported:
+    def _is_ending(self) -> bool:
+        return self.closed and not self._pins and not self._released
+
+    def _tidy(self) -> bool:
+        ending = self._is_ending()
+        if ending and self._exported:
             # Another library may have queued work on the memory, in any stream.
             self._exported = False
             with suppress(Error):
                 self.fence.record_all()
-        if not self.tidy():
+        if not self.fence.done():
+            return False
+        janitor.forget(self)
+        self.programs.clear()
+        self.arguments = []
+        if ending:
+            self._released = True
+            self.region.close()
+            self._lenders.clear()
+        elif self._is_ending():
+            janitor.watch(self)  # closed meanwhile, by a thread that found the lock taken
+        return True
+
+    def _retire(self) -> None:
+        if self._is_ending() and not self.arena.inherited and not self.tidy():
             janitor.watch(self)
 
 
@@ -215,17 +243,21 @@ class Pin:
         self._storage = storage
 
     def __del__(self) -> None:
-        self._storage.unpin()
+        self._storage.unpin(self)
 
 
 _storages: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 
-def storages() -> list[Storage]:
-    """All that this process has made and not yet dropped."""
+def members(group: weakref.WeakSet[Storage]) -> list[Storage]:
     while True:
         with suppress(RuntimeError):  # another thread added one
-            return [storage for storage in _storages if not storage.arena.inherited]
+            return [storage for storage in group if not storage.arena.inherited]
+
+
+def storages() -> list[Storage]:
+    """All that this process has made and not yet dropped."""
+    return members(_storages)
 
 
 def reclaim_spares() -> None:

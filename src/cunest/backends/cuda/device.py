@@ -38,6 +38,7 @@ _LAUNCH_CALLS = (
     "cuEventRecord",
 )
 _ALREADY_CURRENT = nullcontext()
+_RELAXED_CAPTURE = 2
 _SPIN_SECONDS = 0.02
 
 
@@ -71,6 +72,8 @@ class CudaDevice:
         self.arch = f"sm_{major}{minor}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.total_memory: int = call(cu.cuDeviceTotalMem, self._device)
+        # The bindings cannot pass a mode in.
+        self.exchange_capture_mode = ctypes.PyDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode
         self.sanitized = b"libsanitizer-collection" in Path("/proc/self/maps").read_bytes()
         self.compiler: Compiler = CudaCompiler(self.arch)
         self.context = call(cu.cuDevicePrimaryCtxRetain, self._device)
@@ -185,14 +188,14 @@ class CudaFence:
             self._device.call(cu.cuCtxSynchronize)
 
     def done(self) -> bool:
-        return not self._recorded or cu.cuEventQuery(self._event)[0] != NOT_READY
+        return not self._recorded or self._query() != NOT_READY
 
     def wait(self) -> None:
         """Polls, since Ctrl-C cannot interrupt the driver's own wait."""
         if not self._recorded:
             return
         start = time.perf_counter()
-        while (status := cu.cuEventQuery(self._event)[0]) == NOT_READY:
+        while (status := self._query()) == NOT_READY:
             waited = time.perf_counter() - start
             if waited > _SPIN_SECONDS:
                 time.sleep(min(waited / 200, 0.002))
@@ -202,6 +205,15 @@ class CudaFence:
     def hold(self, stream: int) -> None:
         if self._recorded:
             self._device.call(cu.cuStreamWaitEvent, stream, self._event, 0)
+
+    def _query(self) -> Any:
+        """In any mode but the relaxed one, a query spoils a graph that any thread is capturing."""
+        mode = ctypes.c_int(_RELAXED_CAPTURE)
+        self._device.exchange_capture_mode(ctypes.byref(mode))
+        try:
+            return cu.cuEventQuery(self._event)[0]
+        finally:
+            self._device.exchange_capture_mode(ctypes.byref(mode))
 
 
 class CudaPinned:

@@ -52,16 +52,21 @@ class CudaFunction:
 
     def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
         if shared > self._allowed_shared:
-            # More than 48 KiB has to be asked for.
-            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self._program.device.call(cu.cuFuncSetAttribute, self._handle, limit, self.spare_shared)
-            self._allowed_shared = self.spare_shared
+            self._allow_all_shared()
         if status := self._launch(self._address, grid, block, shared, stream, params, 0):
             raise error_for(cu.CUresult(status), "cuLaunchKernel")
 
     def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: Any) -> None:
+        if shared > self._allowed_shared:
+            self._allow_all_shared()
         if status := self._launch(self._address, grid, block, shared, 0, params, fence.handle):
             raise error_for(cu.CUresult(status), "cuLaunchKernel")
+
+    def _allow_all_shared(self) -> None:
+        """More than 48 KiB has to be asked for."""
+        limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._program.device.call(cu.cuFuncSetAttribute, self._handle, limit, self.spare_shared)
+        self._allowed_shared = self.spare_shared
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
