@@ -15,7 +15,7 @@ endif
 SOURCES := pyproject.toml CMakeLists.txt $(shell find src native -name __pycache__ -prune -o -type f -print)
 NATIVE := $(shell find src native tests benchmarks examples -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' | grep -v ^tests/programs)
 
-.PHONY: demo test lint format clean
+.PHONY: demo test lint format sanitize clean
 
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
@@ -33,6 +33,17 @@ format: .venv/installed-for-tests
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
+
+# The tests again, with the native code under AddressSanitizer and UBSan. The CPU back end handles
+# its kernels' own faults.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
+sanitize: .venv/installed-for-tests
+	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized . \
+		-Cbuild-dir=build/sanitizing -Cinstall.strip=false '-Ccmake.define.CMAKE_CXX_FLAGS=$(SANITIZE)'
+	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
+		$(BIN)/pytest $(ARGS)
 
 clean:
 	rm -rf .venv build

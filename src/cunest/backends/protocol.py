@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Literal, Protocol
 
 from cunest.backends.code import Binary, Compiler, Program
@@ -37,7 +38,7 @@ class Pinned(Protocol):
     view: memoryview
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     """One GPU, or the CPU. Copies are queued in `stream`.
 
     Ordinary host memory may be reused as soon as `copy_in` returns; pinned memory only once the

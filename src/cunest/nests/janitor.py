@@ -43,6 +43,9 @@ class Keepsake:
 class Janitor:
     """`watch` and `forget` may run in finalisers, so they take no lock."""
 
+    _thread: threading.Thread | None
+    _awake: bool
+
     def __init__(self) -> None:
         self._chores: set[Chore] = set()
         self._reset()
@@ -77,7 +80,7 @@ class Janitor:
     def _reset(self) -> None:
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._starting = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._thread = None
         self._awake = self._stopping = False
 
     def _after_fork(self) -> None:
