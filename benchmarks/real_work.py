@@ -20,6 +20,7 @@ from kernel_time import kernel_ms, warm_median
 from numpy.typing import NDArray
 
 import cunest as cn
+from cunest.nests.nest import Nest
 from cunest.nests.view_access import address_of
 
 HERE = Path(__file__).parent
@@ -53,7 +54,7 @@ def by_hand(example, types=()) -> cn.Module:
     return cn.Module(example.SOURCE + extra, types=types)
 
 
-def flat(nest: cn.Nest) -> Flat:
+def flat(nest: Nest) -> Flat:
     offsets, values = nest.root.flatten()
     return torch.from_dlpack(offsets), torch.from_dlpack(values)
 
@@ -182,8 +183,8 @@ def bench_graph(args: argparse.Namespace) -> None:
         kept = expected[~torch.isin(expected, changed[: change.deletions])]
         expected = torch.cat([kept, changed[change.deletions :]]).unique()
 
-    def each_batch(apply: Callable[[cn.Nest], None]) -> float:
-        def queue(batch: cn.Nest) -> None:
+    def each_batch(apply: Callable[[Nest], None]) -> float:
+        def queue(batch: Nest) -> None:
             kernels.chain_changes.forall(size)(batch, chains)
             apply(batch)
 
@@ -200,7 +201,7 @@ def bench_graph(args: argparse.Namespace) -> None:
     copies = [(first[0].clone(), torch.cat([first[1], room])) for _ in range(2)]
     counts = torch.zeros_like(first[0])
 
-    def rebuild(batch: cn.Nest) -> None:
+    def rebuild(batch: Nest) -> None:
         old, (offsets, targets) = module.structs.Compressed(*copies[0], n), copies[1]
         kernels.count.forall(n)(counts, old, batch, chains)
         torch.cumsum(counts, 0, out=offsets)

@@ -93,7 +93,7 @@ def muons_of(table: pa.Table) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets - offsets[0], muons)
 
 
-def pair_masses(events: pa.Array, calibration: cn.Nest) -> pa.Array:
+def pair_masses(events: pa.Array, calibration) -> pa.Array:
     """A list of masses for each event."""
     with (
         cn.to_device(events, list[list[Muon]]) as muons,

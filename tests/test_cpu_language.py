@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT, needs_cpu
 
 import cunest as cn
+from cunest.nests.nest import Nest
 
 words = st.integers(0, 2**32 - 1)
 quick = settings(max_examples=25)
@@ -30,7 +31,7 @@ def run(launch, *args):
             for arg in args
         ]
         launch(*args)
-        return [arg.to_host() for arg in args if isinstance(arg, cn.Nest)]
+        return [arg.to_host() for arg in args if isinstance(arg, Nest)]
 
 
 def signed(word, bits=32):

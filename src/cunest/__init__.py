@@ -20,7 +20,7 @@ from cunest.interop import ragged as _ragged
 from cunest.interop.ragged import from_offsets
 from cunest.kernels.module import Module
 from cunest.nests import hooks as _hooks
-from cunest.nests.nest import Nest, to_device, zeros
+from cunest.nests.nest import to_device, zeros
 from cunest.nests.process import memory_in_use, synchronize, trim
 from cunest.schema.markers import (
     Bag,
@@ -54,7 +54,6 @@ __all__ = [
     "Error",
     "KernelError",
     "Module",
-    "Nest",
     "OutOfMemory",
     "PointerError",
     "Ref",
