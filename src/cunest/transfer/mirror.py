@@ -76,7 +76,7 @@ class SlabSource:
         region = self._region
         if slab >= FIRST_CONTROL_SLAB:
             return slab == region.slab
-        return region.arena.holder(region.arena.base + slab * SLAB_BYTES) == region.owner
+        return region.arena.holder(region.arena.address_of(slab)) == region.owner
 
     def _is_missing(self, slab: int) -> bool:
         return slab not in self._fetched and self._holds(slab)

@@ -79,7 +79,7 @@ class SpanWriter:
             window = _Window(self._pool.take(), first, slabs)
         self._open.add(window)
         self._last = window.first
-        address = self.region.arena.base + window.first * SLAB_BYTES
+        address = self.region.arena.address_of(window.first)
         used = window.start or window.slabs * _MARKS_PER_SLAB
         return window, address, window.stage.address, window.slabs, used
 
@@ -99,8 +99,12 @@ class SpanWriter:
     def take_large(self, nbytes: int) -> int:
         slabs = slabs_for(nbytes)
         first = self._take(slabs)
-        _describe(self.region, first, slabs, LARGE, 0, nbytes, self.stream)
-        return self.region.arena.base + first * SLAB_BYTES
+        entries = np.empty(slabs * ENTRY.itemsize, np.uint8)
+        _native.write_entries(
+            entries.ctypes.data, first, slabs, LARGE, 0, nbytes, self.region.owner
+        )
+        self.send(_entry_address(self.region, first), entries)
+        return self.region.arena.address_of(first)
 
     def send(self, target: int, source: Any) -> None:
         staging.send(self.region.device, target, source, self.stream)
@@ -146,7 +150,7 @@ class SpanWriter:
     def _continue(self, first: int, nbytes: int) -> _Window | None:
         """The rest of the span at `first`, unless kernels have emptied it and used its slabs."""
         region = self.region
-        if region.arena.holder(region.arena.base + first * SLAB_BYTES) != region.owner:
+        if region.arena.holder(region.arena.address_of(first)) != region.owner:
             return None
         data = staging.read(
             region.device, _entry_address(region, first), ENTRY.itemsize, self.stream
@@ -167,7 +171,7 @@ class SpanWriter:
         _native.write_entries(
             entries, first, slabs, PACKED, window.blocks + blocks, used, region.owner
         )
-        address = region.arena.base + first * SLAB_BYTES
+        address = region.arena.address_of(first)
         for start, end in parts:
             copy_in(address + start, host + start, end - start, stream)
         copy_in(_entry_address(region, first), entries, slabs * ENTRY.itemsize, stream)
@@ -193,21 +197,6 @@ def place(region: Region, sizes: Sequence[int], stream: int, align: int = GRANUL
         raise OutOfMemory(f"a block of {largest:,} bytes is more than a device can hold")
     with writing(region, stream) as spans:
         return _native.place(spans, sizes, align)
-
-
-def take_span(region: Region, slabs: int, kind: int, count: int, nbytes: int, stream: int) -> int:
-    """The address of a new span with `count` live blocks. A packed one still needs its marks."""
-    first = region.take(slabs)
-    _describe(region, first, slabs, kind, count, nbytes, stream)
-    return region.arena.base + first * SLAB_BYTES
-
-
-def _describe(
-    region: Region, first: int, slabs: int, kind: int, count: int, nbytes: int, stream: int
-) -> None:
-    entries = np.empty(slabs * ENTRY.itemsize, np.uint8)
-    _native.write_entries(entries.ctypes.data, first, slabs, kind, count, nbytes, region.owner)
-    staging.send(region.device, _entry_address(region, first), entries, stream)
 
 
 def _entry_address(region: Region, slab: int) -> int:
