@@ -95,8 +95,8 @@ private:
         if (borrowed()) {
             if (count != size()) heap::fault(heap::kBorrowedGrew, count, size());
         } else if (count > at_.capacity) {
-            void* block =
-                heap::allocate(heap::nest_for(this), detail::capped_product(count, sizeof(T)));
+            void* block = detail::allocate_block(
+                heap::nest_for(this), detail::capped_product(count, sizeof(T)), alignof(T));
             if (block == nullptr) return false;
             reset();
             at_.data = static_cast<T*>(block);
@@ -107,7 +107,7 @@ private:
     }
 
     __device__ void reset() {
-        if (at_.capacity != 0) heap::release(at_.data);
+        if (at_.capacity != 0) detail::release_block(at_.data);
         at_ = {};
     }
 

@@ -59,12 +59,23 @@ __device__ inline const void* unless_local(const void* where) {
 
 // For calls to slow paths. A direct call adds the callee's registers to those of the kernel, which
 // halves the threads that run at once. A callee that the compiler cannot see saves those it uses.
+// Each kernel gets a copy of every function that is called this way, so none is a template.
 template <class Function>
 __device__ Function* opaque(Function* function) {
 #if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
     asm volatile("" : "+l"(function));
 #endif
     return function;
+}
+
+// One copy of the heap's code serves all element types, which keeps builds short.
+__device__ __attribute__((noinline)) inline void* allocate_block(heap::Nest* nest, u64 bytes,
+                                                                 u64 align) {
+    return heap::allocate(nest, bytes, align);
+}
+
+__device__ __attribute__((noinline)) inline void release_block(void* block) {
+    heap::release(block);
 }
 
 __device__ inline void require_index(u64 index, u64 size) {
@@ -82,11 +93,8 @@ __device__ inline void check_index([[maybe_unused]] u64 index, [[maybe_unused]] 
 constexpr u64 kTooMany = 1ull << 60;
 
 __device__ inline u64 capped_product(u64 a, u64 b) {
-    return b != 0 && a > kTooMany / b ? kTooMany : a * b;
+    return __umul64hi(a, b) != 0 || a * b > kTooMany ? kTooMany : a * b;
 }
-
-template <class T>
-constexpr u64 kBlockAlign = alignof(T) > heap::kGranule ? alignof(T) : heap::kGranule;
 
 // True if memory of nest `from` may not be handed to a container at `where`. A container outside
 // every nest, such as a local variable, may hold the memory of any.

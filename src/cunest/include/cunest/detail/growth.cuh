@@ -11,7 +11,7 @@
 namespace cunest::detail {
 
 // What a lane that grows asks of `move_blocks`.
-struct Growth {
+struct Move {
     heap::Nest* nest;
     void* old;
     u64 kept;   // bytes of `old` to keep
@@ -24,8 +24,8 @@ struct Growth {
 inline u32 lanes_to_grow(bool is_short) { return is_short; }
 
 // The new block, or null, which leaves the old one as it was.
-inline void* move_blocks(u32, bool, Growth growth, u64 align) {
-    return heap::reallocate(growth.nest, growth.old, growth.bytes, align);
+inline void* move_blocks(u32, bool, Move move, u64 align) {
+    return heap::reallocate(move.nest, move.old, move.bytes, align);
 }
 
 #else
@@ -69,26 +69,58 @@ __device__ inline void copy_together(u32 lanes, void* to, const void* from, u64 
     }
 }
 
-__device__ inline void* move_blocks(u32 lanes, bool grows, Growth growth, u64 align) {
+__device__ inline void* move_blocks(u32 lanes, bool grows, Move move, u64 align) {
     void* block = nullptr;
     if (grows) {
         // Only a span of slabs can double where it is.
-        const bool stays = growth.kept > heap::kLargestClassed && u64(growth.old) % align == 0 &&
-                           heap::resize_in_place(growth.old, growth.bytes);
-        block = stays ? growth.old : heap::allocate(growth.nest, growth.bytes, align);
+        const bool stays = move.kept > heap::kLargestClassed && u64(move.old) % align == 0 &&
+                           heap::resize_in_place(move.old, move.bytes);
+        block = stays ? move.old : heap::allocate(move.nest, move.bytes, align);
     }
-    const bool moves = block != nullptr && block != growth.old && growth.old != nullptr;
+    const bool moves = block != nullptr && block != move.old && move.old != nullptr;
     // The barriers also order each lane's accesses to its elements with those of its helpers.
     __syncwarp(lanes);
     if (__any_sync(lanes, moves)) {
-        copy_together(lanes, block, growth.old, moves ? growth.kept : 0);
+        copy_together(lanes, block, move.old, moves ? move.kept : 0);
         __syncwarp(lanes);
-        if (moves) heap::release(growth.old);
+        if (moves) heap::release(move.old);
         __syncwarp(lanes);
     }
     return block;
 }
 
 #endif
+
+constexpr u64 kFirstBytes = 32;
+
+struct Growth {
+    u64 count;  // elements that must fit, or 0 for a lane that only helps
+    u32 item_bytes;
+    u16 align;
+    u8 spare;    // elements past the capacity
+    bool ample;  // at least double, and fill the size class
+};
+
+struct Grown {
+    void* block;
+    u64 bytes;
+};
+
+// Out of line, so that a loop around push_back stays small. It takes and gives values, so that such
+// a loop can keep the container in registers. `where` is the container's address.
+__device__ __attribute__((noinline)) inline Grown grow(u32 lanes, const void* where,
+                                                       VectorLayout<void> old, Growth growth) {
+    const bool grows = growth.count != 0;
+    if (grows && old.data != nullptr && old.capacity == 0) {
+        heap::fault(heap::kBorrowedGrew, growth.count, old.size);
+    }
+    const bool doubles = growth.ample && growth.count < 2 * old.capacity;
+    u64 bytes = capped_product(doubles ? 2 * old.capacity : growth.count, growth.item_bytes) +
+                growth.spare * growth.item_bytes;
+    if (growth.ample) bytes = heap::room_for(bytes < kFirstBytes ? kFirstBytes : bytes);
+    heap::Nest* nest = grows ? heap::nest_for(old.data != nullptr ? old.data : where) : nullptr;
+    const Move move{nest, old.data, old.size * growth.item_bytes, bytes};
+    return {move_blocks(lanes, grows, move, growth.align), bytes};
+}
 
 }  // namespace cunest::detail

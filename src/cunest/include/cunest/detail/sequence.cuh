@@ -64,11 +64,11 @@ public:
             return set(nullptr, 0, 0);
         }
         // Not `reallocate`, which would leave the elements in a block that still fits them.
-        void* block = heap::allocate(heap::nest_of(at_.data), bytes_for(at_.size), kBlockAlign<T>);
+        void* block = allocate_block(heap::nest_of(at_.data), bytes_for(at_.size), alignof(T));
         if (block == nullptr) return;
         T* items = static_cast<T*>(block);
         for (u64 i = 0; i < at_.size + kSpare; ++i) relocate(items + i, at_.data + i);
-        heap::release(at_.data);
+        release_block(at_.data);
         set(items, at_.size, at_.size);
     }
 
@@ -122,44 +122,19 @@ protected:
     VectorLayout<T> at_;
 
 private:
-    static constexpr u64 kFirstBytes = 32;
-
-    struct Grown {
-        T* data;
-        u64 capacity;
-    };
-
     __device__ static u64 bytes_for(u64 count) {
         return capped_product(count, sizeof(T)) + kSpare * sizeof(T);
-    }
-
-    // Out of line, so that a loop around push_back stays small. It takes and gives values, so that
-    // such a loop can keep the fields in registers.
-    // A `count` of 0 is for a lane that only helps.
-    __device__ __attribute__((noinline)) static Grown regrown(u32 lanes, const void* where,
-                                                              VectorLayout<T> old, u64 count,
-                                                              bool ample) {
-        const bool grows = count != 0;
-        if (grows && old.data != nullptr && old.capacity == 0) {
-            heap::fault(heap::kBorrowedGrew, count, old.size);
-        }
-        u64 bytes = bytes_for(ample && count < 2 * old.capacity ? 2 * old.capacity : count);
-        if (ample) bytes = heap::room_for(bytes < kFirstBytes ? kFirstBytes : bytes);
-        const u64 capacity = bytes / sizeof(T) - kSpare;
-        heap::Nest* nest = grows ? heap::nest_for(old.data != nullptr ? old.data : where) : nullptr;
-        const Growth growth{nest, old.data, old.size * sizeof(T), bytes_for(capacity)};
-        return {static_cast<T*>(move_blocks(lanes, grows, growth, kBlockAlign<T>)), capacity};
     }
 
     __device__ bool grow_if(bool is_short, u64 count, bool ample) {
         const u32 lanes = lanes_to_grow(is_short);
         if (lanes == 0) return true;
-        const VectorLayout<T> old = at_;
-        const Grown grown =
-            opaque(&regrown)(lanes, unless_local(this), old, is_short ? count : 0, ample);
-        if (grown.data == nullptr) return !is_short;
-        at_.data = grown.data;
-        at_.capacity = grown.capacity;
+        const VectorLayout<void> old{at_.data, at_.size, at_.capacity};
+        const Growth growth{is_short ? count : 0, sizeof(T), alignof(T), kSpare, ample};
+        const Grown grown = opaque(&grow)(lanes, unless_local(this), old, growth);
+        if (grown.block == nullptr) return !is_short;
+        at_.data = static_cast<T*>(grown.block);
+        at_.capacity = grown.bytes / sizeof(T) - kSpare;
         set_size(old.size);
         return true;
     }
@@ -167,7 +142,7 @@ private:
     __device__ static void dispose(const VectorLayout<T>& old) {
         if (old.capacity == 0) return;
         destroy_range(old.data, old.data + old.size);
-        heap::release(old.data);
+        release_block(old.data);
     }
 
     // Field by field: the compiler fills a whole struct from a constant in global memory.
@@ -195,7 +170,7 @@ private:
 
     __device__ __attribute__((noinline)) static T* moved_to(heap::Nest* nest,
                                                             VectorLayout<T> from) {
-        T* items = static_cast<T*>(heap::allocate(nest, bytes_for(from.size), kBlockAlign<T>));
+        T* items = static_cast<T*>(allocate_block(nest, bytes_for(from.size), alignof(T)));
         if (items == nullptr) return nullptr;
         for (u64 i = 0; i < from.size + kSpare; ++i) Element<T>::move(items + i, from.data[i]);
         dispose(from);
