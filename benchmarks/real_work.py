@@ -190,12 +190,15 @@ def bench_graph(args: argparse.Namespace) -> None:
 
         return statistics.median(kernel_ms(functools.partial(queue, batch)) for batch in batches)
 
-    graph.targets.reserve(64 << 20)
-    ours = each_batch(
-        lambda batch: kernels.apply_changes.forall(size)(graph.targets, batch, chains)
-    )
-    assert torch.equal(keys(flat(graph.targets)), expected)
-    report("cunest, in place", ours)
+    def in_place(targets: Nest) -> float:
+        targets.reserve(64 << 20)
+        ms = each_batch(lambda batch: kernels.apply_changes.forall(size)(targets, batch, chains))
+        assert torch.equal(keys(flat(targets)), expected)
+        return ms
+
+    ours = in_place(cn.from_offsets(*first))
+    report("cunest, rows that start full", ours)
+    report("cunest, rows with room for 4 more", in_place(graph.targets), ours)
 
     room = torch.zeros(size * len(batches), dtype=torch.int32, device=DEVICE)
     copies = [(first[0].clone(), torch.cat([first[1], room])) for _ in range(2)]
@@ -218,7 +221,11 @@ def bench_graph(args: argparse.Namespace) -> None:
         rows = on_cuda_heap.Rows(dynamic_graph.SOURCE, [dynamic_graph.Batch], ["apply_changes"], n)
         rows.load(*first)
         launch = functools.partial(rows.launch, "apply_changes", size, rows.address)
-        report("CUDA's heap", each_batch(lambda b: launch(address_of(b), chains.data_ptr())), ours)
+        report(
+            "CUDA's heap, rows that start full",
+            each_batch(lambda b: launch(address_of(b), chains.data_ptr())),
+            ours,
+        )
         assert torch.equal(keys(rows.unload(torch.int32)), expected)
 
 
