@@ -70,9 +70,10 @@ def make_enum(name: str, members: Mapping[str, int]) -> type[enum.Enum]:
     key = (name, *members.items())
     with _lock:
         named = {_member_name(member): value for member, value in members.items()}
-        cls: Any = _classes.get(key) or _Enum(name, named, module=_MODULE)  # type: ignore[call-arg]
+        base: Any = _Enum
+        cls: type[enum.Enum] = _classes.get(key) or base(name, named, module=_MODULE)
         _classes[key] = cls
-    return cls  # type: ignore[no-any-return]
+    return cls
 
 
 def _member_name(name: str) -> str:

@@ -57,7 +57,10 @@ def to_json(graph: Graph) -> list[dict[str, Any]]:
 
 
 def from_json(rows: list[dict[str, Any]]) -> Graph:
-    return [Node(**row | {"members": [Member(*m) for m in row["members"]]}) for row in rows]
+    graph = [Node(**row) for row in rows]
+    for node in graph:
+        node.members = [Member(*member) for member in node.members]
+    return graph
 
 
 def bare(graph: Graph, index: int) -> int:
