@@ -35,7 +35,7 @@ format: .venv/installed-for-tests
 	$(BIN)/clang-format -i $(NATIVE)
 
 # The tests again, with the native code under AddressSanitizer and UBSan. The CPU back end handles
-# its kernels' own faults.
+# its kernels' own faults, and NVIDIA's compilers do not run under AddressSanitizer.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
 sanitize: .venv/installed-for-tests
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized . \
@@ -43,7 +43,7 @@ sanitize: .venv/installed-for-tests
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
-		$(BIN)/pytest $(ARGS)
+		$(BIN)/pytest -k 'not (cuda_compiler or nvrtc or nvcc)' $(ARGS)
 
 clean:
 	rm -rf .venv build
