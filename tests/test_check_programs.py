@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 from checking import PAIRS, run_check
-from support import ROOT, needs_cpu, needs_gpu
+from support import needs_cpu, needs_gpu
 
 from cunest.backends.cpu.translate import find_cccl
 from cunest.backends.cuda import nvcc
 
 HERE = Path(__file__).parent
-SHARED = sorted((ROOT.parent / "shared" / "programs").glob("*/expect.json"))
+FOLDERS = sorted(HERE.glob("programs_by_folder/*/expect.json"))
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: pair.path.stem)
 
 
@@ -43,7 +43,7 @@ def test_a_correct_program_prints_its_output_and_nothing_else(pair):
 
 
 @needs_cpu
-@pytest.mark.parametrize("expect", SHARED, ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("expect", FOLDERS, ids=lambda path: path.parent.name)
 def test_programs_in_other_styles(expect):
     expected = json.loads(expect.read_text())
     outcomes = {}
