@@ -12,8 +12,9 @@ from cunest.backends.select import get_device
 from cunest.errors import ArgumentError
 from cunest.nests import hooks
 from cunest.nests.storage import Storage, whole_number
-from cunest.nests.view import view_of
+from cunest.nests.view import view_of, write
 from cunest.nests.view_index import ROOT, elements_in
+from cunest.nests.view_place import Origin, Place
 from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
 from cunest.schema.model import NdArray, Type, Vector
@@ -61,8 +62,12 @@ class Nest:
 
     @property
     def root(self) -> Any:
-        """A live view of the root value."""
+        """A live view of the root value. It can be assigned, as a view's fields can."""
         return view_of(self._storage, self._root_type(), self._address, keeper=self)
+
+    @root.setter
+    def root(self, value: object) -> None:
+        write(Place(Origin(self._storage, "root", self), self._root_type(), self._address), value)
 
     def to_host(self) -> Any:
         """A deep copy of the root, with all that kernels have added."""

@@ -70,6 +70,7 @@ __device__ inline void copy_together(u32 lanes, void* to, const void* from, u64 
 }
 
 __device__ inline void* move_blocks(u32 lanes, bool grows, Move move, u64 align) {
+    lanes = heap::per_lane(lanes);
     void* block = nullptr;
     if (grows) {
         // Only a span of slabs can double where it is.

@@ -114,10 +114,8 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
         if (place == kNowhere) record_failure(id.nest(), bytes);
         g = geometry(id.size_class());  // cheaper than keeping it in registers through the call
     }
-#ifndef CUNEST_NO_REJOIN
     // Lanes that have slept do not rejoin their warp unless told to.
     __syncwarp(mask);
-#endif
     if (place == kNowhere) return nullptr;
     const u32 slab = u32(place >> 32), index = u32(place);
     asked_sizes(slab, g)[index] = u16(bytes);
