@@ -257,3 +257,79 @@ def test_random_edits_match_a_python_list(edits):
                     target[value[0] % len(rows)].append(value[1])
         assert nest.to_host() == rows
         assert nest.leaks() == []
+
+
+def test_views_compare_as_their_copies_do(nest):
+    root = nest.root
+    assert root.triple == (1, -2, 3)
+    assert root.rows == [[], [1], [2, 65535]]
+    assert root.rows[1] != root.rows[2]
+    assert [1] in root.rows
+    assert root.point == Point(1.5, -2.25, 255)
+    assert (root.traces[1].samples != 1).tolist() == [True, False, True]
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(root.point)
+
+
+def test_views_of_one_object_are_equal_by_any_path(nest):
+    ring = nest.root.link
+    assert ring.next.next == ring
+    assert ring.next != ring
+    assert nest.root.graph.start in nest.root.graph.vertices
+
+
+@pytest.mark.parametrize("make", [int, str])
+def test_iteration_reaches_what_is_appended_meanwhile(make):
+    with cn.to_device([make(1)]) as nest:
+        for queue in (nest.root, expected := [make(1)]):
+            for item in queue:
+                if int(item) < 8:
+                    queue.extend([make(2 * int(item)), make(2 * int(item) + 1)])
+        assert nest.to_host() == expected
+
+
+def test_extend_takes_sets_and_a_dictionarys_parts():
+    with cn.to_device([0]) as nest:
+        for items in ({1}, {2: 0}, {3: 0}.keys(), {0: 4}.values()):
+            nest.root.extend(items)
+        assert nest.to_host() == [0, 1, 2, 3, 4]
+
+
+def test_the_root_is_assigned():
+    with cn.zeros(int) as counter, cn.to_device([[1], [2]]) as rows:
+        counter.root += 5
+        rows.root = [[3, 4]]
+        assert (counter.root, rows.to_host(), rows.leaks()) == (5, [[3, 4]], [])
+        assert elements_of(rows).shape == (1,)
+
+
+def test_a_slice_takes_a_device_array():
+    with cn.to_device(np.zeros((2, 3), np.int8)) as nest, cn.to_device([1, 2, 300]) as source:
+
+        class Tensor:
+            __dlpack__ = source.root.__dlpack__
+            __dlpack_device__ = source.root.__dlpack_device__
+
+        with pytest.raises(cn.DataError, match="300"):
+            nest.root[0] = Tensor()
+        source.root[2] = 3
+        nest.root[0] = Tensor()
+        nest.root[1, 1:] = np.array(7)
+        assert nest.to_host().tolist() == [[1, 2, 3], [0, 7, 7]]
+
+
+def test_a_list_is_not_a_pointers_target(nest):
+    graph = nest.root.graph
+    with pytest.raises(cn.DataError, match=r"root\.graph\.start: expected .* got a view of list"):
+        graph.start = graph.vertices
+
+
+def test_an_array_is_not_an_index(nest):
+    with pytest.raises(cn.ArgumentError, match="expected an integer index, got ndarray"):
+        nest.root.rows[np.array([0, 1])]
+
+
+def test_a_nest_cannot_borrow_from_itself(nest):
+    traces = nest.root.traces
+    with pytest.raises(cn.DataError, match="cannot borrow its own array"):
+        traces[1].samples = cn.borrow(traces[2].samples)

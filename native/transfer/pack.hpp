@@ -82,6 +82,7 @@ private:
     ObjectTable targets_, queued_lists_;
     std::deque<Job> queue_;
     int depth_ = 0;
+    u64 unclaimed_ = 0;  // blocks that were taken for a pointer, and whose list has not come yet
     bool cycles_checked_ = false;
     Pulse pulse_;
 };

@@ -18,7 +18,8 @@ Packer::Packer(const Plan& plan, nb::handle spans, nb::handle fitter, nb::list t
       fitter_(fitter),
       fit_(fitter.attr("fit")),
       trail_(std::move(trail)),
-      placer_(spans) {}
+      placer_(spans),
+      survey_(fitter) {}
 
 nb::tuple Packer::pack_root(nb::handle value) {
     const Node& node = plan_.root();
@@ -92,7 +93,10 @@ u64 Packer::holder_address(Holding& holder) {
     }
     if (holder.copies > 1) fail_held_twice();
     holder.wanted = true;
-    if (!holder.items.address) holder.items = take_items(*holder.node, holder.length);
+    if (!holder.items.address) {
+        holder.items = take_items(*holder.node, holder.length);
+        ++unclaimed_;
+    }
     return holder.items.address;
 }
 
@@ -102,7 +106,11 @@ Spot Packer::claim_items(Holding& holding, u64 count) {
         if (holding.wanted) fail_held_twice();
         return take_items(*holding.node, count);
     }
-    if (!holding.items.address) holding.items = take_items(*holding.node, count);
+    if (holding.items.address) {
+        --unclaimed_;
+    } else {
+        holding.items = take_items(*holding.node, count);
+    }
     return holding.items;
 }
 
@@ -150,6 +158,11 @@ void Packer::drain() {
             trail_.append(nb::make_tuple(queue_.front().value));
             throw;
         }
+    }
+    if (unclaimed_) {
+        fail("DataError",
+             "a pointer leads into a list that is another object each time it is read; hold it in "
+             "a plain field");
     }
     placer_.close();
 }

@@ -8,13 +8,6 @@ bool is_record(PyObject* value, const Node& node) {
            nb::hasattr(nb::handle(value).type(), "__dataclass_fields__");
 }
 
-// As a list or a tuple.
-nb::object items_of(PyObject* value) {
-    if (is_list_or_tuple(value)) return nb::borrow(value);
-    const nb::object fitting = nb::module_::import_("cunest.transfer.fitting");
-    return own(PySequence_List(fitting.attr("items_of")(nb::handle(value)).ptr()));
-}
-
 }  // namespace
 
 void Survey::start_inline(PyObject* value, const Node& node, u64 address) {
@@ -55,7 +48,9 @@ void Survey::visit(PyObject* value, const Node& node, Holding* holder, u64 offse
 }
 
 u64 Survey::visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset) {
-    const nb::object items = items_of(sequence);
+    const nb::object items = is_list_or_tuple(sequence)
+                                 ? nb::borrow(sequence)
+                                 : fitter_.attr("items_of")(nb::handle(sequence));
     Py_ssize_t i = 0;
     for (; i < Py_SIZE(items.ptr()); ++i) {
         const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i));

@@ -26,6 +26,9 @@ struct Holding {
 
 class Survey {
 public:
+    // `fitter.items_of(value)` lists a sequence that is neither a list nor a tuple.
+    explicit Survey(nb::handle fitter) : fitter_(fitter) {}
+
     // `value` is to be written at `address`.
     void start_inline(PyObject* value, const Node& node, u64 address);
     // `value` is to get a block of its own.
@@ -42,6 +45,7 @@ private:
     u64 visit_items(PyObject* sequence, const Node& item, Holding* holder, u64 offset);
     void drain();
 
+    nb::handle fitter_;
     ObjectTable table_;
     std::deque<Holding> holdings_;
     Holding outside_{nullptr, nullptr};

@@ -6,20 +6,20 @@ A view has as few public names as it can, since each hides a field of the same n
 from __future__ import annotations
 
 import functools
-import operator
+import inspect
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cunest.backends import dlpack
-from cunest.backends.arrays import DeviceArray
+from cunest.backends.arrays import DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
 from cunest.nests import hooks, view_edit, view_export, view_text
 from cunest.nests.storage import Storage
-from cunest.nests.view_index import Elements, checked_index, part_of, select
+from cunest.nests.view_index import Elements, checked_index, integer, part_of, select
 from cunest.nests.view_place import Origin, Place, Visit, item_type, visiting
 from cunest.schema.layout import difference
 from cunest.schema.model import (
@@ -34,7 +34,8 @@ from cunest.schema.model import (
 )
 from cunest.schema.names import type_name
 from cunest.transfer import paths, staging
-from cunest.transfer.fitting import Foreign, fit_exactly
+from cunest.transfer.fitting import Foreign
+from cunest.transfer.numeric import fit_exactly
 
 _ITERATION_CHUNK = 1 << 16
 
@@ -52,6 +53,22 @@ class View:
         """A deep copy of this part, independent of the nest."""
         with visiting(self._cunest_place) as visit:
             return visit.value()
+
+    def __eq__(self, other: object) -> Any:
+        """As the host's copies compare. Two views of one object are equal with no copy."""
+        if other is None:
+            return False
+        if isinstance(other, View):
+            if _is_same_object(self, other):
+                return True
+            if _has_only_identity(self) or _has_only_identity(other):
+                return False
+            other = other.to_host()
+        return self.to_host() == other
+
+    def __ne__(self, other: object) -> Any:
+        equal = self == other
+        return ~equal if isinstance(equal, np.ndarray) else not equal
 
     def __repr__(self) -> str:
         return view_text.describe(self._cunest_place)
@@ -108,7 +125,11 @@ class ListView(View):
             write(place.item(checked_index(index, len(self), place)), value)
 
     def __iter__(self) -> Iterator[Any]:
-        return (read(self._cunest_place.item(i)) for i in range(len(self)))
+        """Like a list's, it also gives the items that are appended meanwhile."""
+        start = 0
+        while start < (length := len(self)):
+            yield from (read(self._cunest_place.item(i)) for i in range(start, length))
+            start = length
 
     def append(self, value: object) -> None:
         """Deep-copy one more item in. Growth invalidates device pointers into the list."""
@@ -118,14 +139,15 @@ class ListView(View):
     def extend(self, values: Iterable[object]) -> None:
         """Deep-copy more items in: all of them or, on an error, none."""
         place = self._cunest_place
-        items = list(values) if isinstance(values, Iterator) else _detached(values, place)
-        view_edit.extend(place, items, _adapter(place))
+        if isinstance(values, Iterator | Set | Mapping | ValuesView):
+            values = list(values)
+        view_edit.extend(place, _detached(values, place), _adapter(place))
 
     def resize(self, size: SupportsIndex) -> None:
         """Drop the items from `size` on, or add zeroed ones."""
-        if not hasattr(size, "__index__") or operator.index(size) < 0:
+        if (number := integer(size)) is None or number < 0:
             raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
-        view_edit.resize(self._cunest_place, operator.index(size))
+        view_edit.resize(self._cunest_place, number)
 
     def flatten(self, field: str | None = None) -> tuple[ArrayView, ArrayView]:
         """Copy ragged rows, or one ragged `field` of structs, into two new device arrays.
@@ -216,7 +238,10 @@ class ArrayView(ListView):
         """Assign a number, or an array with the shape of a row or of a slice, in place."""
         place = self._cunest_place
         device = place.origin.storage.device
-        value = value.to_host() if isinstance(value, View) else value
+        if isinstance(value, View):
+            value = value.to_host()
+        elif (source := device_array(value, device, device.own_stream)) is not None:
+            value = staging.to_host(device, source, device.own_stream)
         with visiting(place) as visit:
             address, shape, rows, leading = select(visit, self._leading, index)
             if rows is not None and rows.step != 1:
@@ -233,8 +258,10 @@ class ArrayView(ListView):
         if inner:
             yield from (ArrayView(self._cunest_place, (*self._leading, i)) for i in range(length))
             return
-        for start in range(0, length, _ITERATION_CHUNK):
-            yield from self[start : start + _ITERATION_CHUNK].tolist()
+        start = 0
+        while chunk := self[start : start + _ITERATION_CHUNK].tolist():
+            yield from chunk
+            start += len(chunk)
 
     def __repr__(self) -> str:
         return view_text.describe(self._cunest_place, self._leading)
@@ -285,6 +312,21 @@ def _present(visit: Visit) -> Any:
     return StructView(visit.place)
 
 
+def _is_same_object(a: View, b: View) -> bool:
+    first, second = a._cunest_place, b._cunest_place
+    if isinstance(a, ArrayView) or first.type != second.type:
+        return False
+    with visiting(first) as visit:
+        address = visit.spot.address
+    with visiting(second) as visit:
+        return visit.spot.address == address
+
+
+def _has_only_identity(view: View) -> bool:
+    type = view._cunest_place.type
+    return isinstance(type, Struct) and inspect.getattr_static(type.cls, "__eq__") is object.__eq__
+
+
 def _field_names(view: StructView) -> list[str]:
     type = view._cunest_place.type
     assert isinstance(type, Struct)
@@ -325,6 +367,8 @@ def _adapt(storage: Storage, value: object, type: Type) -> object:
     else:
         with visiting(source) as visit:
             address, item, shape = visit.spot.address, source.type, (1,)
-    if difference(item_type(type), item):
+    # Only in C does an array stand for a pointer to its first item.
+    many = isinstance(value, ListView) and isinstance(item, Struct) and not item.reflected
+    if many or difference(item_type(type), item):
         raise DataError(f"expected {type_name(type)}, got a view of {type_name(source.type)}")
     return Foreign(struct.pack("Q", address), shape)

@@ -63,10 +63,16 @@ def part_of(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int
     return Elements(address, item, shape[taken:], strides[taken:]), leading
 
 
+def integer(value: Any) -> int | None:
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
+
+
 def checked_index(index: Any, length: int, place: Place) -> int:
-    if not hasattr(index, "__index__"):
+    if (number := integer(index)) is None:
         raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
-    number = operator.index(index)
     if not -length <= number < length:
         raise IndexError(f"{place}: index {number} is out of range for {length} items")
     return number % length

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cunest.backends.arrays import DeviceArray
 from cunest.backends.protocol import Device, Fence
 from cunest.heap.format import ENTRY, MAX_PACKED_SLABS, SLAB_BYTES
 from cunest.transfer import _native
@@ -170,6 +171,16 @@ def receive(device: Device, target: Any, source: int, stream: int) -> None:
         # The device must not write to a stage that is gone.
         device.wait(stream)
         raise
+
+
+def to_host(device: Device, array: DeviceArray, stream: int) -> NDArray[Any]:
+    """A copy of a device array of any strides, to be converted and range-checked on the host."""
+    lowest, nbytes = array.extent
+    data = np.empty(nbytes, np.uint8)
+    receive(device, data, lowest, stream)
+    if not nbytes:
+        return np.empty(array.shape, array.dtype)
+    return np.ndarray(array.shape, array.dtype, data, array.address - lowest, array.strides)
 
 
 def read(device: Device, source: int, nbytes: int, stream: int) -> bytes:

@@ -6,11 +6,9 @@ import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cunest.backends.arrays import Borrowed, DeviceArray, device_array
 from cunest.errors import DataError
+from cunest.heap.format import ARENA_BYTES
 from cunest.heap.region import Region
 from cunest.schema.model import (
     Bag,
@@ -25,7 +23,8 @@ from cunest.schema.model import (
     Vector,
 )
 from cunest.transfer import _native, paths, staging
-from cunest.transfer.fitting import Foreign, fit, misfit
+from cunest.transfer.fitting import Foreign, fit, items_of
+from cunest.transfer.misfits import misfit
 from cunest.transfer.plan import plan_of
 from cunest.transfer.spans import SpanWriter, place
 
@@ -48,10 +47,10 @@ class _Cycle(Exception):
 class Upload:
     """One deep copy. It adds its blocks to the region, or fails and adds nothing.
 
-    The native loops call `fit`, `copy_later` and `refuse_cycles`.
+    The native loops call `fit`, `items_of`, `copy_later` and `refuse_cycles`.
     """
 
-    __slots__ = ("_adapt", "_copies", "_lend", "_loans", "_name", "_root", "_spans")
+    __slots__ = ("_adapt", "_copies", "_lend", "_listed", "_loans", "_name", "_root", "_spans")
 
     def __init__(
         self, region: Region, stream: int, lend: Lend, name: str = "", adapt: Adapt | None = None
@@ -62,6 +61,7 @@ class Upload:
         self._adapt = adapt
         self._copies: list[tuple[int, DeviceArray]] = []
         self._loans: list[DeviceArray] = []
+        self._listed: dict[int, tuple[object, list[object]]] = {}
 
     def root(self, value: object, type: Type) -> Root:
         return self._run(_native.pack_root, plan_of(type), value, type)
@@ -118,8 +118,16 @@ class Upload:
             if array is not None:
                 if _is_alike(type, array) and not isinstance(type, FixedArray):
                     return Foreign(shape=array.shape, array=array)
-                value = self._to_host(array)
-        return fit(type, value)
+                value = staging.to_host(self._spans.region.device, array, self._spans.stream)
+        fitted = fit(type, value)
+        if self._listed and id(value) in self._listed and isinstance(fitted, list):
+            _, items = self._listed[id(value)]
+            return items if len(items) == len(fitted) else fitted
+        return fitted
+
+    def items_of(self, value: object) -> list[object]:
+        """The survey and the packing must meet the same objects, and an array makes rows anew."""
+        return self._listed.setdefault(id(value), (value, list(items_of(value))))[1]
 
     def copy_later(self, foreign: Foreign, target: int) -> None:
         if foreign.array and foreign.array.size:
@@ -142,19 +150,15 @@ class Upload:
         if not _is_alike(type, array):
             raise DataError(f"{misfit(type, array)}; a borrowed array is not converted")
         if array.size:
+            region = self._spans.region
+            in_arena = 0 <= array.address - region.arena.base < ARENA_BYTES
+            # The loan would postpone the release of the nest that holds it, and so for ever.
+            if in_arena and region.arena.holder(array.address) == region.owner:
+                raise DataError("a nest cannot borrow its own array; without borrow it is copied")
             self._loans.append(array)
         # A capacity of 0 marks a container as borrowed.
         words = [array.address if array.size else 0, *array.shape, 0]
         return Foreign(struct.pack(f"{len(words)}Q", *words)[: type.size], array.shape)
-
-    def _to_host(self, array: DeviceArray) -> NDArray[Any]:
-        """An array with gaps or of another dtype is converted, and range-checked, on the host."""
-        lowest, nbytes = array.extent
-        data = np.empty(nbytes, np.uint8)
-        staging.receive(self._spans.region.device, data, lowest, self._spans.stream)
-        if not nbytes:
-            return np.empty(array.shape, array.dtype)
-        return np.ndarray(array.shape, array.dtype, data, array.address - lowest, array.strides)
 
 
 def _takes_arrays(type: Type) -> bool:

@@ -1,0 +1,42 @@
+"""The wording of a value that does not fit its type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cunest.backends.arrays import DeviceArray
+from cunest.errors import DataError
+from cunest.schema.model import (
+    Bag,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Type,
+    Vector,
+)
+from cunest.schema.names import type_name
+
+
+def misfit(type: Type, value: object) -> DataError:
+    return DataError(f"expected {_expected(type)}, got {described(value)}")
+
+
+def _expected(type: Type) -> str:
+    match type:
+        case NdArray(item, ndim):
+            return f"a {ndim}-D array of {type_name(item)}"
+        case Vector(item, True):
+            return f"an array of {type_name(item)}"
+        case Pointer(item, extent) if extent not in ("one", "c-string"):
+            return f"an array of {type_name(item)}"
+        case Vector(item) | Bag(item):
+            return f"a list of {type_name(item)}"
+        case FixedArray(item, length):
+            return f"a tuple of {length} {type_name(item)}"
+    return type_name(type)
+
+
+def described(value: object) -> str:
+    if isinstance(value, np.ndarray | DeviceArray):
+        return f"{'an' if value.ndim == 1 else f'a {value.ndim}-D'} array of {value.dtype}"
+    return "None" if value is None else type(value).__name__

@@ -1,0 +1,138 @@
+"""Converts numbers and arrays of them by value, with their ranges checked."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import itertools
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cunest.errors import DataError
+from cunest.heap.format import LARGEST_PACKED
+from cunest.schema.model import (
+    NdArray,
+    Scalar,
+    Type,
+    Vector,
+)
+from cunest.transfer.misfits import misfit
+
+
+def fit_exactly(item: Scalar, shape: tuple[int, ...], value: object) -> NDArray[Any]:
+    """An array of that shape whose values fit `item`. One number stands for all of them."""
+    if not shape or isinstance(value, numbers.Number) or getattr(value, "shape", None) == ():
+        with np.errstate(over="ignore"):
+            return np.broadcast_to(np.array(fit_number(item, value), item.dtype), shape)
+    array = fit_array(NdArray(item, len(shape)), item, len(shape), value)
+    if array.shape != shape:
+        raise DataError(f"expected the shape {shape}, got {array.shape}")
+    return array
+
+
+def fit_number(type: Scalar, value: Any) -> int | float:
+    if isinstance(value, np.ndarray) and value.ndim == 0 and not np.ma.is_masked(value):
+        value = value[()]
+    if isinstance(value, np.bool_):
+        value = bool(value)
+    if isinstance(value, np.timedelta64):
+        raise misfit(type, value)
+    if type.dtype.kind == "f":
+        if not isinstance(value, numbers.Real):
+            raise misfit(type, value)
+        try:
+            return float(value)
+        except OverflowError:
+            raise DataError(f"the number is too large for {type.dtype}") from None
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise misfit(type, value) from None
+    _check_range(type.dtype, number, "")
+    return number
+
+
+def _check_range(dtype: np.dtype[Any], number: int, where: str) -> None:
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not low <= number <= high:
+        bits = number.bit_length()
+        shown = number if bits <= 128 else f"an integer of {bits} bits"
+        raise DataError(f"{shown}{where} is out of range for {dtype} ({low} to {high})")
+
+
+def as_array(type: Type, value: object) -> NDArray[Any]:
+    if isinstance(value, np.generic | str | bytes):
+        raise misfit(type, value)
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
+        raise DataError("the array has masked elements; fill them first")
+    # NumPy would turn Arrow's nulls into NaN. Polars counts them with a method.
+    nulls = getattr(value, "null_count", 0)
+    if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
+        raise DataError("the array has nulls; fill or drop them first")
+    try:
+        return np.asarray(value)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise DataError(f"{misfit(type, value)} ({error})") from None
+
+
+def fit_array(type: Type, item: Scalar, ndim: int, value: object) -> NDArray[Any]:
+    """An array whose values fit. A long one is converted later, piece by piece as it is sent."""
+    if not isinstance(value, Sequence) and not hasattr(value, "__array__"):
+        raise misfit(type, value)
+    if isinstance(value, list | tuple) and value:
+        return _nested(type, item, ndim, value)
+    array, dtype = as_array(type, value), item.dtype
+    if array.size == 0 and array.ndim <= ndim:
+        return np.empty(array.shape + (0,) * (ndim - array.ndim), dtype)
+    if array.ndim != ndim:
+        raise misfit(type, array)
+    if array.dtype == object:
+        return np.array([fit_number(item, each) for each in array.flat], dtype).reshape(array.shape)
+    if array.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
+        raise misfit(type, array)
+    if dtype.kind != "f" and not np.can_cast(array.dtype, dtype):
+        for place in (array.argmin(), array.argmax()):
+            index = [int(i) for i in np.unravel_index(place, array.shape)]
+            _check_range(dtype, int(array[tuple(index)]), f" at {index}")
+    if array.size * dtype.itemsize > LARGEST_PACKED:
+        return array
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array, dtype)
+
+
+def _nested(type: Type, item: Scalar, ndim: int, rows: Sequence[Any]) -> NDArray[Any]:
+    """NumPy reads nested lists fast, but drops masks, mixes integers into floats, and names no place."""
+    level = rows
+    for _ in range(ndim):
+        if not (kinds := {*map(builtins.type, level)}) <= {list, tuple}:
+            break
+        level = list(itertools.chain.from_iterable(level))
+    if all(kind is np.ndarray or issubclass(kind, int | float | np.generic) for kind in kinds):
+        with contextlib.suppress(DataError):
+            return fit_array(type, item, ndim, as_array(type, rows))
+    return _stacked(item, ndim, rows, "")
+
+
+def _stacked(item: Scalar, ndim: int, rows: Sequence[Any], where: str) -> NDArray[Any]:
+    inner = NdArray(item, ndim - 1) if ndim > 2 else Vector(item, as_array=True)
+    parts: list[Any] = []
+    for i, row in enumerate(rows):
+        if ndim > 1 and isinstance(row, list | tuple) and row:
+            part: Any = _stacked(item, ndim - 1, row, f"{where}[{i}]")
+        else:
+            try:
+                part = fit_array(inner, item, ndim - 1, row) if ndim > 1 else fit_number(item, row)
+            except DataError as error:
+                raise DataError(f"at {where}[{i}], {error}") from None
+        if ndim > 1 and parts and part.shape != parts[0].shape:
+            raise DataError(
+                f"at {where}[{i}], expected the shape {parts[0].shape}, got {part.shape}"
+            )
+        parts.append(part)
+    with np.errstate(over="ignore"):
+        return np.array(parts, item.dtype)
