@@ -1,5 +1,6 @@
 """On the CPU a kernel's fault is an exception with a line. A checked module sees more faults."""
 
+import os
 import platform
 import threading
 
@@ -8,6 +9,7 @@ import pytest
 from support import ROOT, needs_cpu, run_isolated
 
 import cunest as cn
+from cunest.backends.cpu import tools
 
 pytestmark = needs_cpu
 
@@ -178,3 +180,21 @@ def test_the_environment_turns_checks_on(out, monkeypatch):
     monkeypatch.setenv("CUNEST_CHECK", "1")
     kernels = cn.Module(SOURCE).kernels
     assert_at(fault_of(kernels.read_at[1, 1], out, 5, out), "out-of-bounds", "read_at")
+
+
+def test_checks_work_in_a_process_that_has_a_real_address_sanitizer():
+    names = ("libasan.so", "libstdc++.so")
+    paths = [tools.run([tools.compiler(), f"-print-file-name={name}"]).strip() for name in names]
+    if not all(map(os.path.isabs, paths)):
+        pytest.skip("needs libasan")
+    code = f"""
+        import pathlib, cunest as cn
+        module = cn.Module(pathlib.Path({str(SOURCE)!r}), checked=True)
+        module.kernels.write_fresh[1, 1](5)
+        try:
+            cn.synchronize()
+        except cn.KernelError as error:
+            print(error.kind)
+    """
+    env = {"LD_PRELOAD": " ".join(paths), "ASAN_OPTIONS": "detect_leaks=0"}
+    assert run_isolated(code, env=env) == "out-of-bounds\n"

@@ -25,11 +25,12 @@ _STREAM_STRING = "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc"
 WRAPPED = (
     *translate.ALLOCATING,
     *translate.COPYING,
+    *translate.HOOKS,
     *_LIBRARY_CALLS,
     _STREAM_STRING,
     "__assert_fail",
 )
-"""Library functions that library.cpp and output.cpp of native/cpu/program replace."""
+"""Library functions that native/cpu/program replaces."""
 
 _LANGUAGES = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _FLAGS = (

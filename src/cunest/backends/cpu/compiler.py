@@ -48,7 +48,7 @@ class CpuCompiler:
             support = prelude.shared_object("cunest/cpu/support.cpp", build.own_flags, Path(folder))
             wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
             if recipe.checked:
-                wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING]
+                wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING + translate.HOOKS]
             image = build.link([*objects, support, LIBRARY, *wraps, "-Wl,--no-undefined"])
         kernels = kernel_entries({symbol.name: symbol for symbol in elf.symbols(image)})
         for name in recipe.instances:

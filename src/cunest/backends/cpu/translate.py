@@ -55,6 +55,10 @@ CHECKED_FLAGS = (
     # These are checked as copies, which may move unwritten bytes.
     *(f"-fno-builtin-{name}" for name in COPYING),
 )
+HOOKS = (
+    *(f"__asan_{use}{size}_noabort" for use in ("load", "store") for size in (1, 2, 4, 8, 16, "N")),
+    *("__asan_handle_no_return", "__asan_before_dynamic_init", "__asan_after_dynamic_init"),
+)
 
 _LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+\.o: ?|(?<!\S)\./")
 
