@@ -310,7 +310,7 @@ class TestConversion:
             (np.ones((2, 2), "f4"), NDArray[np.float32], "got a 2-D array"),
             (np.ones(2, complex), NDArray[np.float32], "got an array of complex128"),
             (np.ma.array([1, 2], mask=[0, 1]), list[int], "masked"),
-            ([[1], [1, 2]], Grid, "expected a 2-D array of int16"),
+            ([[1], [1, 2]], Grid, "at [1], expected the shape (1,), got (2,)"),
             ("abc", list[str], "expected a list of str, got str"),
             ({1: 2}, list[int], "got dict"),
             ([b"a"], list[str], "[0]: expected str, got bytes"),

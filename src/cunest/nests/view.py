@@ -6,7 +6,6 @@ A view has as few public names as it can, since each hides a field of the same n
 from __future__ import annotations
 
 import functools
-import inspect
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from typing import Any, NoReturn, SupportsIndex
@@ -20,7 +19,15 @@ from cunest.errors import ArgumentError, DataError
 from cunest.nests import hooks, view_edit, view_export, view_text
 from cunest.nests.storage import Storage
 from cunest.nests.view_index import Elements, checked_index, integer, part_of, select
-from cunest.nests.view_place import Origin, Place, Visit, item_type, visiting
+from cunest.nests.view_place import (
+    Origin,
+    Place,
+    Visit,
+    has_only_identity,
+    is_same_object,
+    item_type,
+    visiting,
+)
 from cunest.schema.layout import difference
 from cunest.schema.model import (
     Bag,
@@ -59,9 +66,10 @@ class View:
         if other is None:
             return False
         if isinstance(other, View):
-            if _is_same_object(self, other):
+            places = self._cunest_place, other._cunest_place
+            if not isinstance(self, ArrayView) and is_same_object(*places):
                 return True
-            if _has_only_identity(self) or _has_only_identity(other):
+            if any(map(has_only_identity, places)):
                 return False
             other = other.to_host()
         return self.to_host() == other
@@ -310,21 +318,6 @@ def _present(visit: Visit) -> Any:
         return visit.value()
     visit.enter(visit.place.target())
     return StructView(visit.place)
-
-
-def _is_same_object(a: View, b: View) -> bool:
-    first, second = a._cunest_place, b._cunest_place
-    if isinstance(a, ArrayView) or first.type != second.type:
-        return False
-    with visiting(first) as visit:
-        address = visit.spot.address
-    with visiting(second) as visit:
-        return visit.spot.address == address
-
-
-def _has_only_identity(view: View) -> bool:
-    type = view._cunest_place.type
-    return isinstance(type, Struct) and inspect.getattr_static(type.cls, "__eq__") is object.__eq__
 
 
 def _field_names(view: StructView) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -86,6 +87,21 @@ def visiting(place: Place) -> Iterator[Visit]:
     storage = place.origin.storage
     with storage.settled(), SlabSource(storage.region, storage.borrowed) as reader:
         yield Visit(reader, place)
+
+
+def is_same_object(first: Place, second: Place) -> bool:
+    if first.type != second.type:
+        return False
+    with visiting(first) as visit:
+        address = visit.spot.address
+    with visiting(second) as visit:
+        return visit.spot.address == address
+
+
+def has_only_identity(place: Place) -> bool:
+    """Whether a copy of the value would equal nothing else."""
+    type = place.type
+    return isinstance(type, Struct) and inspect.getattr_static(type.cls, "__eq__") is object.__eq__
 
 
 class Visit:

@@ -106,7 +106,7 @@ def fit_array(type: Type, item: Scalar, ndim: int, value: object) -> NDArray[Any
 
 
 def _nested(type: Type, item: Scalar, ndim: int, rows: Sequence[Any]) -> NDArray[Any]:
-    """NumPy reads nested lists fast, but drops masks, mixes integers into floats, and names no place."""
+    """NumPy reads nested lists fast, but drops masks, can make integers floats, and has no path."""
     level = rows
     for _ in range(ndim):
         if not (kinds := {*map(builtins.type, level)}) <= {list, tuple}:
