@@ -9,6 +9,7 @@ __device__ inline Nest* nest_of(const void*) { return nullptr; }
 __device__ inline Nest* nest_for(const void*) { return nullptr; }
 __device__ inline u64 room_for(u64 bytes) { return (bytes + kGranule - 1) / kGranule * kGranule; }
 __device__ inline u32 lane() { return threadIdx.x % 32; }
+__device__ inline u32 per_lane(u32 mask) { return mask | 1u << lane(); }
 __device__ inline void pause(u32) { __nanosleep(100); }
 [[noreturn]] __device__ inline void fault(FaultKind, u64, u64) {
     __trap();

@@ -12,7 +12,7 @@ from cunest.backends.select import get_device
 from cunest.errors import ArgumentError
 from cunest.nests import hooks
 from cunest.nests.storage import Storage, whole_number
-from cunest.nests.view import view_of, write
+from cunest.nests.view import copy_of, own_type, view_of, write
 from cunest.nests.view_index import ROOT, elements_in
 from cunest.nests.view_place import Origin, Place
 from cunest.schema.annotations import shared, type_of
@@ -179,9 +179,9 @@ def to_device(
     if hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__"):
         nest: Nest = hooks.from_arrow(value, type, limit, device, stream)
         return nest
-    layout = infer(value, describe_array) if type is None else type_of(type)
+    layout = (own_type(value) or infer(value, describe_array)) if type is None else type_of(type)
     with filling(limit, device, stream) as (storage, handle):
-        root = upload(storage.region, value, layout, handle, storage.lend)
+        root = upload(storage.region, value, layout, handle, storage.lend, copy_of)
     return _filled(storage, layout, *root)
 
 

@@ -1,0 +1,25 @@
+"""The baselines that only a GPU can run still compile. Nothing here is timed."""
+
+import pytest
+from support import ROOT
+
+BENCHMARKS = ROOT / "benchmarks"
+HEAP_WORKLOADS = (BENCHMARKS / "kernels" / "heap.cu").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "kernel"),
+    [
+        (HEAP_WORKLOADS, "churn"),
+        ('#include "bump.cuh"\n' + HEAP_WORKLOADS, "churn"),
+        ('#include "cuda_heap_containers.cuh"', "load_rows"),
+    ],
+    ids=["CUDA's heap", "bump pointer", "containers on CUDA's heap"],
+)
+def test_a_baseline_compiles_with_nvrtc(source, kernel, monkeypatch):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from plain_cuda import compile_cubin
+
+    cubin, symbols = compile_cubin(source, [kernel], "sm_90")
+    assert symbols[kernel] in cubin
