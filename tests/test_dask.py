@@ -4,7 +4,6 @@ import os
 import tomllib
 
 import pytest
-
 from support import ROOT, run_isolated
 
 pytest.importorskip("distributed")

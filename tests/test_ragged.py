@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from heap_validator import validate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 import cunest as cn
-from heap_validator import validate
 
 SOURCE = """
 using Rows = cunest::vector<cunest::vector<int>>;
