@@ -173,11 +173,9 @@ struct Nest {
     u64 refusal;  // `Mailroom::generation` above the fewest slabs that the host refused in it
     u64 stocked[kShards / 64];  // shards that were refilled since they were last swept
     u32 moving;                 // threads that are carrying slabs to or from a cursor
-    u32 lock;   // on the mailbox; odd while held. It counts, so a thread can tell that it missed a
-                // turn.
-    u32 sated;  // the host has refused to grow it merely for speed
-    u32 restless;  // the last launch that made it grow, or in which slabs emptied as fast as they
-                   // went
+    u32 lock;      // on the mailbox; odd while held. It counts, so a missed turn shows.
+    u32 sated;     // the host has refused to grow it merely for speed
+    u32 restless;  // the last launch that made it grow, or whose blocks were short-lived
     u64 owner;
     u32 zone_words;     // how many words of each of `zones` are in use
     u32 pages[kZones];  // the control slab with each zone's `Page`, or 0
