@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import gc
 import pickle
+import threading
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shapes import Colour, Link, Point, Trace, assert_same, make_everything, make_traces
+from shapes import Colour, Link, Point, Trace, assert_same, make_everything, make_graph, make_traces
 
 import cunest as cn
 from cunest.backends.select import get_device
@@ -333,3 +334,45 @@ def test_a_nest_cannot_borrow_from_itself(nest):
     traces = nest.root.traces
     with pytest.raises(cn.DataError, match="cannot borrow its own array"):
         traces[1].samples = cn.borrow(traces[2].samples)
+
+
+def test_a_copied_view_keeps_the_pointers_into_its_lists():
+    with cn.to_device([make_graph(3), make_graph(2)]) as nest, cn.to_device(make_graph(4)) as other:
+        graphs = nest.root
+        graphs[1] = graphs[0]
+        graphs.append(graphs[0])
+        graphs.extend([other.root])
+        graphs.extend(graphs)
+        nest.root = graphs[::-1]
+        assert_same(nest.to_host(), [make_graph(n) for n in (4, 3, 3, 3) * 2])
+        assert nest.leaks() == []
+
+
+def test_a_view_is_copied_into_a_new_nest(nest):
+    expected = make_everything()
+    for name in ("graph", "traces", "link", "rows", "grid", "triple", "words"):
+        with cn.to_device(nest.root[name]) as part:
+            assert_same(part.to_host(), getattr(expected, name))
+    with cn.to_device(nest.root.traces[1:], list[Trace]) as part:
+        assert_same(part.to_host(), expected.traces[1:])
+    with cn.to_device([nest.root.link] * 2, list[cn.Ref[Link]]) as part:
+        assert_same(part.to_host(), [expected.link] * 2)
+
+
+def test_two_threads_assign_each_others_views():
+    a, b = cn.to_device([[1], [2]]), cn.to_device([[1], [2]])
+    done = []
+
+    def copy(target, source):
+        for _ in range(200):
+            target.root = list(source.root)
+        done.append(target.to_host())
+
+    threads = [threading.Thread(target=copy, args=pair, daemon=True) for pair in ((a, b), (b, a))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(60)
+    assert done == [[[1], [2]]] * 2
+    a.close()
+    b.close()

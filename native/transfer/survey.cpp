@@ -21,6 +21,17 @@ void Survey::start_target(PyObject* value, const Node& node) {
     drain();
 }
 
+nb::object Survey::adapted(PyObject* value, const Node& node) {
+    if (is_list_or_tuple(value)) return nb::borrow(value);
+    return fitter_.attr("adapted")(node.type, nb::handle(value));
+}
+
+nb::object Survey::record_of(PyObject* value, const Node& place, const Node& node) {
+    if (is_record(value, node)) return nb::borrow(value);
+    nb::object other = adapted(value, place);
+    return is_record(other.ptr(), node) ? other : nb::object();
+}
+
 Holding& Survey::meet(PyObject* object, const Node& node) {
     u64& known = table_.entry(object, &node);
     if (!known) known = reinterpret_cast<u64>(&holdings_.emplace_back(Holding{object, &node}));
@@ -31,17 +42,18 @@ void Survey::visit(PyObject* value, const Node& node, Holding* holder, u64 offse
     if (!node.surveyed || value == Py_None) return;
     pulse_.beat();
     if (node.kind == Kind::kStruct) {
-        if (!is_record(value, node)) return;
-        Holding& held = meet(value, node);
+        const nb::object record = record_of(value, node, node);
+        if (!record) return;
+        Holding& held = meet(record.ptr(), node);
         held.holder = holder;
         held.offset = offset;
         ++held.copies;
     } else if (node.kind == Kind::kOne) {
-        if (node.item->kind == Kind::kStruct && is_record(value, *node.item)) {
-            meet(value, *node.item);
-        }
+        if (node.item->kind != Kind::kStruct) return;
+        const nb::object record = record_of(value, node, *node.item);
+        if (record) meet(record.ptr(), *node.item);
     } else if (node.kind == Kind::kFixed) {
-        visit_items(value, *node.item, holder, offset);
+        visit_items(adapted(value, node).ptr(), *node.item, holder, offset);
     } else if (!is_list_or_tuple(value) || Py_SIZE(value) > 0) {
         meet(value, node);
     }
@@ -63,7 +75,8 @@ void Survey::drain() {
     for (size_t next = 0; next < holdings_.size(); ++next) {
         Holding& holding = holdings_[next];
         if (holding.node->kind != Kind::kStruct) {
-            holding.length = visit_items(holding.object, *holding.node->item, &holding, 0);
+            const nb::object items = adapted(holding.object, *holding.node);
+            holding.length = visit_items(items.ptr(), *holding.node->item, &holding, 0);
             continue;
         }
         for (const Field& field : holding.node->fields) {

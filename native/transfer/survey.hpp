@@ -26,7 +26,8 @@ struct Holding {
 
 class Survey {
 public:
-    // `fitter.items_of(value)` lists a sequence that is neither a list nor a tuple.
+    // `fitter.adapted(type, value)` gives what stands in for a view, and `fitter.items_of(value)`
+    // lists a sequence that is neither a list nor a tuple.
     explicit Survey(nb::handle fitter) : fitter_(fitter) {}
 
     // `value` is to be written at `address`.
@@ -39,6 +40,9 @@ public:
     }
 
 private:
+    nb::object adapted(PyObject* value, const Node& node);
+    // Null if `value` is not one, and stands for none.
+    nb::object record_of(PyObject* value, const Node& place, const Node& node);
     Holding& meet(PyObject* object, const Node& node);
     void visit(PyObject* value, const Node& node, Holding* holder, u64 offset);
     // Returns how many there are.

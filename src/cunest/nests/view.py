@@ -6,8 +6,7 @@ A view has as few public names as it can, since each hides a field of the same n
 from __future__ import annotations
 
 import functools
-import struct
-from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
@@ -28,7 +27,7 @@ from cunest.nests.view_place import (
     item_type,
     visiting,
 )
-from cunest.schema.layout import difference
+from cunest.nests.view_source import Sources
 from cunest.schema.model import (
     Bag,
     FixedArray,
@@ -39,10 +38,10 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
-from cunest.schema.names import type_name
 from cunest.transfer import paths, staging
-from cunest.transfer.fitting import Foreign
 from cunest.transfer.numeric import fit_exactly
+from cunest.transfer.plan import has_counts
+from cunest.transfer.upload import Adapt
 
 _ITERATION_CHUNK = 1 << 16
 
@@ -128,9 +127,12 @@ class ListView(View):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         place = self._cunest_place
-        value = _detached(value, place)
-        with place.origin.storage.settled():
-            write(place.item(checked_index(index, len(self), place)), value)
+
+        def assign(adapt: Adapt) -> None:
+            with place.origin.storage.settled():
+                view_edit.assign(place.item(checked_index(index, len(self), place)), value, adapt)
+
+        _change(place, assign)
 
     def __iter__(self) -> Iterator[Any]:
         """Like a list's, it also gives the items that are appended meanwhile."""
@@ -142,14 +144,14 @@ class ListView(View):
     def append(self, value: object) -> None:
         """Deep-copy one more item in. Growth invalidates device pointers into the list."""
         place = self._cunest_place
-        view_edit.append(place, _detached(value, place), _adapter(place))
+        _change(place, functools.partial(view_edit.append, place, value))
 
     def extend(self, values: Iterable[object]) -> None:
         """Deep-copy more items in: all of them or, on an error, none."""
         place = self._cunest_place
         if isinstance(values, Iterator | Set | Mapping | ValuesView):
             values = list(values)
-        view_edit.extend(place, _detached(values, place), _adapter(place))
+        _change(place, functools.partial(view_edit.extend, place, values))
 
     def resize(self, size: SupportsIndex) -> None:
         """Drop the items from `size` on, or add zeroed ones."""
@@ -289,8 +291,23 @@ def read(place: Place) -> Any:
         return _present(visit)
 
 
+def copy_of(value: object, type: Type) -> object:
+    """What a new nest gets for a view. An array needs none, since it is copied on the device."""
+    return (
+        value.to_host() if isinstance(value, View) and not isinstance(value, ArrayView) else value
+    )
+
+
+def own_type(value: object) -> Type | None:
+    """The type of a view, unless it is a row or depends on the counts around it."""
+    if not isinstance(value, View) or (isinstance(value, ArrayView) and value._leading):
+        return None
+    type = value._cunest_place.type
+    return None if has_counts(type) else type
+
+
 def write(place: Place, value: object) -> None:
-    view_edit.assign(place, _detached(value, place), _adapter(place))
+    _change(place, functools.partial(view_edit.assign, place, value))
 
 
 def elements(view: ListView) -> Elements:
@@ -335,33 +352,13 @@ def _field(view: StructView, name: str, error: type[Exception]) -> Place:
     raise error(f"{place.type.name} has no field {name!r}; it has {', '.join(_field_names(view))}")
 
 
-def _detached(value: object, place: Place) -> Any:
-    """A view of another nest is copied out first, so that two nests are not locked at once."""
-    storage = place.origin.storage
-    if isinstance(value, View) and value._cunest_place.origin.storage is not storage:
-        return value.to_host()
-    return value
+def _change(place: Place, change: Callable[[Adapt], None]) -> None:
+    sources = Sources(place.origin.storage)
 
+    def adapt(value: object, type: Type) -> object:
+        if not isinstance(value, View):
+            return value
+        leading = value._leading if isinstance(value, ArrayView) else ()
+        return sources.stand_in(value, value._cunest_place, leading, type)
 
-def _adapter(place: Place) -> functools.partial[object]:
-    return functools.partial(_adapt, place.origin.storage)
-
-
-def _adapt(storage: Storage, value: object, type: Type) -> object:
-    """A pointer that is given a view of its own nest points at it. Any other view is copied."""
-    if not isinstance(value, View):
-        return value
-    source = value._cunest_place
-    points = isinstance(type, Pointer) and type.extent != "c-string"
-    if not points or source.origin.storage is not storage:
-        return value.to_host()
-    if isinstance(value, ListView):
-        address, item, shape, _ = elements(value)
-    else:
-        with visiting(source) as visit:
-            address, item, shape = visit.spot.address, source.type, (1,)
-    # Only in C does an array stand for a pointer to its first item.
-    many = isinstance(value, ListView) and isinstance(item, Struct) and not item.reflected
-    if many or difference(item_type(type), item):
-        raise DataError(f"expected {type_name(type)}, got a view of {type_name(source.type)}")
-    return Foreign(struct.pack("Q", address), shape)
+    sources.run(lambda: change(adapt))

@@ -47,10 +47,20 @@ class _Cycle(Exception):
 class Upload:
     """One deep copy. It adds its blocks to the region, or fails and adds nothing.
 
-    The native loops call `fit`, `items_of`, `copy_later` and `refuse_cycles`.
+    The native loops call `fit`, `adapted`, `items_of`, `copy_later` and `refuse_cycles`.
     """
 
-    __slots__ = ("_adapt", "_copies", "_lend", "_listed", "_loans", "_name", "_root", "_spans")
+    __slots__ = (
+        "_adapt",
+        "_adapted",
+        "_copies",
+        "_lend",
+        "_listed",
+        "_loans",
+        "_name",
+        "_root",
+        "_spans",
+    )
 
     def __init__(
         self, region: Region, stream: int, lend: Lend, name: str = "", adapt: Adapt | None = None
@@ -61,6 +71,8 @@ class Upload:
         self._adapt = adapt
         self._copies: list[tuple[int, DeviceArray]] = []
         self._loans: list[DeviceArray] = []
+        # The survey and the packing must meet the same objects, so what is made for one is kept.
+        self._adapted: dict[tuple[int, Type], tuple[object, object]] = {}
         self._listed: dict[int, tuple[object, list[object]]] = {}
 
     def root(self, value: object, type: Type) -> Root:
@@ -108,7 +120,7 @@ class Upload:
             device.wait(stream)
 
     def fit(self, type: Type, value: object) -> object:
-        if self._adapt and isinstance(value := self._adapt(value, type), Foreign):
+        if isinstance(value := self._stand_in(type, value), Foreign):
             return value
         if _takes_arrays(type):
             source = value.array if isinstance(value, Borrowed) else value
@@ -125,8 +137,21 @@ class Upload:
             return items if len(items) == len(fitted) else fitted
         return fitted
 
+    def adapted(self, type: Type, value: object) -> object:
+        try:
+            return self._stand_in(type, value)
+        except paths.PLACED_ERRORS:
+            return value  # the packing meets this too, and knows the path
+
+    def _stand_in(self, type: Type, value: object) -> object:
+        if self._adapted and (known := self._adapted.get((id(value), type))):
+            return known[1]
+        if self._adapt and (other := self._adapt(value, type)) is not value:
+            self._adapted[id(value), type] = value, other
+            return other
+        return value
+
     def items_of(self, value: object) -> list[object]:
-        """The survey and the packing must meet the same objects, and an array makes rows anew."""
         return self._listed.setdefault(id(value), (value, list(items_of(value))))[1]
 
     def copy_later(self, foreign: Foreign, target: int) -> None:
@@ -173,9 +198,11 @@ def _is_alike(type: Any, array: DeviceArray) -> bool:
     return item == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
 
 
-def upload(region: Region, value: object, type: Type, stream: int, lend: Lend) -> Root:
+def upload(
+    region: Region, value: object, type: Type, stream: int, lend: Lend, adapt: Adapt | None = None
+) -> Root:
     """Queue a deep copy of `value` in `stream`."""
-    return Upload(region, stream, lend).root(value, type)
+    return Upload(region, stream, lend, "", adapt).root(value, type)
 
 
 def zeroed(region: Region, type: Type, n: int | None, stream: int) -> Root:
