@@ -3,6 +3,7 @@
 import gc
 import itertools
 import pickle
+import sys
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -148,7 +149,10 @@ def fail_each_host_allocation(job):
     assert failures > 20
 
 
-@needs_cpu  # the CUDA bindings do not survive every failed allocation
+@needs_cpu
+@pytest.mark.skipif(
+    sys.version_info >= (3, 12), reason="CPython crashes when it cannot allocate a function"
+)
 @pytest.mark.parametrize("job", [round_trip, large_array, launch, edit])
 def test_a_failed_host_allocation_leaves_nothing_and_the_library_works(job, kernels):
     pytest.importorskip("_testcapi")
