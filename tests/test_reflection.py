@@ -20,6 +20,9 @@ COUNTS = {
     "Table.cells": ("rows", "cols"),
     "Table.many": ...,
     "Table.some": "rows",
+    "left::Run.data": "3 * n",
+    "Sized.data": "size",
+    "Halved.data": "2 * n",
 }
 
 
@@ -120,6 +123,37 @@ def test_counts_reach_derived_classes_and_template_instances(reached):
     assert (field(table, "many").extent, field(table, "one").extent) == ("block", "one")
 
 
+def test_a_count_reaches_its_own_struct_and_means_that_structs_fields(reached):
+    extents = {
+        name: field(field(reached["Family"], name), "data").extent
+        for name in ("left", "right", "hiding", "leaf", "halved", "counted")
+    }
+    assert extents.pop("right") == "block"
+    assert {name: count.terms for name, count in extents.items()} == {
+        "left": ((3, ("n",)),),
+        "hiding": ((1, ("n_",)),),
+        "leaf": ((1, ("size",)),),
+        "halved": ((2, ("n",)),),
+        "counted": ((1, ("n",)),),
+    }
+
+
+def test_an_enum_has_the_sign_of_its_base(reached):
+    level, id, mask = (field(reached["Family"], name) for name in ("level", "id", "mask"))
+    assert (level.base.dtype, id.dtype, mask.base.dtype) == ("uint8", "uint32", "uint64")
+    assert mask.cls.every == 2**64 - 1
+
+
+def test_a_dollar_in_a_name_becomes_an_underscore():
+    source = "struct S { int old$style; }; __global__ void k(S*) {}"
+    description = Description(CpuCompiler(), make_recipe((source,), "", (), (), "auto", False), {})
+    assert members(Catalogue(description, {}, {}).named("S")) == [("int old_style", 0)]
+
+
+def test_a_struct_that_an_array_stands_in_for_has_its_true_alignment(reached):
+    assert reached["float2"].align == 8
+
+
 def test_containers_are_told_from_structs_of_the_same_name(reached):
     assert members(reached["Owner"]) == [
         ("cunest::vector<Packed> list", 0),
@@ -160,6 +194,8 @@ def test_a_type_is_found_by_any_of_its_names(catalogue):
     assert particle.cls.__name__ == "Particle"
     assert particle.cls is field(catalogue.named("Table"), "one").target.cls
     assert catalogue.named("Hidden").size == 4
+    assert catalogue.named("Roomy").align == 32
+    assert catalogue.named("Run") is None
     assert catalogue.named("geo::Box<short>").size == 16
     assert catalogue.named("Declared") is None
     assert catalogue.named("int>(void*); int x<") is None

@@ -120,6 +120,53 @@ struct vector {
     Item x, y;
 };
 
+// Counts must reach the struct that they name, and no other.
+namespace left {
+struct Run {
+    int n;
+    float* data;
+};
+}  // namespace left
+namespace right {
+struct Run {
+    int n;
+    float* data;
+};
+}  // namespace right
+namespace geo {
+struct alignas(32) Roomy {
+    int n;
+};
+}  // namespace geo
+struct Hiding : Counted {
+    int n;
+};
+struct Bare {
+    float* data;
+};
+struct Sized : Bare {
+    int size;
+};
+struct Leaf : Sized {};
+struct Halved : Counted {};
+
+enum class Level : unsigned char { low };
+enum class Id : unsigned {};
+enum Mask : unsigned long long { every = ~0ull };
+
+struct Family {
+    left::Run left;
+    right::Run right;
+    Hiding hiding;
+    Leaf leaf;
+    Halved halved;
+    Counted counted;
+    Level level;
+    Id id;
+    Mask mask;
+    geo::Roomy roomy;
+};
+
 struct Guard {
     int* p;
     __device__ ~Guard() {}
@@ -133,7 +180,7 @@ __device__ Box<int> boxed;
 
 // It touches nothing, so a device compiler keeps no definition of what it points to.
 __global__ void untouched(Derived* derived, Table& table, Owner* __restrict__ owner, Tagged*, Bits*,
-                          Shape*, Handles*, vector<float>*) {}
+                          Shape*, Handles*, vector<float>*, Family*, float2*) {}
 
 __global__ void by_value(char first, Packed packed, Wide wide, float4 four, double* out) {
     out[0] = first, out[1] = packed.c, out[2] = packed.d, out[3] = wide.c, out[4] = four.w;

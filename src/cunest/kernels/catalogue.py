@@ -9,7 +9,7 @@ from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels import symbols
 from cunest.kernels.description import Description
 from cunest.schema.counts import CountSpec, Rule, make_rule, split_key
-from cunest.schema.graph import Graph
+from cunest.schema.graph import Graph, Name
 from cunest.schema.model import Enum, Struct, Type
 from cunest.schema.reflected import Translator
 
@@ -31,8 +31,8 @@ class Catalogue:
         self._translators: dict[int, Translator] = {}
         self._lock = threading.RLock()
         rules = [self._rule(key, spec) for key, spec in counts.items()]
-        # A rule for a derived class has more siblings, and goes before its base's.
-        self._rules = sorted(rules, key=lambda rule: (-len(rule.siblings), "<" not in rule.struct))
+        # A rule for one instance goes before its template's.
+        self._rules = sorted(rules, key=lambda rule: "<" not in rule.struct)
 
     def type_at(self, graph: Graph, index: int) -> Type:
         with self._lock:
@@ -78,19 +78,26 @@ class Catalogue:
 
     def _only(self, found: list[tuple[Graph, int]]) -> tuple[Graph, int] | None:
         """A name may leave out its namespace, unless a unit has two types of that name."""
-        return found[0] if found and len({id(graph) for graph, _ in found}) == len(found) else None
+        # A cubin may describe a probed type twice.
+        types = {(id(graph), graph[index].qualified or index) for graph, index in found}
+        return found[0] if found and len({unit for unit, _ in types}) == len(types) else None
 
     def _rule(self, key: str, spec: CountSpec) -> Rule:
         struct, _ = split_key(key)
         if struct in self._generated:
             raise SchemaError(f"counts[{key!r}]: {struct} is a dataclass; give it a list instead")
-        instances = (
+        stem = struct.rpartition("::")[2]
+        scope = symbols.normal(struct).removesuffix(stem)
+        instances = [
             (graph, index)
             for graph in self._description.graphs
             for index, node in enumerate(graph)
-            if node.name.startswith(f"{struct.rpartition('::')[2]}<") and node.kind == "struct"
-        )
-        found = self._find(struct) or next(instances, None)
+            if node.name.startswith(f"{stem}<") and node.kind == "struct"
+        ]
+        # Best is an instance in that very namespace, and then one whose namespace is not known.
+        scopes = [Name(graph[i].name, graph[i].qualified).scope for graph, i in instances]
+        best = [scopes.index(each) for each in (scope, None) if each in scopes] or [0]
+        found = self._find(struct) or (instances[best[0]] if instances else None)
         if found is None:
             raise SchemaError(f"counts[{key!r}]: the source defines no struct {struct}")
         graph, index = found

@@ -14,10 +14,12 @@ from cunest.backends import elf
 from cunest.schema import dies
 from cunest.schema.dies import Die
 from cunest.schema.dwarf import TypeReader
-from cunest.schema.graph import Graph
+from cunest.schema.graph import Graph, Node
 
 # Most of the host compiler's DWARF is in these, and reading it takes seconds.
 _LIBRARIES = ("std", "__gnu_cxx")
+
+_PROBE = re.compile(r"void cunest::reflect::probe<(\d+), (.*?) ?>\(void\*\)")
 
 
 @dataclass
@@ -56,8 +58,8 @@ def read(image: bytes, kernels: Collection[str], variables: Collection[str]) -> 
                     found.variables[name] = (index, const)
             elif name in kernels:
                 found.kernels[name] = [(dies.name(p), types.type_of(p)) for p in _parameters(die)]
-            elif number := re.match(r"void cunest::reflect::probe<(\d+)", name):
-                found.probes[int(number[1])] = _read_probe(die, types)
+            elif probe := _PROBE.fullmatch(name):
+                found.probes[int(probe[1])] = _read_probe(die, probe[2], types)
     return found
 
 
@@ -82,7 +84,7 @@ def _is_const_array(graph: Graph, index: int) -> bool:
     return node.kind == "array" and node.const
 
 
-def _read_probe(function: Die, types: TypeReader) -> int:
+def _read_probe(function: Die, name: str, types: TypeReader) -> int:
     """The subject of one instance of `probe` in `cunest/probe.cuh`, with its facts filled in."""
     variable = next(_locals(function))
     facts, _ = dies.type_of(dies.type_of(variable)[0])
@@ -90,10 +92,26 @@ def _read_probe(function: Die, types: TypeReader) -> int:
     index = types.type_of(dies.type_of(subject)[0])
     node = types.graph[index]
     node.probed = True
+    if node.kind in ("struct", "enum") and node.name != "anonymous":
+        node.qualified = node.qualified or name
     if numbers:
-        node.align, trivial = (dies.dimensions(dies.type_of(n)[0])[0] for n in numbers)
+        node.align, trivial, sign = (dies.dimensions(dies.type_of(n)[0])[0] for n in numbers)
         node.trivial = trivial == 2
+        if node.inner is not None and has_unknown_sign(node):
+            _set_sign(node, types.graph[node.inner], signed=sign == 2)
     return index
+
+
+def has_unknown_sign(node: Node) -> bool:
+    """Whether this enum surely names its base. Any other is an `int` where that fits."""
+    return node.kind == "enum" and (node.size != 4 or not node.values)
+
+
+def _set_sign(enum: Node, base: Node, signed: bool) -> None:
+    bits = 8 * enum.size
+    lowest = -(1 << bits - 1) if signed else 0
+    base.name = f"{'' if signed else 'u'}int{bits}"
+    enum.values = {name: (v - lowest) % (1 << bits) + lowest for name, v in enum.values.items()}
 
 
 def _locals(scope: Die) -> Iterator[Die]:

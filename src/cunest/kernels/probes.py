@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from cunest.backends.code import Compiler, Recipe
 from cunest.errors import CompileError
 from cunest.kernels import debug_info, symbols
-from cunest.kernels.debug_info import DebugInfo
-from cunest.schema.graph import Graph, bare
+from cunest.kernels.debug_info import DebugInfo, has_unknown_sign
+from cunest.schema.graph import Graph, Node, bare
 from cunest.schema.model import Enum, Struct
 from cunest.schema.reflected import generated_from
 
@@ -46,7 +46,7 @@ class Prober:
 
     def _complete(self, index: int, found: DebugInfo, asked: list[str]) -> DebugInfo:
         tried = set(asked)
-        while new := [each for each in self._gaps(found, asked) if each not in tried]:
+        while new := [each for _, each in self._gaps(found, asked) if each not in tried]:
             tried.update(new)
             batches = [new]
             for batch in batches:
@@ -55,6 +55,11 @@ class Prober:
                 elif half := len(batch) // 2:
                     # One bad expression fails the whole compilation.
                     batches += [batch[:half], batch[half:]]
+        # A cubin may describe a struct twice, as a member and as the subject of its probe.
+        for gap, expression in list(self._gaps(found, asked)):
+            subject = found.probes.get(asked.index(expression)) if expression in asked else None
+            if subject is not None and found.graph[subject].kind == found.graph[gap].kind:
+                found.graph[gap] = found.graph[subject]
         return found
 
     def _attempt(self, unit: int, expressions: Sequence[str]) -> DebugInfo | None:
@@ -85,10 +90,11 @@ class Prober:
     def _read(self, image: bytes) -> DebugInfo:
         return debug_info.read(image, self.kernels, self.variables)
 
-    def _gaps(self, found: DebugInfo, asked: list[str]) -> Iterator[str]:
-        """An expression for each type that needs a probe."""
+    def _gaps(self, found: DebugInfo, asked: list[str]) -> Iterator[tuple[int, str]]:
+        """Each type that needs a probe, with an expression for it."""
         graph = found.graph
         queue = [(index, asked[number], False) for number, index in found.probes.items()]
+        targets = {bare(graph, index) for each in found.kernels.values() for _, index in each}
         for declaration, parameters in found.kernels.items():
             name, listed = symbols.split(declaration)
             function = f"void{listed}" if listed else f"decltype({name})"
@@ -103,18 +109,39 @@ class Prober:
             if index in seen or generated_from(graph[index], self.generated):
                 continue
             seen.add(index)
-            if _needs_probe(graph, index, by_value, found.has_alignments):
-                yield expression
+            if _needs_probe(graph, index, by_value, index in targets, found.has_alignments):
+                yield index, expression
             queue += [(inner, path, False) for inner, path in _inner(graph, index, expression)]
 
 
-def _needs_probe(graph: Graph, index: int, by_value: bool, exact: bool) -> bool:
+def _needs_probe(graph: Graph, index: int, by_value: bool, is_target: bool, exact: bool) -> bool:
     node = graph[index]
     if node.probed:
         return False
-    # Blocks are 16-byte aligned anyway, so a guess matters only if it may be short of 32.
-    may_be_overaligned = node.size % 32 == 0 and not exact
-    return node.kind == "incomplete" or (node.kind == "struct" and (by_value or may_be_overaligned))
+    if node.kind != "struct":
+        return node.kind == "incomplete" or has_unknown_sign(node)
+    # Blocks are 16-byte aligned anyway, so a guess matters only if it may be short of 32, or if
+    # another library's array can stand in for the struct, as one of floats does for `float4`.
+    takes_arrays = is_target and len(_scalars_in(graph, index)) == 1
+    may_be_overaligned = node.size % (2 * node.align if takes_arrays else 32) == 0 and not exact
+    return by_value or may_be_overaligned or _has_namesake(graph, node)
+
+
+def _scalars_in(graph: Graph, index: int) -> set[str]:
+    """The names of the types that a value is made of, apart from its structs and arrays."""
+    node = graph[index]
+    if node.kind == "array" and node.inner is not None:
+        return _scalars_in(graph, node.inner)
+    if node.kind == "struct":
+        return {name for member in node.members for name in _scalars_in(graph, member.type)}
+    return {node.name} if node.kind == "scalar" else {node.kind, "not a number"}
+
+
+def _has_namesake(graph: Graph, node: Node) -> bool:
+    """Whether only its namespace, which a probe tells, would say which counts are this struct's."""
+    if node.qualified or node.name == "anonymous":
+        return False
+    return any(other is not node and other.name == node.name for other in graph)
 
 
 def _inner(graph: Graph, index: int, expression: str) -> Iterator[tuple[int, str]]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
 
 from cunest.errors import SchemaError
-from cunest.schema.graph import Graph, Member, Node
+from cunest.schema.graph import Graph, Member, Name, Node
 from cunest.schema.identifiers import python_name
 from cunest.schema.model import Count, Extent
 
@@ -30,19 +30,38 @@ class Rule:
     """The counts of one pointer field, outermost first. None leaves a level as it would be."""
 
     struct: str
+    scope: str | None
     field: str
     levels: tuple[Extent | None, ...]
     siblings: frozenset[str]
-    """All the struct's members, which tell it from one of the same name in another namespace."""
+    """All the struct's members, which tell it from a namesake where scopes are unknown."""
 
-    def covers(self, node: Node, member: Member) -> bool:
-        """A rule holds for derived classes too, and a template's holds for all its instances."""
-        names = (node.name, member.declared_in)
+    def is_for(self, name: Name, members: Sequence[Member]) -> bool:
+        """A template's rule holds for all its instances."""
         return (
-            member.name == self.field
-            and any(self.struct in (name, name.partition("<")[0]) for name in names)
-            and self.siblings <= {each.name for each in node.members}
+            self.struct in (name.own, name.own.partition("<")[0])
+            and (None in (self.scope, name.scope) or self.scope == name.scope)
+            and self.siblings <= {each.name for each in members}
         )
+
+    def levels_with(self, fields: Mapping[str, str]) -> tuple[Extent | None, ...] | None:
+        """The counts over `fields`, which has the integers by their names in the rule's struct.
+
+        A derived class may hide one, and a template's instance may have another type for it.
+        """
+        try:
+            return tuple(
+                Count(level.text, tuple((f, tuple(fields[n] for n in of)) for f, of in level.terms))
+                if isinstance(level, Count)
+                else level
+                for level in self.levels
+            )
+        except KeyError:
+            return None
+
+
+def is_integer(node: Node) -> bool:
+    return node.kind == "scalar" and "float" not in node.name
 
 
 def split_key(key: object) -> tuple[str, str]:
@@ -71,11 +90,12 @@ def make_rule(key: str, spec: CountSpec, graph: Graph, node: Node) -> Rule:
     integers = {
         name: python_name(member.name)
         for name, member in members.items()
-        if graph[member.type].kind == "scalar" and "float" not in graph[member.type].name
+        if is_integer(graph[member.type])
     }
     levels = tuple(_extent(each, integers, where) for each in specs)
     name = node.name if "<" in struct else node.name.partition("<")[0]
-    return Rule(name, members[field].name, levels, frozenset(m.name for m in node.members))
+    scope = Name(node.name, node.qualified).scope
+    return Rule(name, scope, members[field].name, levels, frozenset(m.name for m in node.members))
 
 
 def _pointer_levels(graph: Graph, index: int) -> Iterator[Node]:

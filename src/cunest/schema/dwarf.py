@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from cunest.schema import dies
 from cunest.schema.dies import Die
-from cunest.schema.graph import Container, Graph, Member, Node
+from cunest.schema.graph import Container, Graph, Member, Name, Node, without_scope
 from cunest.schema.model import POINTER_BYTES
 from cunest.schema.names import CPP_SCALARS
 
@@ -95,7 +95,7 @@ class TypeReader:
             self._demangle(dies.name(child)).rpartition("::")[2]: dies.value(child, "const_value")
             for child in dies.children(die, "enumerator")
         }
-        # A cubin does not give the base, so both compilers' enums are signed where that fits.
+        # A cubin does not give the base, so until it is probed an enum is signed where that fits.
         signed = all(value < 1 << 8 * size - 1 for value in values.values())
         base = self._add(_scalar("", "int" if signed else "uint", size))
         name, qualified = self._names(die)
@@ -109,28 +109,28 @@ class TypeReader:
             return Node("incomplete", name, qualified=qualified)
         if container := self._container(die, name, size):
             return container
-        members = list(self._members(die, name, 0))
+        members = list(self._members(die))
         align = dies.value(die, "alignment") or _natural_alignment(self.graph, members, size)
         return Node("struct", name, size, align, members=members, qualified=qualified)
 
-    def _names(self, die: Die) -> tuple[str, str | None]:
-        """A type's own name, and its full name if that is known. CUDA 12 mangles most names."""
-        written = dies.name(die)
+    def _names(self, die: Die) -> Name:
+        """CUDA 12 mangles most names, and nvcc has a second form of a class for use as a base."""
+        written = dies.name(die).removeprefix("__SO__")
         if written.startswith("_Z"):
             full = self._demangle(written)
         elif written:
-            return written, dies.qualified_name(die) if self._has_scopes else None
+            return Name(written, dies.qualified_name(die) if self._has_scopes else None)
         else:
             # `typedef struct { ... } Name;`
             full = self._demangle("_Z" + dies.linkage_name(die))
-        name = _without_scope(full)
-        return (name, full) if re.match(r"(?!_Z)\w", name) else ("anonymous", None)
+        name = without_scope(full)
+        return Name(name, full) if re.match(r"(?!_Z)\w", name) else Name("anonymous", None)
 
     def _container(self, die: Die, name: str, size: int) -> Node | None:
         kind = next((kind for kind in _CONTAINERS if kind == name.partition("<")[0]), None)
         if kind is None:
             return None
-        for member, _, _ in _own_and_inherited(die, name, 0):
+        for member, _, _ in _own_and_inherited(die):
             layout, _ = dies.type_of(member)
             parts = list(dies.children(layout, "member"))
             if parts and any(
@@ -143,26 +143,28 @@ class TypeReader:
                 return node
         return None
 
-    def _members(self, die: Die, name: str, start: int) -> Iterator[Member]:
-        for member, base, owner in _own_and_inherited(die, name, start):
-            field, declared_in = dies.name(member), _without_scope(self._demangle(owner))
+    def _members(self, die: Die) -> Iterator[Member]:
+        for member, base, through in _own_and_inherited(die):
+            field, bases = dies.name(member), tuple(map(self._names, through))
             offset = base + dies.member_offset(member)
             if re.match(r"__?vptr", field):
                 reason = "a class with virtual functions or bases holds a pointer to code"
                 table = self._add(_opaque("virtual table", POINTER_BYTES, reason))
-                yield Member("_vptr", table, offset, declared_in)
+                yield Member("_vptr", table, offset, bases)
             elif bits := dies.value(member, "bit_size"):
                 first = dies.first_bit(member)
                 size = (first % 8 + bits + 7) // 8
                 node = _opaque("bit-field", size, "a bit-field has no address of its own")
                 if field:
-                    yield Member(field, self._add(node), base + first // 8, declared_in)
+                    yield Member(field, self._add(node), base + first // 8, bases)
             else:
-                yield Member(field or f"_union{offset}", self._inline(member), offset, declared_in)
+                yield Member(field or f"_union{offset}", self._inline(member), offset, bases)
 
 
-def _own_and_inherited(die: Die, name: str, start: int) -> Iterator[tuple[Die, int, str]]:
-    """Each data member, with the offset and the name of the class that declares it."""
+def _own_and_inherited(
+    die: Die, start: int = 0, bases: tuple[Die, ...] = ()
+) -> Iterator[tuple[Die, int, tuple[Die, ...]]]:
+    """Each data member, with the offset of the class that declares it and the bases on the way."""
     for child in dies.children(die, "member", "inheritance"):
         field = dies.name(child)
         # A virtual base has no fixed place. The `_vptr` that comes with it forbids any copy.
@@ -172,20 +174,11 @@ def _own_and_inherited(die: Die, name: str, start: int) -> Iterator[tuple[Die, i
         inner, _ = dies.type_of(child)
         offset = start + dies.member_offset(child)
         if dies.tag(child) == "inheritance" or re.match(r"__b_[\dN]", field):
-            yield from _own_and_inherited(inner, dies.name(inner).removeprefix("__SO__"), offset)
+            yield from _own_and_inherited(inner, offset, (*bases, inner))
         elif not field and dies.tag(inner) in _RECORDS:
-            yield from _own_and_inherited(inner, name, offset)
+            yield from _own_and_inherited(inner, offset, bases)
         else:
-            yield child, start, name
-
-
-def _without_scope(name: str) -> str:
-    depth = start = 0
-    for at, letter in enumerate(name):
-        depth += (letter in "<({") - (letter in ">)}")
-        if depth == 0 and name.startswith("::", at):
-            start = at + 2
-    return name[start:]
+            yield child, start, bases
 
 
 def _scalar(name: str, family: str, size: int) -> Node:

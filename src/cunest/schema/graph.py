@@ -16,11 +16,23 @@ Kind: TypeAlias = (
 )
 
 
+class Name(NamedTuple):
+    """A struct's own name, and its full name if that is known."""
+
+    own: str
+    qualified: str | None
+
+    @property
+    def scope(self) -> str | None:
+        return self.qualified and self.qualified.removesuffix(without_scope(self.qualified))
+
+
 class Member(NamedTuple):
     name: str
     type: int
     offset: int
-    declared_in: str
+    bases: tuple[Name, ...]
+    """The base classes that it is inherited through, the direct one first."""
 
 
 @dataclass
@@ -43,7 +55,7 @@ class Node:
     qualified: str | None = None
     """The full name, where the compiler gave it."""
     probed: bool = False
-    """Whether `align` and `trivial` are the compiler's own answers. Otherwise they are guesses."""
+    """Whether `align`, `trivial` and an enum's sign are the compiler's answers, and not guesses."""
     trivial: bool = True
     reason: str = ""
     """Why an opaque type cannot be copied."""
@@ -59,8 +71,21 @@ def to_json(graph: Graph) -> list[dict[str, Any]]:
 def from_json(rows: list[dict[str, Any]]) -> Graph:
     graph = [Node(**row) for row in rows]
     for node in graph:
-        node.members = [Member(*member) for member in node.members]
+        rows_of_members: list[Any] = node.members
+        node.members = [
+            Member(name, type, offset, tuple(Name(*base) for base in bases))
+            for name, type, offset, bases in rows_of_members
+        ]
     return graph
+
+
+def without_scope(name: str) -> str:
+    depth = start = 0
+    for at, letter in enumerate(name):
+        depth += (letter in "<({") - (letter in ">)}")
+        if depth == 0 and name.startswith("::", at):
+            start = at + 2
+    return name[start:]
 
 
 def bare(graph: Graph, index: int) -> int:

@@ -35,5 +35,6 @@ def check_identifier(name: str, where: str) -> None:
 
 
 def python_name(name: str) -> str:
-    """The attribute for a C++ member or enumerator: `from` becomes `from_`."""
+    """The attribute for a C++ member or enumerator: `from` becomes `from_`, and `a$b` `a_b`."""
+    name = name.replace("$", "_")
     return f"{name}_" if keyword.iskeyword(name) else name

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cunest.schema.classes import make_class, make_enum
-from cunest.schema.counts import Rule
-from cunest.schema.graph import Graph, Node
+from cunest.schema.counts import Rule, is_integer
+from cunest.schema.graph import Graph, Name, Node
 from cunest.schema.identifiers import python_name
 from cunest.schema.model import (
     Bag,
@@ -111,16 +111,40 @@ class Translator:
         return self._structs[index]
 
     def _fields(self, node: Node) -> tuple[Field, ...]:
-        fields: dict[str, Field] = {}
         # From the last, so that a member keeps its name and the one that it hides is renamed.
+        taken: dict[str, None] = {}
         for member in reversed(node.members):
-            rule = next((rule for rule in self._rules if rule.covers(node, member)), None)
             name = python_name(member.name)
-            while name in fields:
+            while name in taken:
                 name += "_"
-            type = self._type(member.type, rule.levels if rule else ())
-            fields[name] = Field(name, type, member.offset)
-        return tuple(reversed(fields.values()))
+            taken[name] = None
+        names = list(reversed(taken))
+        return tuple(
+            Field(names[at], self._type(member.type, self._counts(node, names, at)), member.offset)
+            for at, member in enumerate(node.members)
+        )
+
+    def _counts(self, node: Node, names: list[str], at: int) -> tuple[Extent | None, ...]:
+        """The counts of a member: by a rule for the struct, or else for its nearest base."""
+        member = node.members[at]
+        rules = [rule for rule in self._rules if rule.field == member.name]
+        owners = (Name(node.name, node.qualified), *member.bases) if rules else ()
+        for depth, owner in enumerate(owners):
+            path = member.bases[:depth]
+            part = {i: each for i, each in enumerate(node.members) if each.bases[:depth] == path}
+            if any(i > at and each.name == member.name for i, each in part.items()):
+                continue
+            integers = {
+                python_name(each.name): names[i]
+                for i, each in part.items()
+                if is_integer(self.graph[each.type])
+            }
+            for rule in rules:
+                if rule.is_for(owner, list(part.values())) and (
+                    found := rule.levels_with(integers)
+                ):
+                    return found
+        return ()
 
 
 def _usual_extent(target: Node) -> Extent:

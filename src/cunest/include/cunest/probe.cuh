@@ -46,6 +46,16 @@ struct Parameter<void(First, Rest...), 0> : Bare<First> {};
 template <class First, class... Rest, int Index>
 struct Parameter<void(First, Rest...), Index> : Parameter<void(Rest...), Index - 1> {};
 
+template <class Type, bool = __is_enum(Type)>
+struct Sign {
+    static constexpr bool negative = false;
+};
+template <class Type>
+struct Sign<Type, true> {
+    using Base = __underlying_type(Type);
+    static constexpr bool negative = Base(-1) < Base(1);
+};
+
 // Numbers travel as array lengths, which every compiler's DWARF has.
 template <class Type, class = void>
 struct Facts {
@@ -56,6 +66,7 @@ struct Facts<Type, decltype(void(sizeof(Type)))> {
     Type* subject;
     char alignment[alignof(Type)];
     char trivial[__is_trivially_copyable(Type) ? 2 : 1];
+    char sign[Sign<Type>::negative ? 2 : 1];
 };
 
 template <int Number, class Type>
