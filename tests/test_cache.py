@@ -96,6 +96,17 @@ def test_changed_new_and_indirect_headers_invalidate(folder, tmp_path):
     assert cache.build(compiler, recipe).image.endswith(b"shadow")
 
 
+@pytest.mark.parametrize(
+    ("text", "options"), [('#include "sub/a.h"', ()), ("", ("-include=sub/a.h",))]
+)
+def test_headers_that_the_source_does_not_name_invalidate(folder, tmp_path, text, options):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a.h").write_text('#include "beside_the_source.h"\n')
+    for word in (b"old", b"new"):
+        (tmp_path / "beside_the_source.h").write_bytes(word)
+        assert word in cache.build(Copier(), recipe_of(text, tmp_path, options=options)).image
+
+
 def test_a_header_that_is_saved_during_a_build_is_read_again(folder, tmp_path):
     header = tmp_path / "a.h"
     header.write_text("old")

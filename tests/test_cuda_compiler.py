@@ -81,6 +81,32 @@ def test_host_code_falls_back_to_nvcc():
     assert declarations(description.variables) == {"launches"}
 
 
+@needs_nvcc
+def test_units_with_and_without_host_code_agree_on_64_bit_integers():
+    shared = "#include <stdint.h>\nstruct S { int a; }; __device__ uint64_t mix(uint64_t);\n"
+    plain = "__device__ uint64_t mix(uint64_t x) { return x; } __global__ void a(int64_t*, S*) {}"
+    host = "__global__ void b(uint64_t* p) { *p = mix(*p); } int main() {}"
+    for _ in ("built", "cached"):
+        description = describe(shared + plain, shared + host)
+        assert declarations(description.kernels) == {"a(long*, S*)", "b(unsigned long*)"}
+        assert description.find_type("S")
+
+
+@both_compilers
+def test_a_makefiles_options_are_taken(compiler, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "system").mkdir()
+    (tmp_path / "system/item.h").write_text("typedef short Item;")
+    (tmp_path / "first.h").write_text("#include <item.h>\n#ifdef GONE\n#error\n#endif")
+    options = "-std c++14 -arch sm_90 -maxrregcount 64 -rdc=true -dc -DGONE=1 -UGONE"
+    options += " -isystem system -include first.h"
+    description = describe(
+        "__global__ void k(Item*) {}", compiler=compiler, options=options.split()
+    )
+    assert declarations(description.kernels) == {"k(short*)"}
+    assert {"first.h", "item.h"} <= {path.name for path in description.build.binary.headers}
+
+
 def test_host_code_without_nvcc_says_what_to_install(monkeypatch):
     monkeypatch.setattr(nvcc, "find", lambda: None)
     with pytest.raises(cn.CompileError, match=r"(?s)<source>:1:.*cunest\[nvcc\]"):

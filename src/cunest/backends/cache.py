@@ -98,11 +98,12 @@ def _changed_since(path: Path, moment: int) -> bool:
 
 
 def _encode(made: Build) -> bytes:
-    facts = [made.binary.kernels, dict(made.binary.instances), made.headers]
+    facts = [made.binary.kernels, dict(made.binary.instances), made.headers, made.binary.compiler]
     return json.dumps(facts).encode() + b"\n" + made.binary.image
 
 
 def _decode(key: str, saved: bytes) -> Build:
     facts, _, image = saved.partition(b"\n")
-    kernels, instances, headers = json.loads(facts)
-    return Build(Binary(image, tuple(kernels), instances, tuple(map(Path, headers))), key, headers)
+    kernels, instances, headers, compiler = json.loads(facts)
+    binary = Binary(image, tuple(kernels), instances, tuple(map(Path, headers)), compiler)
+    return Build(binary, key, headers)

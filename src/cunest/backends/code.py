@@ -51,6 +51,8 @@ class Binary:
     """The symbol of each of the recipe's instances."""
     headers: tuple[Path, ...] = ()
     """The user's files that the build read, apart from the units."""
+    compiler: Literal["nvcc"] | None = None
+    """Set if "auto" had to use this one for all units, as their debug objects then must too."""
 
 
 class Compiler(Protocol):

@@ -17,22 +17,32 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:include|define|if|elif)(.*)", re.MULT
 _NAME = re.compile(r'"([^"\0\n]{1,255})"|<([\w./+-]{1,255})>')
 
 
+def forced_headers(recipe: Recipe) -> str:
+    """The directives that the recipe's `-include=` options stand for."""
+    split = (option.partition("=") for option in recipe.options)
+    return "".join(f'#include "{name}"\n' for flag, _, name in split if flag == "-include")
+
+
 def possible_headers(recipe: Recipe) -> tuple[Path, ...]:
     found: dict[Path, None] = {}
-    read: set[str] = set()
-    defines = "".join(f"#define {option}\n" for option in recipe.options)
-    texts = [(defines + unit.text, unit.folder) for unit in recipe.units]
-    for text, folder in texts:
+    read: set[tuple[str, Path | None]] = set()
+    first = "".join(f"#define {option}\n" for option in recipe.options) + forced_headers(recipe)
+    texts = [(first + unit.text, unit.folder, unit.folder) for unit in recipe.units]
+    for text, folder, home in texts:
         for quoted, angled in _NAME.findall("\n".join(_DIRECTIVE.findall(text))):
             name = quoted or angled
-            first = [folder] if quoted and folder else []
-            for place in [Path("/")] if name.startswith("/") else [*first, *recipe.include_dirs]:
-                path = place / name
+            near = [folder] if quoted and folder else []
+            places = [Path("/")] if name.startswith("/") else [*near, *recipe.include_dirs]
+            paths = [place / name for place in places]
+            last = next((i for i, path in enumerate(paths) if os.path.isfile(path)), len(paths))
+            # The source's own folder serves its headers too, at a turn that varies by compiler.
+            for path in paths[: last + 1] + ([home / name] if home and quoted else []):
                 found[path] = None
-                if not os.path.isfile(path):
+                if not (os.path.isfile(path) and os.access(path, os.R_OK)):
                     continue
-                if (real := os.path.realpath(path)) not in read and os.access(path, os.R_OK):
-                    read.add(real)
-                    texts.append((path.read_text("utf-8-sig", "surrogateescape"), path.parent))
-                break
+                if (key := (os.path.realpath(path), home)) not in read:
+                    read.add(key)
+                    texts.append(
+                        (path.read_text("utf-8-sig", "surrogateescape"), path.parent, home)
+                    )
     return tuple(path for path in found if os.path.isfile(path) or not os.path.exists(path))

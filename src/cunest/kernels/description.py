@@ -41,7 +41,6 @@ class Description:
     def __init__(
         self, compiler: Compiler, recipe: Recipe, generated: Mapping[str, Struct | Enum]
     ) -> None:
-        self._recipe = recipe
         self._compiler = compiler
         self._generated = generated
         with ThreadPoolExecutor(1) as pool:
@@ -50,6 +49,9 @@ class Description:
             self.build = cache.find_or_build(
                 compiler, recipe, lambda: debug.append(pool.submit(compiler.debug_objects, recipe))
             )
+            if chosen := self.build.binary.compiler:
+                recipe, debug = dataclasses.replace(recipe, compiler=chosen), []
+            self._recipe = recipe
             facts = self.build.derive(
                 ("contents", _reader_version()),
                 lambda: self._contents(
@@ -110,5 +112,6 @@ class Description:
 def _reader_version() -> str:
     """A cached description is only as good as the code that read it."""
     here = Path(__file__).parent
-    names = ["debug_info", "description", "probes", "../schema/dies", "../schema/dwarf"]
+    names = ["debug_info", "description", "probes"]
+    names += ["../schema/dies", "../schema/dwarf", "../schema/graph"]
     return cache.digest_of_files(here / f"{name}.py" for name in names)

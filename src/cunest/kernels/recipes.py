@@ -11,8 +11,20 @@ from typing import Any, Literal
 from cunest.backends.code import Recipe, Unit
 from cunest.errors import ArgumentError, CompileError
 
-_SHORT_NAMES = {"--define-macro": "-D", "--include-path": "-I", "--undefine-macro": "-U"}
-_TAKES_VALUE = re.compile(rf"(-D|-I|-U|{'|'.join(_SHORT_NAMES)})[= ]?(.*)", re.DOTALL)
+_SHORT_NAMES = {
+    "--define-macro": "-D",
+    "--undefine-macro": "-U",
+    "--include-path": "-I",
+    "--system-include": "-I",
+    "-isystem": "-I",
+    "--pre-include": "-include",
+}
+_TAKES_VALUE = re.compile(rf"(-D|-I|-U|-include|{'|'.join(_SHORT_NAMES)})[= ]?(.*)", re.DOTALL)
+# nvcc takes the values of these as the next word too. NVRTC does not.
+_SETTINGS = r"std|arch|gpu-architecture|maxrregcount|rdc|fmad|ftz|prec-div|prec-sqrt"
+_SETTING = re.compile(rf"(--?(?:{_SETTINGS}))(?:[= ](.+))?")
+# Whether code is relocatable follows from the sources, since only a link makes it loadable.
+_BUILD_STEP = re.compile(r"--?(c|dc|compile|device-c|(rdc|relocatable-device-code)=\w+)")
 _MACRO = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\n]*)?(?<!\\)", re.ASCII)
 _FILE_NAME = re.compile(r"[\w./ ~-]+\.(cu|cuh|c|cpp|h|hpp)")
 
@@ -76,13 +88,28 @@ def _unit(source: object, name: str) -> Unit:
 
 
 def _normal_options(options: list[str]) -> list[str]:
-    """Each macro and folder as one word, such as `-DN=3`."""
-    normal, rest = [], iter(options)
+    """Each option as one word, such as `-DN=3`, `-std=c++20` or `-include=config.h`."""
+    normal: list[str] = []
+    rest = iter(options)
     for option in rest:
         if match := _TAKES_VALUE.fullmatch(option):
             flag, value = _SHORT_NAMES.get(match[1], match[1]), match[2] or next(rest, "")
-            if not value or (flag != "-I" and not _MACRO.fullmatch(value)):
+            if not value or (flag in ("-D", "-U") and not _MACRO.fullmatch(value)):
                 raise ArgumentError(f"the option {option!r} needs a name, as in {flag}NAME")
-            option = flag + value
-        normal.append(option)
+            if flag == "-U":
+                # The compilers get macros as text, which an option cannot undefine.
+                normal = [each for each in normal if re.split("[=(]", each)[0] != f"-D{value}"]
+            option = f"{flag}={_forced_header(value)}" if flag == "-include" else flag + value
+        elif match := _SETTING.fullmatch(option):
+            option = f"{match[1]}={match[2] or next(rest, '')}"
+        if not _BUILD_STEP.fullmatch(option):
+            normal.append(option)
     return normal
+
+
+def _forced_header(name: str) -> str:
+    """As with nvcc, a file in the current folder goes before those on the include path."""
+    name = os.path.abspath(name) if os.path.isfile(name) else name
+    if re.search(r'["\n\r\0]', name):
+        raise ArgumentError(f"-include cannot name {name!r}; put its folder in include_dirs")
+    return name

@@ -17,6 +17,10 @@ from cunest.backends.cuda.source import Cubin, Job, needs_link
 from cunest.backends.includes import possible_headers
 from cunest.errors import CompileError
 
+# `int64_t` is `long long` to NVRTC and `long` to nvcc, so a function that takes one has another
+# symbol in a unit with host code than in a unit without.
+_LOST_LONG = re.compile(r"do not link: .*Undefined reference to '[^']*\blong\b", re.DOTALL)
+
 
 class CudaCompiler:
     """Compiles for one architecture, such as `sm_90`."""
@@ -28,6 +32,18 @@ class CudaCompiler:
         return f"{self.arch} {_tools()}"
 
     def build(self, recipe: Recipe) -> Binary:
+        try:
+            return self._build(recipe)
+        except CompileError as error:
+            if not (recipe.compiler == "auto" and _LOST_LONG.search(str(error)) and nvcc.find()):
+                raise
+            try:
+                binary = self._build(dataclasses.replace(recipe, compiler="nvcc"))
+            except CompileError:
+                raise error from None
+        return dataclasses.replace(binary, compiler="nvcc")
+
+    def _build(self, recipe: Recipe) -> Binary:
         linked = len(recipe.units) > 1
         try:
             cubins = self._compile_units(recipe, debug=False, linked=linked)

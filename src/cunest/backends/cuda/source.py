@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cunest.backends.code import INCLUDE_DIR, Recipe, Unit
+from cunest.backends.includes import forced_headers
 from cunest.errors import CompileError
 
 # Without relocatable code, an `extern` variable that nothing defines would quietly become zero.
 _UNDEFINED_VARIABLE = 20044
 
-# Macros go into the text, and cunest's headers need C++17.
-_LEFT_OUT = r"-D|--?std=c\+\+(03|11|14)"
+# Macros and forced headers go into the text, and cunest's headers need C++17.
+_LEFT_OUT = r"-D|-include=|--?std=c\+\+(03|11|14)"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Job:
                 f"#include <{first_header}>",
                 "#include <cunest/cunest.cuh>",
                 *(_definition(macro) for macro in macros if macro not in early),
+                '#line 1 "<options>"',
+                forced_headers(self.recipe),
                 '#line 1 "<generated>"',
                 self.recipe.preamble,
                 f'#line 1 "{self.unit.name}"',
