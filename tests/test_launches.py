@@ -262,6 +262,28 @@ def test_a_string_is_a_c_string(kernels):
         assert out.to_host() == ord("e")
 
 
+def test_bytes_fit_both_kinds_of_char(kernels):
+    numbers = np.array([1, 2], np.uint8)
+    with cn.to_device(b"\0\xff") as data, cn.to_device(numbers) as nest, cn.zeros(cn.i32) as out:
+        kernels.second_byte[1, 1](data, out)
+        assert out.to_host() == 255
+        for given in (nest, Foreign(numbers)):
+            kernels.second_letter[1, 1](given, out)
+            assert out.to_host() == 2
+
+
+@pytest.mark.parametrize("stream", [None, 0])
+def test_a_keyword_is_refused_with_the_signature(kernels, stream):
+    with pytest.raises(cn.ArgumentError, match=r"add\(float\* values, .*no keyword 'amount'"):
+        kernels.add[1, 1, stream](None, 0, amount=1.0)
+
+
+def test_a_list_of_other_items_is_refused_by_its_items(kernels):
+    with cn.to_device([1.0]) as nest, pytest.raises(cn.ArgumentError) as caught:
+        kernels.grow[1, 1](nest, 1)
+    assert "expected float, got double" in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [
@@ -326,9 +348,11 @@ def test_a_by_value_struct_holds_nests_views_and_device_arrays(module):
         module.kernels.work[1, 1](job)
         back = trace.to_host()
         assert (back.id, back.samples.tolist()) == (-1, [11, 12])
-        job.n = 3
+        job.n, idle = 3, Job(out=trace.root.samples)
         with pytest.raises(cn.ArgumentError, match=r"\.values: has 2 items, but n is 3"):
             module.kernels.work[1, 1](job)
+        with pytest.raises(cn.ArgumentError, match=r"\.two\[1\]\.values: has 2 items, but n is 3"):
+            module.kernels.work_on_two[1, 1](module.structs.Jobs((idle, job)))
         with pytest.raises(cn.ArgumentError, match=r"'job' .*\.values: .*to_device"):
             module.kernels.work[1, 1](Job(values=floats(1), n=1))
         with pytest.raises(cn.ArgumentError, match="not trivially copyable"):

@@ -45,6 +45,7 @@ __global__ void make_trace(Trace*& head) { head = new Trace(); }
 __global__ void is_null(const void* p, bool* out) { *out = p == nullptr; }
 __global__ void last_z(const float3* points, int n, float* out) { *out = points[n - 1].z; }
 __global__ void second_letter(const char* text, int* out) { *out = text[1]; }
+__global__ void second_byte(const unsigned char* data, int* out) { *out = data[1]; }
 __global__ void by_value(Trace trace) {}
 
 __global__ void weigh(cunest::span<const float, 2> grid, float* out) {
@@ -64,6 +65,12 @@ __global__ void work(Job job) {
     for (int i = 0; i < job.n; ++i) job.out[i] = job.values[i] + job.origin.y;
     if (job.trace) job.trace->id = -1;
 }
+
+struct Jobs {
+    Job two[2];
+};
+
+__global__ void work_on_two(Jobs jobs) {}
 
 __global__ void allocate(void* first, void* second, int bytes) {
     *static_cast<volatile char*>(malloc(bytes)) = 1;

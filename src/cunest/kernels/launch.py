@@ -57,15 +57,15 @@ class Launch:
         count, pack, declaration = len(self._binders), self._pack, self._declaration
         home, numbers = self._runtime.home, self._numbers
 
-        def launch(*args: Any, owner: object = None) -> None:
-            if len(args) != count or owner is not None or type(args[at]) is not Nest:
-                return run(*args, owner=owner)
+        def launch(*args: Any, **keywords: object) -> None:
+            if keywords or len(args) != count or type(nest := args[at]) is not Nest:
+                return run(*args, **keywords)
             for position, plain, low, high, exact in numbers:
                 value = args[position]
                 if not ((type(value) is plain and low <= value <= high) or type(value) is exact):
                     return run(*args)
             values = [*args]
-            storage, root_type, values[at] = parts(args[at])
+            storage, root_type, values[at] = parts(nest)
             whole = root_type is pointer.whole
             if not whole:
                 if root_type is not pointer.listed or not (elements := storage.known.get(ROOT)):
@@ -83,9 +83,14 @@ class Launch:
         return launch
 
     def _run(
-        self, grid: Dim3, block: Dim3, shared: int, stream: object, /, *args: Any, owner: Any = None
+        self, grid: Dim3, block: Dim3, shared: int, stream: object, /, *args: Any, **keywords: Any
     ) -> None:
-        binders = self._binders
+        binders, owner = self._binders, keywords.pop("owner", None)
+        if keywords:
+            raise self._error(
+                f"has no keyword {next(iter(keywords))!r}; arguments go by position, and a stream "
+                "goes in kernel[grid, block, stream] or kernel.forall(n, stream)"
+            )
         if len(args) != len(binders):
             raise self._error(f"takes {len(binders)} argument(s), got {len(args)}")
         call = Call(args, stream, owner)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,11 +21,12 @@ from cunest.kernels.pointers import PointerBinder, SpanBinder
 from cunest.nests.nest import Nest
 from cunest.nests.view import View
 from cunest.schema.annotations import type_of
-from cunest.schema.graph import Graph
+from cunest.schema.graph import Graph, bare
 from cunest.schema.layout import difference
 from cunest.schema.model import (
     Bag,
     Count,
+    FixedArray,
     NdArray,
     Pointer,
     Scalar,
@@ -40,6 +41,9 @@ from cunest.schema.walk import element
 from cunest.transfer.upload import pack_value
 
 Binder: TypeAlias = Callable[[Any, Call], object]
+
+_Lengths: TypeAlias = dict[tuple[int, int], int]
+"""How many items each value in a pointer field has, by its id and the size of an item."""
 
 _CODES = {"int64": "q", "uint64": "Q"}
 
@@ -59,13 +63,15 @@ def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Para
     if node.kind in ("pointer", "reference") and node.inner is not None:
         target, is_reference = catalogue.type_at(graph, node.inner), node.kind == "reference"
         text = const + cpp_name(Pointer(target), name)
-        if graph[node.inner].name == "char":
+        is_char = graph[node.inner].name == "char"
+        if graph[bare(graph, index)].name == "char":
             text = text.replace("signed ", "", 1)
         if is_reference:
             text = "&".join(text.rsplit("*", 1))
-        return Parameter(name, text, PointerBinder(target, node.const, is_reference), "Q", 8)
+        pointer = PointerBinder(target, node.const, is_reference, is_char)
+        return Parameter(name, text, pointer, "Q", 8)
     type = catalogue.type_at(graph, index)
-    text = cpp_name(type, name)
+    text = cpp_name(type, name).removeprefix("signed " if node.name == "char" else "")
     if isinstance(type, Scalar):
         code = _CODES.get(type.dtype.name, type.dtype.char)
         return Parameter(name, text, ScalarBinder(type, code), code, type.align)
@@ -124,14 +130,14 @@ class _ValueBinder:
                 "is on the device, and this parameter is passed by value; "
                 f"pass a host value, or take a {cpp_name(self._type)}&"
             )
-        lengths: dict[int, int] = {}
+        lengths: _Lengths = {}
 
         def member(held: object, type: Type) -> bytes:
             try:
                 binder = self._member_binder(type)
                 if isinstance(binder, SpanBinder):
                     return binder(held, call)
-                address, lengths[id(held)] = binder.bind(held, call)
+                address, lengths[id(held), _item_bytes(type)] = binder.bind(held, call)
                 return struct.pack("=Q", address)
             except ArgumentError as error:
                 raise DataError(f"this field {error}") from None
@@ -159,25 +165,41 @@ class _ValueBinder:
                 self._members[type] = SpanBinder(type, const=True)
             else:
                 assert isinstance(type, Pointer)
-                self._members[type] = PointerBinder(type.target, const=True)
+                self._members[type] = PointerBinder(
+                    type.target, const=True, is_char=type.extent == "c-string"
+                )
         return self._members[type]
 
 
-def _check_counts(type: Type, value: object, lengths: dict[int, int], path: str) -> None:
+def _check_counts(type: Type, value: Any, lengths: _Lengths, path: str) -> None:
     """A count in a by-value struct must not run past the memory that its pointer was given."""
     for field in type.fields if isinstance(type, Struct) else ():
-        held, where = getattr(value, field.name, None), f"{path}.{field.name}"
-        if isinstance(field.type, Pointer) and isinstance(count := field.type.extent, Count):
-            wanted = sum(
-                factor * math.prod(int(getattr(value, name) or 0) for name in names)
-                for factor, names in count.terms
-            )
-            if held is not None and not 0 <= wanted <= lengths[id(held)]:
-                raise DataError(
-                    f"{where}: has {lengths[id(held)]} items, but {count.text} is {wanted}"
+        whole = getattr(value, field.name, None)
+        for part, held, where in _items(field.type, whole, f"{path}.{field.name}"):
+            if isinstance(part, Pointer) and isinstance(count := part.extent, Count):
+                wanted = sum(
+                    factor * math.prod(int(getattr(value, name) or 0) for name in names)
+                    for factor, names in count.terms
                 )
-        elif held is not None:
-            _check_counts(field.type, held, lengths, where)
+                if not 0 <= wanted <= (length := lengths[id(held), _item_bytes(part)]):
+                    raise DataError(f"{where}: has {length} items, but {count.text} is {wanted}")
+            else:
+                _check_counts(part, held, lengths, where)
+
+
+def _items(type: Type, value: Any, path: str) -> Iterator[tuple[Type, object, str]]:
+    """The structs and pointers that are given in a field, which may be an array of them."""
+    if value is None or not isinstance(element(type), Struct | Pointer):
+        return
+    if not isinstance(type, FixedArray):
+        yield type, value, path
+    elif isinstance(value, tuple | list):
+        for at, item in enumerate(value):
+            yield from _items(type.item, item, f"{path}[{at}]")
+
+
+def _item_bytes(type: Type) -> int:
+    return type.target.size if isinstance(type, Pointer) else 0
 
 
 def _owns_memory(type: Type) -> bool:

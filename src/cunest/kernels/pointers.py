@@ -19,7 +19,7 @@ from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
-from cunest.schema.walk import reachable
+from cunest.schema.walk import children, reachable
 
 _FLAT = (Scalar, model.Enum, FixedArray, Struct)
 
@@ -27,8 +27,11 @@ _FLAT = (Scalar, model.Enum, FixedArray, Struct)
 class PointerBinder:
     """Gives the address for a `T*` or a `T&`."""
 
-    def __init__(self, target: Type, const: bool, reference: bool = False) -> None:
+    def __init__(
+        self, target: Type, const: bool, reference: bool = False, is_char: bool = False
+    ) -> None:
         self._target, self._const, self._reference = target, const, reference
+        self._is_char = is_char
         self._is_void = isinstance(target, Opaque) and not target.size
         self._numbers = _numbers_in(target)
         self.leads_on = self._is_void or not _is_flat(target)
@@ -66,7 +69,7 @@ class PointerBinder:
                 f"is not contiguous (shape {array.shape}, strides {array.strides}); "
                 "copy it, or take a cunest::span"
             )
-        return self._fit(array.address, Scalar(array.dtype), array.shape)
+        return self._fit(array.address, self._as_char(Scalar(array.dtype)), array.shape)
 
     def _bind_nest(self, value: Nest | View, call: Call) -> tuple[int, int]:
         storage, given = describe(value)
@@ -88,7 +91,7 @@ class PointerBinder:
             return remembered(storage, value, address_of), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
-        item = given.target if isinstance(given, Pointer) else getattr(given, "item", _CHAR)
+        item = self._item(given)
         self._require_items(item, given, value)
         if self.leads_on:
             call.exposed.append((storage, False))
@@ -97,11 +100,24 @@ class PointerBinder:
             self.listed = given
         return self._fit(elements.address, item, elements.shape)
 
+    def _item(self, given: Type) -> Type:
+        """Text has no sign, so it is whichever kind of byte the kernel takes."""
+        if isinstance(given, model.String) or getattr(given, "extent", None) == "c-string":
+            return _BYTE if self._target == _BYTE else _CHAR
+        return self._as_char(children(given)[0])
+
+    def _as_char(self, item: Type) -> Type:
+        """Nor has a plain `char`, which is how C takes any bytes."""
+        return _CHAR if self._is_char and item == _BYTE else item
+
     def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
         """Refuse the wrong type before anything waits for the nest."""
         problem = None if self._is_void else difference(self._target, item)
         wanted, got = self._numbers, _numbers_in(item)
         if problem and (isinstance(item, Struct) or not wanted or not got or wanted[0] != got[0]):
+            # A parameter that is itself a container is compared with the whole.
+            if _has_elements(self._target) and not _has_elements(item):
+                problem = difference(self._target, given) or problem
             raise _mismatch(value, given, self._target, problem)
 
     def _fit(self, address: int, item: Type, shape: tuple[int, ...]) -> tuple[int, int]:
@@ -222,4 +238,4 @@ def _mismatch(value: Nest | View, given: Type, target: Type, problem: str) -> Ar
     )
 
 
-_CHAR = Scalar(np.dtype(np.int8))
+_CHAR, _BYTE = Scalar(np.dtype(np.int8)), Scalar(np.dtype(np.uint8))
