@@ -115,7 +115,7 @@ class TypeReader:
 
     def _names(self, die: Die) -> Name:
         """CUDA 12 mangles most names, and nvcc has a second form of a class for use as a base."""
-        written = dies.name(die).removeprefix("__SO__")
+        written = re.sub(r"^__SO__(?=N?\d)", "_Z", dies.name(die)).removeprefix("__SO__")
         if written.startswith("_Z"):
             full = self._demangle(written)
         elif written:
