@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from support import ROOT
+from support import ROOT, needs_cpu
 
 import cunest as cn
 
@@ -198,6 +198,22 @@ def test_a_template_is_instantiated_by_name(named):
         named.kernels["ns::scale<Nothing>"]
     with pytest.raises(KeyError):
         named.kernels["ns::scale<int>; int x = f<int>"]
+
+
+@needs_cpu
+def test_a_late_template_never_resets_static_variables_of_one_name():
+    count = "static __device__ int calls; __global__ void {}(int* out) {{ *out = ++calls; }}"
+    templates = """
+    namespace ns { template <int N> __global__ void k(int* out) { *out = -N; } }
+    template __global__ void ns::k<1>(int*);
+    template <int N> __global__ void k(int* out) { *out = N; }
+    """
+    kernels = cn.Module(count.format("a") + templates, count.format("b")).kernels
+    assert result_of(kernels["::k<1>"]) == 1
+    assert (result_of(kernels.a), result_of(kernels.b)) == (1, 1)
+    with pytest.raises(cn.CompileError, match=r"k<2> .* 'calls'; name it before"):
+        kernels["k<2>"]
+    assert (result_of(kernels.a), result_of(kernels.b)) == (2, 2)
 
 
 def test_a_late_template_shares_the_variables_of_earlier_kernels(named):

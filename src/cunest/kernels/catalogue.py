@@ -99,6 +99,9 @@ class Catalogue:
         best = [scopes.index(each) for each in (scope, None) if each in scopes] or [0]
         found = self._find(struct) or (instances[best[0]] if instances else None)
         if found is None:
-            raise SchemaError(f"counts[{key!r}]: the source defines no struct {struct}")
+            raise SchemaError(
+                f"counts[{key!r}]: the source defines no struct {struct}. One that no kernel uses "
+                "yet needs its namespace and template arguments, as in 'geo::Box<float>.items'"
+            )
         graph, index = found
         return make_rule(key, spec, graph, graph[index])

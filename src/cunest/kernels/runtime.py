@@ -9,12 +9,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import threading
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from cunest.backends.code import Function, Program, Recipe
 from cunest.backends.protocol import Device
+from cunest.errors import CompileError
 from cunest.kernels.description import Description
 from cunest.nests.launching import Launcher
 from cunest.nests.module_heap import ModuleHeap
@@ -84,11 +86,24 @@ class Residence:
         entry = next(each for each in loaded.description.variables if each.declaration == variable)
         return loaded.program.variable(entry.symbol)[0]
 
+    def require_movable(self, instance: str) -> None:
+        """Variables are moved by name, so any that share one must still be as they began."""
+        counts = Counter(name for name, _ in self.loaded.description.state)
+        shared = [name for name in self.loaded.state if counts[name] > 1]
+        if shared and self.heap_storage:
+            raise CompileError(
+                f"{instance} needs a new build, which would reset the variables that several "
+                f"sources call {shared[0]!r}; name it before the module is first used"
+            )
+
     def move_to(self, description: Description) -> None:
         old, new = self.loaded, Loaded(self.device, description)
         # Objects that the old code made may point to its virtual tables.
         self._retired.append(old)
-        with self.storage().settled() if old.state else contextlib.nullcontext():
+        if not (old.state and self.heap_storage):
+            self.loaded = new
+            return
+        with self.storage().settled():
             _copy_state(self.device, old.state, new.state)
             self.loaded = new
 
@@ -116,6 +131,8 @@ class Runtime:
         with self._lock:
             if name not in self._recipe.instances:
                 self.home.loaded.description.build.require_unchanged()
+                for residence in self.residences.values():
+                    residence.require_movable(name)
                 recipe = dataclasses.replace(
                     self._recipe, instances=(*self._recipe.instances, name)
                 )

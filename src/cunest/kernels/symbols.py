@@ -50,11 +50,12 @@ def is_plain_name(name: str) -> bool:
 def matches(name: str, declarations: Iterable[str]) -> list[str]:
     """The declarations that `name` means most exactly.
 
-    A name may leave out the parameters, then the template arguments, then the namespace.
+    A name may leave out the parameters, then the template arguments, then the namespace,
+    unless it starts with `::`.
     """
     wanted = normal(name)
     spellings = {declaration: _spellings(declaration) for declaration in declarations}
-    for rank in range(5):
+    for rank in range(3 if name.lstrip().startswith("::") else 5):
         if found := [each for each, spelled in spellings.items() if spelled[rank] == wanted]:
             return found
     return []
