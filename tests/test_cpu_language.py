@@ -186,3 +186,16 @@ def test_printf_reaches_standard_output(kernels, capfd):
     kernels.greet[2, 1](7)
     cn.synchronize()
     assert capfd.readouterr().out == "hello 7 0.5\n" * 2
+
+
+@needs_cpu
+def test_a_warp_stores_to_volatile_memory_in_step(kernels):
+    """A GPU no longer promises this."""
+    values = np.random.default_rng(0).integers(-99, 99, 64, "i4")
+    (out,) = run(kernels.in_step[1, 64], values)
+    assert list(out) == [values.sum(), *values.reshape(2, 32).cumsum(axis=1).ravel()[1:]]
+
+
+def test_a_loop_on_volatile_memory_lets_the_other_threads_run(kernels):
+    (out,) = run(kernels.poll_volatile[1, 96], np.zeros(2, "i4"))
+    assert list(out) == [2, 7]

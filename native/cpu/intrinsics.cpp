@@ -20,6 +20,10 @@ unsigned cunest_cpu_worker() { return Worker::running()->index(); }
 void* cunest_cpu_dynamic_shared() { return Worker::own().dynamic_shared(); }
 void cunest_cpu_yield() { Worker::running()->yield(); }
 
+void cunest_cpu_converge() {
+    if (Worker* worker = Worker::running()) worker->gather(0);
+}
+
 void cunest_cpu_spin() {
     Worker* worker = Worker::running();
     if (worker && ++worker->fiber().spins % 256 == 0) worker->yield();

@@ -91,11 +91,15 @@ void Worker::complete_warp_op(unsigned number, unsigned mask) {
 // A mask of one lane is always a legal answer. Gathering waits until the whole warp has stopped
 // somewhere, and groups the lanes that stopped at the same call.
 unsigned Worker::active_mask(Word site) {
-    Fiber& self = *fiber_;
-    const unsigned number = self.thread / kWarpSize, bit = 1u << self.thread % kWarpSize;
-    if (!launch_->gather) return bit;
+    if (!launch_->gather) return 1u << fiber_->thread % kWarpSize;
     // Checked code has frame pointers, which tell apart the callers of one function.
     if (launch_->observer) walk_frames([&](Address at) { return (site = site * 31 + at), true; });
+    return gather(site);
+}
+
+unsigned Worker::gather(Word site) {
+    Fiber& self = *fiber_;
+    const unsigned number = self.thread / kWarpSize, bit = 1u << self.thread % kWarpSize;
     self.value = site;
     parked_[self.thread] = &self;
     warps_[number].gathering |= bit;

@@ -44,6 +44,7 @@ public:
     Tally barrier(bool vote);
     Word warp(WarpOp op, unsigned mask, Word value, unsigned source);
     unsigned active_mask(Word site);
+    unsigned gather(Word site);
     void yield();
 
     // Stops the launch. Only its first fault is kept, and only that caller gets the record.

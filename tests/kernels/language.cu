@@ -153,3 +153,38 @@ __global__ void vector_types(int* out) {
 }
 
 __global__ void greet(int number) { printf("%s %d %.1f\n", "hello", number, 0.5f); }
+
+// Written for warps that move in step, as before __syncwarp.
+__device__ void fold(volatile int* s, int t) {
+    for (int half = 32; half; half /= 2) s[t] += s[t + half];
+}
+
+__global__ void in_step(int* values) {
+    __shared__ int sums[64];
+    __shared__ volatile int scan[64];
+    const int t = threadIdx.x;
+    sums[t] = values[t];
+    scan[t] = values[t];
+    __syncthreads();
+    if (t < 32) fold(sums, t);
+    for (int d = 1; d < 32; d *= 2) {
+        if (t % 32 >= d) scan[t] = scan[t - d] + scan[t];
+    }
+    values[t] = t ? scan[t] : sums[0];
+}
+
+__global__ void poll_volatile(int* out) {
+    __shared__ volatile int ready;
+    if (threadIdx.x == 0) ready = 0;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        while (!ready) {}
+        while (*(volatile int*)out == 0) {}
+        out[1] = ready + *(volatile int*)out;
+    }
+    if (threadIdx.x == 32) ready = 5;
+    if (threadIdx.x == 64) {
+        for (int i = 0; i < 3; ++i) __nanosleep(100);
+        atomicExch(out, 2);
+    }
+}

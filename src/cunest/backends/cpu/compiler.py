@@ -17,6 +17,7 @@ from cunest.backends.cpu.options import read_options
 from cunest.backends.cpu.parameters import parameters
 from cunest.backends.cpu.source import Source, quote
 from cunest.backends.cpu.variables import variables_of
+from cunest.backends.cpu.volatiles import add_turns
 from cunest.errors import CompileError
 
 WRAPPED = (
@@ -155,6 +156,7 @@ class _Build:
 
         rewrite.refuse_assembly(source)
         rewrite.rewrite_shared(source, self.recipe.checked)
+        add_turns(source)
         rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
         kernels = rewrite.take_kernels(source)
         for kernel in kernels:

@@ -66,6 +66,8 @@ unsigned cunest_cpu_worker();
 void* cunest_cpu_dynamic_shared();
 
 void cunest_cpu_yield();
+// Waits until each lane of the warp has stopped somewhere.
+void cunest_cpu_converge();
 // One round of what may be a spin loop. It yields now and then.
 void cunest_cpu_spin();
 

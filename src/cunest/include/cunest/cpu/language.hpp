@@ -45,6 +45,13 @@ T& hide(T& variable) {
     return *p;
 }
 
+// Made just before a store to volatile memory, and destroyed after it. So a warp's lanes all read,
+// and then all write, as code that has no __syncwarp expects.
+struct InStep {
+    InStep() { cunest_cpu_converge(); }
+    ~InStep() { cunest_cpu_converge(); }
+};
+
 }  // namespace cunest::cpu
 
 inline void __syncthreads() { cunest_cpu_barrier(false); }
