@@ -21,8 +21,9 @@ endif()
 # The CUDA runtime of the programs that `cunest check` builds. They load it at their start, which
 # allows the faster thread-local model. It runs inside them, so it is never sanitized.
 add_library(cunest_check SHARED ${EXECUTOR} program/access.cpp program/allocation.cpp
-            program/copies.cpp program/crossing.cpp program/device.cpp program/findings.cpp program/host_memory.cpp
-            program/image.cpp program/launches.cpp program/library.cpp program/memory.cpp
+            program/copies.cpp program/crossing.cpp program/device.cpp program/findings.cpp
+            program/host_memory.cpp program/image.cpp program/input.cpp
+            program/launches.cpp program/library.cpp program/memory.cpp
             program/output.cpp program/process.cpp program/ring.cpp program/streams.cpp)
 target_compile_options(cunest_check PRIVATE -ftls-model=initial-exec -fno-sanitize=all)
 target_link_options(cunest_check PRIVATE -fno-sanitize=all)

@@ -10,11 +10,11 @@
     CUNEST_EXPORT void __wrap___asan_load##n##_noabort(Address p) { fixed<n, false>(p); } \
     CUNEST_EXPORT void __wrap___asan_store##n##_noabort(Address p) { fixed<n, true>(p); }
 
+// clang-format off
 #define CUNEST_HOOKS(fixed, any)                                                           \
-    CUNEST_FIXED_HOOKS(fixed, 1)                                                           \
-    CUNEST_FIXED_HOOKS(fixed, 2) CUNEST_FIXED_HOOKS(fixed, 4) CUNEST_FIXED_HOOKS(fixed, 8) \
-        CUNEST_FIXED_HOOKS(fixed, 16) CUNEST_EXPORT void                                   \
-        __wrap___asan_loadN_noabort(Address p, size_t n) {                                 \
+    CUNEST_FIXED_HOOKS(fixed, 1) CUNEST_FIXED_HOOKS(fixed, 2) CUNEST_FIXED_HOOKS(fixed, 4) \
+    CUNEST_FIXED_HOOKS(fixed, 8) CUNEST_FIXED_HOOKS(fixed, 16)                             \
+    CUNEST_EXPORT void __wrap___asan_loadN_noabort(Address p, size_t n) {                  \
         any(p, n, Use::kRead);                                                             \
     }                                                                                      \
     CUNEST_EXPORT void __wrap___asan_storeN_noabort(Address p, size_t n) {                 \
@@ -26,3 +26,4 @@
     CUNEST_EXPORT void __wrap___asan_handle_no_return() {}                                 \
     CUNEST_EXPORT void __wrap___asan_before_dynamic_init(const char*) {}                   \
     CUNEST_EXPORT void __wrap___asan_after_dynamic_init() {}
+// clang-format on

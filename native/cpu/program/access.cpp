@@ -215,12 +215,9 @@ void report_stray(const Access& access) {
 
 void report_null(const Access& access, const Site* site) {
     if (!site) site = here();
-    if (const std::optional<Failure> failure = last_failure(Space::kHeap); failure && on_device()) {
-        describe(Finding("heap-exhausted", "heap-full", failure->site), access)
-            .site("used", site)
-            .text("allocator", failure->allocator)
-            .number("size", failure->bytes)
-            .number("in_use", failure->in_use)
+    if (on_device() && last_failure(Space::kHeap)) {
+        describe(Finding("heap-exhausted", "heap-full", site), access)
+            .heap_failures()
             .number("limit", device().heap_limit);
     } else if (Finding finding{"null-deref", "null", site}) {
         describe(std::move(finding), access).live_sites();
@@ -240,5 +237,21 @@ Observer& program_observer() {
 }
 
 CUNEST_HOOKS(check_fixed, check_any)
+
+// -fsanitize=object-size calls this before an access that leaves its variable.
+struct Mismatch {
+    const char* file;
+    unsigned line, column;
+    const void* type;
+    unsigned char alignment, is_store;
+};
+
+CUNEST_EXPORT void __ubsan_handle_type_mismatch_v1(const Mismatch* mismatch, Address p) {
+    if (!shared || !current_stack().holds(p)) return;
+    const bool store = mismatch->is_store == 1;
+    report("out-of-bounds", "local", {p, 0, store ? Use::kWrite : Use::kRead}, [](Finding&) {});
+    // The store could hit a return address.
+    if (store) kill_kernel(cudaErrorIllegalAddress);
+}
 
 }  // namespace cunest::cpu::program

@@ -1,6 +1,7 @@
 // The CUDA runtime's calls that allocate, free and describe memory.
 #include <map>
 
+#include "access.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "memory.hpp"
@@ -15,6 +16,7 @@ constexpr std::size_t kPitchUnit = 512;
 
 cudaError_t allocate_into(void** target, Space space, std::size_t bytes, const char* call) {
     if (const cudaError_t error = status()) return error;
+    if (!target) report_null({0, sizeof(void*), Use::kWrite, call});
     if (const cudaError_t error = give(target, nullptr, call); error || !bytes) return error;
     if (on_device()) device().heap_in_use = true;
     *target =

@@ -84,6 +84,7 @@ bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cu
     if (object || rows.room != kUnknown) {
         return fits(access, "host", object.value_or(Extent{p, rows.room}));
     }
+    if (const std::optional<Extent> rest = rest_of_frame(p)) return fits(access, "stack", *rest);
     return is_mapped(p + access.bytes - 1) || (report_stray(access), false);
 }
 
@@ -187,6 +188,7 @@ const Extent* variable_at(const void* symbol, const char* call) {
 cudaError_t copy_symbol(const void* symbol, Use use, const void* other, std::size_t bytes,
                         std::size_t offset, cudaMemcpyKind kind, cudaStream_t stream,
                         const char* call = __builtin_FUNCTION()) {
+    const Rooms rooms = std::exchange(next_rooms, {});
     if (const cudaError_t error = status()) return error;
     const Extent* variable = variable_at(symbol, call);
     if (!variable) return refuse(cudaErrorInvalidSymbol);
@@ -199,6 +201,7 @@ cudaError_t copy_symbol(const void* symbol, Use use, const void* other, std::siz
     }
     if (bytes && !fits(access, "variable", *variable)) return refuse(cudaErrorInvalidValue);
     const Rows near{reinterpret_cast<void*>(access.p), 0, kUnknown, true}, far{other};
+    next_rooms = rooms;
     return copy(to_symbol ? near : far, to_symbol ? far : near, {bytes}, kind, stream, call);
 }
 

@@ -131,6 +131,17 @@ Finding& Finding::live_sites() {
     return raw("live", "[" + json.erase(0, 1) + "]");
 }
 
+Finding& Finding::heap_failures() {
+    if (!*this) return *this;
+    std::string json;
+    for (const Failure& failure : failures(Space::kHeap)) {
+        json += ",{\"at\":" + json_site(*failure.site) + ",\"allocator\":\"" + failure.allocator;
+        json += "\",\"size\":" + std::to_string(failure.bytes);
+        json += ",\"in_use\":" + std::to_string(failure.in_use) + "}";
+    }
+    return raw("failures", "[" + json.erase(0, 1) + "]");
+}
+
 void begin_kernel(const char* name, const Site* launched_at) {
     std::lock_guard guard(log().lock);
     ++log().step;

@@ -26,6 +26,8 @@ public:
     Finding& object(const char* space, Extent extent);
     // Where the live device blocks came from: a null pointer may have been meant for one.
     Finding& live_sites();
+    // The allocations that a null pointer in a kernel may have come from.
+    Finding& heap_failures();
 
 private:
     Finding& raw(const char* name, const std::string& json);

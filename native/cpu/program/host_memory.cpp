@@ -61,6 +61,20 @@ std::optional<Extent> host_object(Address p) {
     return find(Locked().memory.blocks, p);
 }
 
+std::optional<Extent> rest_of_frame(Address p) {
+    const Extent stack = current_stack();
+    if (!stack.holds(p)) return std::nullopt;
+    for (Address frame = Address(__builtin_frame_address(0)); frame <= p;) {
+        const Address* record = reinterpret_cast<const Address*>(frame);
+        const Address next = record[0];
+        if (next <= frame || next % 8 || !stack.holds(next, 16)) break;
+        // Only the program's own functions are sure to keep a frame pointer.
+        if (next > p && image.code.holds(record[1])) return Extent{p, next - p};
+        frame = next;
+    }
+    return std::nullopt;
+}
+
 bool is_mapped(Address p) {
     const Address page = sysconf(_SC_PAGESIZE);
     return msync(reinterpret_cast<void*>(p / page * page), 1, MS_ASYNC) == 0;

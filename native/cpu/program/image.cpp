@@ -28,7 +28,7 @@ Extents extents(const char* word) {
     return {rows.data(), rows.size()};
 }
 
-Extents guarded_pages;
+Extents guarded_pages, host_algorithms;
 
 // Calls `visit(extent, flags)` for each segment of the executable, or of every binary.
 template <class Visit>
@@ -82,6 +82,7 @@ void load_image() {
                     extents("thread").count ? extents("thread").items->start : 0};
     image.virtual_tables = extents("table");
     guarded_pages = extents("pages");
+    host_algorithms = extents("thrust-on-host");
 
     for_each_segment(false, [&](Extent segment, unsigned flags) {
         if (flags & PF_W) return;
@@ -110,13 +111,14 @@ void load_image() {
 
 bool in_thrust() {
     const std::vector<bool>& code = tables().thrust_code;
-    bool found = false;
     if (code.empty()) return false;
+    // The outermost call is the program's own, and chooses the side.
+    Address outermost = 0;
     walk_frames([&](Address at) {
-        found = at - image.zone.start < code.size() && code[at - image.zone.start];
-        return !found;
+        if (at - image.zone.start < code.size() && code[at - image.zone.start]) outermost = at;
+        return !outermost || host_algorithms.count;
     });
-    return found;
+    return outermost && !host_algorithms.near(outermost, 0);
 }
 
 bool is_library_constant(Address p) {

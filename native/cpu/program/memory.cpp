@@ -17,13 +17,14 @@ constexpr std::size_t kMainBytes = kSpaceBytes / 2;
 constexpr std::size_t kWorkerRings = 32, kWorkerRingBytes = kMainBytes / kWorkerRings;
 constexpr std::size_t kSmallBlock = 16 << 10;
 constexpr std::size_t kLargestScanned = 16 << 20;
+constexpr std::size_t kMostFailures = 64;
 
 struct Memory {
     Ring rings[4 + kWorkerRings];  // the main ones first, by `Space`
     alignas(64) std::atomic<std::size_t> in_use[4] = {};
     std::atomic<Word> serial{0};
     alignas(64) std::mutex failures_lock;
-    std::optional<Failure> failures[4];
+    std::vector<Failure> failures[4];
 };
 
 Memory& memory() { return forever<Memory>(); }
@@ -125,7 +126,12 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
         break;
     }
     std::lock_guard guard(memory().failures_lock);
-    memory().failures[int(space)] = {block.allocated, allocator, bytes, before};
+    std::vector<Failure>& failed = memory().failures[int(space)];
+    const auto same = std::find_if(failed.begin(), failed.end(),
+                                   [&](const Failure& f) { return f.site == block.allocated; });
+    if (same != failed.end()) failed.erase(same);
+    if (failed.size() == kMostFailures) failed.erase(failed.begin());
+    failed.push_back({block.allocated, allocator, bytes, before});
     return nullptr;
 }
 
@@ -160,7 +166,7 @@ void release_all(const char* releaser) {
     }
     std::lock_guard guard(memory().failures_lock);
     for (auto& bytes : memory().in_use) bytes = 0;
-    for (auto& failure : memory().failures) failure.reset();
+    for (auto& failure : memory().failures) failure.clear();
 }
 
 std::optional<Block> block_near(Address p) {
@@ -210,6 +216,11 @@ void note_fill(Address p, std::size_t bytes) {
 }
 
 std::optional<Failure> last_failure(Space space) {
+    const std::vector<Failure> all = failures(space);
+    return all.empty() ? std::nullopt : std::optional(all.back());
+}
+
+std::vector<Failure> failures(Space space) {
     std::lock_guard guard(memory().failures_lock);
     return memory().failures[int(space)];
 }

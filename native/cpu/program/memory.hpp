@@ -59,12 +59,16 @@ struct Failure {
     std::size_t bytes, in_use;
 };
 std::optional<Failure> last_failure(Space space);
+// The latest at each place, the latest of all last.
+std::vector<Failure> failures(Space space);
 
 // ---- Ordinary host memory ----
 
 void note_host_block(void* p, std::size_t bytes);
 // The malloc block or global variable that holds `p`, if it is known.
 std::optional<Extent> host_object(Address p);
+// For `p` on the stack: the bytes up to the next return address, which no variable passes.
+std::optional<Extent> rest_of_frame(Address p);
 bool is_mapped(Address p);
 
 // What cudaHostRegister has made visible to kernels.

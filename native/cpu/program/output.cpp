@@ -6,6 +6,7 @@
 
 #include "../printing.hpp"
 #include "access.hpp"
+#include "memory.hpp"
 #include "state.hpp"
 
 extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned,
@@ -21,8 +22,11 @@ struct Held {
     std::string text;
 };
 
-void reads_string(const char* text, const char* call) {
-    if (text) check_access({Address(text), 1, Use::kCopyFrom, call});
+// With a precision, the text needs no terminator.
+void reads_string(const char* text, const char* call, bool terminated = true) {
+    if (!text) return;
+    const bool whole = terminated && cuda_memory.open(Address(text), 1);
+    check_access({Address(text), whole ? std::strlen(text) + 1 : 1, Use::kCopyFrom, call});
 }
 
 // The pointers that a format's `%s` conversions read.
@@ -35,7 +39,7 @@ void check_strings(const char* format, va_list given, const char* call) {
             if (*flag == '*') va_arg(args, int);
         }
         if (*end == 's') {
-            reads_string(va_arg(args, const char*), call);
+            reads_string(va_arg(args, const char*), call, std::find(at, end, '.') == end);
         } else if (*end && std::strchr("aAeEfFgG", *end) && end[-1] != 'L') {
             va_arg(args, double);
         } else if (*end && std::strchr("cdiouxXp", *end)) {
@@ -86,6 +90,18 @@ CUNEST_EXPORT int __wrap_fprintf(std::FILE* file, const char* format, ...) {
 CUNEST_EXPORT int __wrap_puts(const char* text) {
     reads_string(text, "puts");
     return std::puts(text);
+}
+
+CUNEST_EXPORT int __wrap_fputs(const char* text, std::FILE* file) {
+    reads_string(text, "fputs");
+    return std::fputs(text, file);
+}
+
+// std::ostream::write
+CUNEST_EXPORT std::ostream& __wrap__ZNSo5writeEPKcl(std::ostream& stream, const char* from,
+                                                    long bytes) {
+    if (bytes > 0) check_access({Address(from), std::size_t(bytes), Use::kCopyFrom, "write"});
+    return stream.write(from, bytes);
 }
 
 // operator<<(std::ostream&, const char*)

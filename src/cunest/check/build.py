@@ -13,21 +13,29 @@ from cunest.backends.cpu import prelude, rewrite, tools, translate
 from cunest.backends.cpu.native import find_library
 from cunest.backends.cpu.options import read_options
 from cunest.backends.cpu.source import Source
+from cunest.backends.cpu.volatiles import add_turns
 from cunest.check.passes import merge_passes
 from cunest.check.stubs import add_stubs
 from cunest.errors import CompileError
 
 _LIBRARY_CALLS = (
     *("memcmp", "strlen", "strcmp", "strcpy", "strncpy", "clock"),
-    *("fread", "fwrite", "puts", "printf", "fprintf"),
+    *("fread", "fwrite", "puts", "printf", "fprintf", "fputs", "fgets"),
 )
-_STREAM_STRING = "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc"
+_SCANS = tuple(f"__isoc{year}_{name}scanf" for year in (99, 23) for name in ("", "f", "s"))
+# The mangled names of << for a string, of write and read, and of >> for numbers.
+_STREAM_CALLS = (
+    "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc",
+    *("_ZNSo5writeEPKcl", "_ZNSi4readEPcl"),
+    *(f"_ZNSirsER{letter}" for letter in "stijlmxyfd"),
+)
 WRAPPED = (
     *translate.ALLOCATING,
     *translate.COPYING,
     *translate.HOOKS,
     *_LIBRARY_CALLS,
-    _STREAM_STRING,
+    *_SCANS,
+    *_STREAM_CALLS,
     "__assert_fail",
 )
 """Library functions that native/cpu/program replaces."""
@@ -41,6 +49,8 @@ _FLAGS = (
 )
 # In a kernel, a failed `new` gives null. A missing `return` would run into the next function.
 _CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")
+# The hooks take the whole stack for good. This finds an index past a local array of a kernel's.
+_LOCAL_BOUNDS = "-fsanitize=object-size"
 _UNDECLARED = re.compile(
     r"error: (?:aggregate )?'((?:cuda|cu[A-Z]|CU|cublas|cufft|curand|tex\dD|surf\dD|__)\w+)' "
     r"(?:was not declared|does not name a type|has not been declared|undeclared)"
@@ -75,7 +85,7 @@ class _Builder:
         self.options = read_options(options)
         self.flags = [*_FLAGS, *self.options.reserved_macros]
         self.cxx_flags = [*self.flags, *_CXX_FLAGS, f"-std={self.options.standard}"]
-        self.cuda_flags = [*self.cxx_flags, *translate.CUDA_FLAGS]
+        self.cuda_flags = [*self.cxx_flags, *translate.CUDA_FLAGS, _LOCAL_BOUNDS]
         self.prelude: list[str | Path] = []
         macros = scratch / "macros.h"
         macros.write_bytes(tools.encode(self.options.directives))
@@ -113,6 +123,7 @@ class _Builder:
             source = merge_passes(source, device, base=source if _uses_thrust(source) else device)
         rewrite.refuse_assembly(source)
         rewrite.rewrite_shared(source, checked=True)
+        add_turns(source)
         rewrite.rewrite_launches(source, "cunest_check_configure")
         add_stubs(source)
         return source

@@ -77,6 +77,10 @@ _TEXTS = {
         "Compare the index or the length with the size. Sizes count bytes, not elements, and a "
         "grid that was rounded up needs a test such as `if (i < n)`.",
     ),
+    "local": (
+        "{who} {verb} outside a local variable",
+        "Compare the index with the length of the array.",
+    ),
     "wild": (
         "{who} {access} {address:#x}, which is in no allocation",
         "See that the pointer was set, and that the index is in range.",
@@ -192,6 +196,7 @@ def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
     words["side"] = f"kernel {kernel}" if kernel else "host code"
     words["who"] = f"{call} in kernel {kernel}" if call and kernel else call or words["side"]
     words["access"] = f"wrote {words['bytes']} to" if write else f"read {words['bytes']} from"
+    words["verb"] = "wrote" if write else "read"
     words["end"] = "destination" if write else "source"
     words["most"] = facts.get("limit")
     words["releaser"] = _RELEASERS.get(facts.get("space", ""))
@@ -215,6 +220,8 @@ def _object(facts: Mapping[str, Any]) -> str:
     space, size = facts.get("space"), count(facts.get("size", 0))
     if space is None:
         return "a device variable"
+    if space == "stack":
+        return f"a buffer on the host's stack (at most {size})"
     if name := facts.get("name"):
         return f"the {'host variable' if space == 'host' else _SPACES[space]} '{name}' ({size})"
     return f"{'the' if space == 'dynamic' else 'a'} {_SPACES[space]} ({size})"

@@ -12,7 +12,8 @@ from typing import Any
 from cunest.backends.cpu.lines import Line, user_lines
 from cunest.check.layout import Layout
 
-_SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "used", "failed")
+_SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "failed")
+_ASSIGNED = re.compile(r"(\w+)(?:\s*\[[^=]*\])?\s*=(?!=)|cudaMalloc\s*\([^,]*?(\w+)\W*,")
 
 
 @dataclass
@@ -49,6 +50,7 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
 
     traces = [record[site] for record in records.values() for site in _SITES if site in record]
     traces += [trace for record in records.values() for trace in record.get("live", ())]
+    traces += [one["at"] for record in records.values() for one in record.get("failures", ())]
     lines = user_lines(executable, {offset for trace in traces for offset in trace})
 
     def resolve(trace: list[int]) -> list[Line]:
@@ -69,6 +71,8 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
         )
         if finding.cause == "device-variable" and record.get("name") and (line := finding.line()):
             finding.sites["at"][0] = _last_mention(record["name"], line)
+        if failures := record.get("failures"):
+            _blame(finding, [(resolve(one["at"]), one) for one in failures])
         first = folded.setdefault((finding.kind, finding.line()), finding)
         if first is not finding and finding.kind == "leak":
             first.facts["blocks"] += record["blocks"]
@@ -76,6 +80,24 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
         elif first is not finding:
             first.count += finding.count
     return list(folded.values())
+
+
+def _blame(finding: Finding, failures: list[tuple[list[Line], dict[str, Any]]]) -> None:
+    """A null does not tell which allocation gave it, so go by the names on the line of its use."""
+    used = finding.sites["at"]
+    words = set(re.findall(r"\w+", " ".join(map(_text, used[:1]))))
+
+    def named(lines: list[Line]) -> bool:
+        matches = _ASSIGNED.finditer(" ".join(map(_text, lines)))
+        return any((match[1] or match[2]) in words for match in matches)
+
+    lines, failure = next((one for one in reversed(failures) if named(one[0])), failures[-1])
+    finding.sites |= {"at": lines, "used": used}
+    finding.facts |= failure
+
+
+def _text(line: Line) -> str:
+    return "".join(source_lines(line.file)[line.number - 1 : line.number]).partition("//")[0]
 
 
 def _last_mention(name: str, line: Line) -> Line:

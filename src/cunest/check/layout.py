@@ -9,6 +9,10 @@ from cunest.backends.cpu.rewrite import SHARED_PREFIX
 from cunest.backends.cpu.variables import variables_of
 
 _THRUST_FUNCTION = re.compile(r"_ZZ?NK?[RO]?6thrust")
+# Given plain pointers and no policy, an algorithm runs on the host.
+_HOST_ALGORITHM = re.compile(
+    r"(?!.*(?:device|pointer|iterator(?!_traits)))_ZN6thrust(?:\d+THRUST_\w+?_NS)?\d+[a-z_]+IP"
+)
 _THREAD_LOCAL_FLAG = 0x400
 
 
@@ -35,6 +39,8 @@ class Layout:
             extent = symbol.value, symbol.size
             if symbol.is_function and _THRUST_FUNCTION.match(symbol.name):
                 rows.add(("thrust", *extent))
+                if _HOST_ALGORITHM.match(symbol.name):
+                    rows.add(("thrust-on-host", *extent))
             elif symbol.name.startswith("_ZTV") and "@" not in symbol.name:
                 rows.add(("table", *extent))
             elif symbol.is_variable and symbol.value not in of_device:

@@ -24,7 +24,7 @@ CUNEST_CPU_INLINE T* also_read(T* p) {
 template <class T, class Change>
 inline T update(T* p, Change change) {
     T old, next;
-    __atomic_load(p, &old, __ATOMIC_RELAXED);
+    __atomic_load(also_read(p), &old, __ATOMIC_RELAXED);
     do {
         next = change(old);
     } while (!__atomic_compare_exchange(p, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));

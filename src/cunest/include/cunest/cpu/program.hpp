@@ -14,26 +14,6 @@ void cunest_check_configure(dim3 grid, dim3 block, size_t shared = 0,
 void cunest_check_launch(const char* name, const cunest::cpu::Entry* entry,
                          const cunest::cpu::Argument* arguments, unsigned count);
 bool cunest_check_on_device();
-// Tells the next copy how many bytes follow each pointer, where the compiler knows.
-void cunest_check_room(size_t to, size_t from);
-cudaError_t cunest_check_memcpy(void*, const void*, size_t, cudaMemcpyKind) asm("cudaMemcpy");
-cudaError_t cunest_check_memcpy_async(void*, const void*, size_t, cudaMemcpyKind,
-                                      cudaStream_t) asm("cudaMemcpyAsync");
-
-#define CUNEST_CHECK_CALL extern inline __attribute__((always_inline, gnu_inline)) cudaError_t
-
-CUNEST_CHECK_CALL cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-    cunest_check_room(__builtin_object_size(to, 0), __builtin_object_size(from, 0));
-    return cunest_check_memcpy(to, from, bytes, kind);
-}
-
-CUNEST_CHECK_CALL cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                                  cudaStream_t stream) {
-    cunest_check_room(__builtin_object_size(to, 0), __builtin_object_size(from, 0));
-    return cunest_check_memcpy_async(to, from, bytes, kind, stream);
-}
-
-#undef CUNEST_CHECK_CALL
 }
 #pragma GCC visibility pop
 

@@ -47,19 +47,21 @@ inline cudaError_t cudaMemAdvise(const void* p, size_t bytes, cudaMemoryAdvise a
     return cudaMemAdvise(p, bytes, advice, cudaMemLocation{cudaMemLocationTypeDevice, device});
 }
 
-template <class T> cudaError_t cudaMemcpyToSymbol(
+/* The caller knows the size of its buffer. */
+#define CUNEST_IN_CALLER inline __attribute__((always_inline))
+template <class T> CUNEST_IN_CALLER cudaError_t cudaMemcpyToSymbol(
     const T& symbol, const void* from, CUNEST_SYMBOL_COPY(cudaMemcpyHostToDevice)) {
     return cudaMemcpyToSymbol((const void*)&symbol, from, bytes, offset, kind);
 }
-template <class T> cudaError_t cudaMemcpyFromSymbol(
+template <class T> CUNEST_IN_CALLER cudaError_t cudaMemcpyFromSymbol(
     void* to, const T& symbol, CUNEST_SYMBOL_COPY(cudaMemcpyDeviceToHost)) {
     return cudaMemcpyFromSymbol(to, (const void*)&symbol, bytes, offset, kind);
 }
-template <class T> cudaError_t cudaMemcpyToSymbolAsync(
+template <class T> CUNEST_IN_CALLER cudaError_t cudaMemcpyToSymbolAsync(
     const T& symbol, const void* from, CUNEST_SYMBOL_COPY(cudaMemcpyHostToDevice), CUNEST_STREAM) {
     return cudaMemcpyToSymbolAsync((const void*)&symbol, from, bytes, offset, kind, stream);
 }
-template <class T> cudaError_t cudaMemcpyFromSymbolAsync(
+template <class T> CUNEST_IN_CALLER cudaError_t cudaMemcpyFromSymbolAsync(
     void* to, const T& symbol, CUNEST_SYMBOL_COPY(cudaMemcpyDeviceToHost), CUNEST_STREAM) {
     return cudaMemcpyFromSymbolAsync(to, (const void*)&symbol, bytes, offset, kind, stream);
 }

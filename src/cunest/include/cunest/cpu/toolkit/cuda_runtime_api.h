@@ -2,12 +2,12 @@
  * compile against it. */
 #pragma once
 
+#include "../vectors.hpp"
 #include "driver_types.h"
 
 #define __CUDA_RUNTIME_API_H__
 
 #ifdef __cplusplus
-#include "../vectors.hpp"
 #define CUNEST_OR(value) = value
 extern "C" {
 #else
@@ -123,6 +123,9 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
 void* __nv_aligned_device_malloc(size_t bytes, size_t align);
 
 #pragma GCC visibility pop
+#if defined(CUNEST_CPU_HOOKS) && !defined(CUNEST_CPU)
+#include "cunest_rooms.h"
+#endif
 #ifdef __cplusplus
 }
 #endif
