@@ -23,15 +23,21 @@ def module():
     return cn.Module(Path(__file__).parent / "kernels" / "pointers.cu", counts=COUNTS)
 
 
+def idle_device(view):
+    storage = describe(view)[0]
+    storage.wait()
+    return storage.device
+
+
 def poke(view, word, bits):
     """Overwrite one 64-bit word of what a view shows, as a faulty kernel would."""
-    device = describe(view)[0].device
+    device = idle_device(view)
     staging.send(device, address_of(view) + 8 * word, struct.pack("Q", bits), device.own_stream)
     device.wait(device.own_stream)
 
 
 def peek(view, word):
-    device = describe(view)[0].device
+    device = idle_device(view)
     data = staging.read(device, address_of(view) + 8 * word, 8, device.own_stream)
     return struct.unpack("Q", data)[0]
 
