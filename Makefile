@@ -13,7 +13,8 @@ ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
 SOURCES := pyproject.toml CMakeLists.txt $(shell find src native -name __pycache__ -prune -o -type f -print)
-NATIVE := $(shell find src native tests benchmarks examples -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' | grep -v ^tests/programs)
+NATIVE := $(shell find src native tests benchmarks examples -path 'tests/programs*' -prune \
+	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
 .PHONY: demo test lint format sanitize clean
 
@@ -26,7 +27,7 @@ test: lint
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 	$(BIN)/mypy
 
 format: .venv/installed-for-tests
@@ -35,7 +36,8 @@ format: .venv/installed-for-tests
 	$(BIN)/clang-format -i $(NATIVE)
 
 # The tests again, with the native code under AddressSanitizer and UBSan. The CPU back end handles
-# its kernels' own faults, and NVIDIA's compilers do not run under AddressSanitizer.
+# its kernels' own faults, NVIDIA's compilers do not run under AddressSanitizer, and its quarantine
+# of freed memory looks like growth.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
 sanitize: .venv/installed-for-tests
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized . \
@@ -43,7 +45,7 @@ sanitize: .venv/installed-for-tests
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
-		$(BIN)/pytest -k 'not (cuda_compiler or nvrtc or nvcc)' $(ARGS)
+		$(BIN)/pytest -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
 
 clean:
 	rm -rf .venv build
