@@ -43,7 +43,7 @@ def cycle(push, count):
 def growth(cycles):
     """How each figure of `footprint` changes over that many cycles, once warm."""
     push = cn.Module(SOURCE).kernels.push[1, 1]
-    cycle(push, 3000)
+    cycle(push, cycles // 5)  # while a GPU lags, staging buffers are added, up to a bound
     before = footprint()
     cycle(push, cycles)
     return [after - first for after, first in zip(footprint(), before, strict=True)]

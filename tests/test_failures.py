@@ -9,13 +9,15 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pyarrow as pa
 import pytest
+from heap_validator import validate
 from shapes import Trace, assert_same, make_everything, make_traces
-from support import needs_cpu, run_isolated
+from support import ON_GPU, needs_cpu, run_isolated
 
 import cunest as cn
 from cunest.backends.select import get_device
 from cunest.heap.arena import arena_of
 from cunest.heap.service import service_of
+from cunest.transfer.staging import StagePool
 
 SOURCE = """
 __global__ void mark(cunest::vector<Trace>& traces) {
@@ -101,19 +103,64 @@ def sabotage(turn):
         yield saboteur
 
 
+@pytest.fixture
+def in_flight(monkeypatch):
+    """The host's own copies that nobody has waited for, as pairs of addresses.
+
+    A GPU may finish one at any later time, so it must not outlive a call, nor its staging buffer's
+    return to the pool. The CPU copies at once, and would never show that.
+    """
+    device, copies, fenced = get_device(), [], {}
+    fence = type(device.fence())
+    if not ON_GPU:
+        monkeypatch.setattr(device, "own_stream", 7)
+
+    def after(holder, name, note):
+        function = getattr(holder, name)
+
+        def noted(*arguments):
+            function(*arguments)
+            note(*arguments)
+
+        monkeypatch.setattr(holder, name, noted)
+
+    def copied(target, source, nbytes, stream):
+        if stream == device.own_stream:
+            copies.append([target, source])
+
+    def recorded(fence, stream):
+        fenced[fence] = copies[:] if stream == device.own_stream else []
+
+    def passed(fence):
+        copies[:] = [copy for copy in copies if not any(copy is c for c in fenced.get(fence, ()))]
+
+    def given_back(pool, stage, busy_in=None):
+        touched = [at for copy in copies for at in copy if 0 <= at - stage.address < pool.nbytes]
+        assert busy_in is not None or not touched, "a buffer is reused under a copy"
+
+    for name in ("copy_in", "copy_out", "copy_within"):
+        after(device, name, copied)
+    after(device, "wait", lambda stream: stream == device.own_stream and copies.clear())
+    after(fence, "record", recorded)
+    after(fence, "wait", passed)
+    after(StagePool, "give_back", given_back)
+    return copies
+
+
 def held_bytes():
     cn.synchronize()
     return arena_of(get_device()).pool.held_bytes()
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels):
+def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels, in_flight):
     job(kernels)
     gc.collect()
     start = held_bytes()
     for turn in itertools.count():
         with sabotage(turn) as saboteur, suppress(cn.OutOfMemory):
             job(kernels)
+        assert in_flight == [], f"call {turn}"
         if held_bytes() != start:
             gc.collect()
         assert held_bytes() == start, f"call {turn}"
@@ -121,6 +168,22 @@ def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels)
         if saboteur.calls_left > 0:
             break
     assert turn > 5
+
+
+def test_a_nest_whose_first_launch_failed_is_set_up_in_full_by_the_next(kernels):
+    for turn in range(4):
+        used = [cn.zeros(cn.u8) for _ in range(3)]
+        for nest in used:
+            nest.reserve(1 << 20)
+        for nest in used:
+            nest.close()
+        # It spans two zones, and so takes a second slab of state: one of those above.
+        with cn.zeros(cn.u8, 300 << 20) as owner, cn.to_device(TRACES[:1]) as traces:
+            kernels.mark[1, 1](traces)
+            with sabotage(turn), suppress(cn.OutOfMemory):
+                kernels.mark[1, 1](traces, owner=owner)
+            validate(owner)
+    cn.trim()
 
 
 def fail_each_host_allocation(job):

@@ -1,11 +1,13 @@
-"""From a user's `stream=` argument to a handle."""
+"""Streams: from a user's argument to a handle, and waiting for them whatever goes wrong."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from numbers import Integral
 
-from cunest.backends.protocol import DEFAULT_STREAM
-from cunest.errors import ArgumentError
+from cunest.backends.protocol import DEFAULT_STREAM, Device
+from cunest.errors import ArgumentError, Error
 
 _LEGACY_STREAM = 1
 
@@ -31,3 +33,20 @@ def handle_of(stream: object) -> int:
             f"__cuda_stream__, got {stream!r:.80}"
         )
     return DEFAULT_STREAM if handle == _LEGACY_STREAM else int(handle)
+
+
+def drain(device: Device, stream: int) -> None:
+    """For a call that is failing: what it has queued must not land on memory that is reused."""
+    with suppress(Error):
+        device.wait(stream)
+
+
+@contextmanager
+def waited_for(device: Device) -> Iterator[int]:
+    """The device's own stream. The work that is queued in it has ended on leaving."""
+    try:
+        yield device.own_stream
+        device.wait(device.own_stream)
+    except BaseException:
+        drain(device, device.own_stream)
+        raise

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from cunest.backends.code import Program
 from cunest.backends.protocol import Device
+from cunest.backends.streams import waited_for
 from cunest.errors import OutOfMemory
 from cunest.heap import _native
 from cunest.heap.format import ARENA_BYTES, SLAB_SHIFT, Context, Mailroom
@@ -58,14 +59,12 @@ class Arena:
         return address + Context.owners.offset
 
     def read(self, target: ctypes.Structure, address: int) -> None:
-        device = self.device
-        device.copy_out(ctypes.addressof(target), address, ctypes.sizeof(target), device.own_stream)
-        device.wait(device.own_stream)
+        with waited_for(self.device) as stream:
+            self.device.copy_out(ctypes.addressof(target), address, ctypes.sizeof(target), stream)
 
     def write(self, address: int, source: ctypes.Structure) -> None:
-        device = self.device
-        device.copy_in(address, ctypes.addressof(source), ctypes.sizeof(source), device.own_stream)
-        device.wait(device.own_stream)
+        with waited_for(self.device) as stream:
+            self.device.copy_in(address, ctypes.addressof(source), ctypes.sizeof(source), stream)
 
 
 _arenas: dict[Device, Arena] = {}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cunest.backends.streams import waited_for
 from cunest.errors import OutOfMemory
 from cunest.heap._native import Lease
 from cunest.heap.arena import Arena
@@ -44,6 +45,7 @@ class Region:
         self._pool = arena.pool
         self._most = SLABS if limit is None else min(limit // SLAB_BYTES, SLABS)
         self._started = False
+        self._uncleared: list[int] = []
         self._floor = 0
         self._reclaim_above = 4 * SLAB_BYTES
         self._lease = self._open()
@@ -79,7 +81,8 @@ class Region:
         if not self._started:
             device.zero(address, ctypes.sizeof(Nest), stream)
         self._pool.revoke(self.slab)
-        for page in self._pool.new_pages(self.slab):
+        self._uncleared += self._pool.new_pages(self.slab)
+        for page in self._uncleared:
             device.zero(self.arena.address_of(page), ctypes.sizeof(Page), stream)
         directory = Directory(self.owner)
         zone = 0
@@ -88,6 +91,7 @@ class Region:
         directory.zone_words = zone // 64 + 1
         used = Directory.pages.offset + 4 * (zone + 1)
         device.copy_in(address + Nest.directory.offset, ctypes.addressof(directory), used, stream)
+        self._uncleared.clear()
         self._started = self.prepared = True
 
     def reserve(self, nbytes: int) -> None:
@@ -220,8 +224,8 @@ class Region:
 
     def prepare_now(self) -> None:
         if not self.prepared:
-            self.prepare(self.device.own_stream)
-            self.device.wait(self.device.own_stream)
+            with waited_for(self.device) as stream:
+                self.prepare(stream)
 
     def _pages(self) -> dict[int, tuple[int, Page]]:
         """The address and a copy of each zone's page."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cunest.backends.cache import build
 from cunest.backends.code import Recipe, Unit
+from cunest.backends.streams import waited_for
 from cunest.heap.arena import Arena
 from cunest.heap.format import CLASSES, GRANULE, MAX_PACKED_SLABS, SHARDS, SLAB_BYTES, ZONE_SLABS
 
@@ -92,11 +93,10 @@ class Service:
             at = end
 
     def _run(self, kernel: str, threads: int, signature: str, *arguments: int) -> None:
-        stream = self._device.own_stream
         grid = (-(-threads // _BLOCK), 1, 1)
         params = struct.pack(signature, *arguments)
-        self._program.function(kernel).launch(grid, (_BLOCK, 1, 1), 0, stream, params)
-        self._device.wait(stream)
+        with waited_for(self._device) as stream:
+            self._program.function(kernel).launch(grid, (_BLOCK, 1, 1), 0, stream, params)
 
 
 @cache

@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
 from cunest.backends.arrays import DeviceArray
 from cunest.backends.code import Dim3, Function, Program
 from cunest.backends.protocol import DEFAULT_STREAM, Device, Fence
+from cunest.backends.streams import drain
 from cunest.errors import ClosedError, Error, KernelError
 from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
@@ -97,8 +97,7 @@ class Launcher:
         except KernelError as error:
             raise explain(arena, error) from None
         except BaseException:
-            with suppress(Error):  # what was queued may use memory that the caller now drops
-                self._device.wait(stream)
+            drain(self._device, stream)
             raise
 
     def relaunch(

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
+from cunest.backends.streams import drain
 from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
 from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain
@@ -92,7 +93,11 @@ class Storage:
             self.wait()
             if self.pending or self.region.mailbox.failed:
                 self._report()
-            yield
+            try:
+                yield
+            except BaseException:
+                drain(self.device, self.device.own_stream)
+                raise
 
     @contextmanager
     def queued(self, stream: int) -> Iterator[None]:

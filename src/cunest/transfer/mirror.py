@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from cunest.backends.streams import drain
 from cunest.heap.format import ARENA_BYTES, ENTRY, FIRST_CONTROL_SLAB, MAX_PACKED_SLABS, SLAB_BYTES
 from cunest.heap.region import Region
 from cunest.schema.model import Enum
@@ -42,8 +43,8 @@ class SlabSource:
         return _native.Reader(self, self._region.arena.base, self._region.owner)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if isinstance(error, KeyboardInterrupt):
-            self._region.device.wait(self._region.device.own_stream)
+        if error is not None:
+            drain(self._region.device, self._region.device.own_stream)
         while self._stages:
             self._pool.give_back(self._stages.pop())
 

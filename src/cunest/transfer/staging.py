@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cunest.backends.arrays import DeviceArray
 from cunest.backends.protocol import Device, Fence
+from cunest.backends.streams import drain
 from cunest.heap.format import ENTRY, MAX_PACKED_SLABS, SLAB_BYTES
 from cunest.transfer import _native
 
@@ -167,9 +168,8 @@ def receive(device: Device, target: Any, source: int, stream: int) -> None:
                 land()
         while travelling:
             land()
-    except KeyboardInterrupt:
-        # The device must not write to a stage that is gone.
-        device.wait(stream)
+    except BaseException:
+        drain(device, stream)
         raise
 
 
