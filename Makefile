@@ -45,7 +45,7 @@ sanitize: .venv/installed-for-tests
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
-		$(BIN)/pytest -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
+		$(BIN)/pytest --capture=sys -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
 
 clean:
 	rm -rf .venv build
