@@ -14,6 +14,13 @@ namespace {
 // A guard splits a mapping in two, and Linux allows a process about 65,000 mappings.
 std::atomic<int> guards_left{16384};
 
+// Frames of an abandoned fiber never return, so AddressSanitizer would keep their red zones.
+void forget_frames([[maybe_unused]] char* stack, [[maybe_unused]] std::size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+    __asan_unpoison_memory_region(stack, bytes);
+#endif
+}
+
 }  // namespace
 
 Stack::Stack() {
@@ -27,15 +34,10 @@ Stack::Stack() {
 }
 
 Stack::~Stack() {
-    if (base_) munmap(base_ - kGuardBytes, kGuardBytes + kBytes);
+    if (!base_) return;
+    forget_frames(base_, kBytes);
+    munmap(base_ - kGuardBytes, kGuardBytes + kBytes);
     guards_left += guarded_;
-}
-
-// Frames of an abandoned fiber never return, so AddressSanitizer would keep their red zones.
-static void forget_frames([[maybe_unused]] char* stack, [[maybe_unused]] std::size_t bytes) {
-#ifdef __SANITIZE_ADDRESS__
-    __asan_unpoison_memory_region(stack, bytes);
-#endif
 }
 
 #ifdef CUNEST_UCONTEXT
