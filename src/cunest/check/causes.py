@@ -6,7 +6,7 @@ import re
 
 from cunest.backends.cpu.lines import Line
 from cunest.check.describe import count
-from cunest.check.findings import Finding, source_lines
+from cunest.check.findings import Finding, source_line, source_lines
 
 _ALLOCATION = re.compile(r"\bcuda(?:Malloc\w*|HostAlloc)\s*\([^,&]*&\s*\(?\s*(\w+)\s*\)?\s*,")
 _HEADER = re.compile(r"\b(?!(?:if|for|while|switch)\b)(\w+)\s*\(([^(){};]*)\)\s*(?:const\s*)?\{")
@@ -94,7 +94,7 @@ def _copied_owner(finding: Finding) -> str | None:
     if finding.kind not in ("double-free", "use-after-free"):
         return None
     for line in finding.sites.get("freed", [])[1:]:
-        if "<<<" in "".join(source_lines(line.file)[line.number - 1 : line.number]):
+        if "<<<" in source_line(line):
             return (
                 f"The launch at {line} copied an argument, and the copy's destructor freed the "
                 "block. Pass a view that owns nothing."

@@ -97,7 +97,7 @@ def _blame(finding: Finding, failures: list[tuple[list[Line], dict[str, Any]]]) 
 
 
 def _text(line: Line) -> str:
-    return "".join(source_lines(line.file)[line.number - 1 : line.number]).partition("//")[0]
+    return source_line(line).partition("//")[0]
 
 
 def _last_mention(name: str, line: Line) -> Line:
@@ -107,6 +107,11 @@ def _last_mention(name: str, line: Line) -> Line:
         if re.search(rf"\b{re.escape(name)}\b", re.sub(r'".*?"|//.*|\w+Symbol.*', "", text)):
             return line if "__" in text else Line(line.file, line.number - back)
     return line
+
+
+def source_line(line: Line) -> str:
+    """Empty if the line cannot be read."""
+    return "".join(source_lines(line.file)[line.number - 1 : line.number])
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from rich.text import Text
 from cunest.backends.cpu.lines import Line
 from cunest.check.causes import likely_cause
 from cunest.check.describe import count, describe
-from cunest.check.findings import Finding, source_lines
+from cunest.check.findings import Finding, source_line
 from cunest.check.run import Verdict
 
 _MOST_SHOWN = 20
@@ -88,7 +88,7 @@ def _note(words: str, line: Line | None) -> Text:
 
 
 def _code(line: Line) -> str:
-    text = "".join(source_lines(line.file)[line.number - 1 : line.number]).strip()
+    text = source_line(line).strip()
     return _printable(text if len(text) <= 160 else text[:157] + "...")
 
 

@@ -30,10 +30,10 @@ from cunest.nests.nest import Nest, filling, make_nest
 from cunest.nests.storage import Storage
 from cunest.nests.view import ArrayView, ListView, elements
 from cunest.nests.view_access import describe
-from cunest.nests.view_place import item_type
 from cunest.schema import model
 from cunest.schema.annotations import scalar_of
 from cunest.schema.names import type_name
+from cunest.schema.walk import item_type
 from cunest.transfer import staging
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)

@@ -17,6 +17,7 @@ from cunest.heap.region import Region
 from cunest.interop.workspace import BLOCK, Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
+from cunest.schema.walk import item_type
 from cunest.transfer.spans import place
 
 Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
@@ -48,9 +49,7 @@ class BadRow(Exception):
 
 
 def item_of(row: Row) -> model.Type:
-    if isinstance(row, model.String):
-        return _BYTE
-    return row.target if isinstance(row, model.Pointer) else row.item
+    return _BYTE if isinstance(row, model.String) else item_type(row)
 
 
 def format_of(row: Row) -> RowFormat:

@@ -19,9 +19,7 @@ from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
-from cunest.schema.walk import children, reachable
-
-_FLAT = (Scalar, model.Enum, FixedArray, Struct)
+from cunest.schema.walk import children, is_flat
 
 
 class PointerBinder:
@@ -34,7 +32,7 @@ class PointerBinder:
         self._is_char = is_char
         self._is_void = isinstance(target, Opaque) and not target.size
         self._numbers = _numbers_in(target)
-        self.leads_on = self._is_void or not _is_flat(target)
+        self.leads_on = self._is_void or not is_flat(target)
         """Whether the kernel can reach containers or pointers through it, and so move data."""
         # The type of the last nest that was accepted whole, and as its elements.
         self.whole: object = self
@@ -144,7 +142,7 @@ class SpanBinder:
 
     def __init__(self, span: Span, const: bool) -> None:
         self._item, self._ndim, self._const = span.item, span.ndim, const
-        self.leads_on = not _is_flat(span.item)
+        self.leads_on = not is_flat(span.item)
         self._pack = struct.Struct(f"={1 + span.ndim}Q{span.ndim}q").pack
 
     def __call__(self, value: object, call: Call) -> bytes:
@@ -205,11 +203,6 @@ def _has_elements(type: Type) -> bool:
     if isinstance(type, Pointer):
         return type.extent != "one"
     return isinstance(type, model.Vector | model.String | NdArray | FixedArray)
-
-
-def _is_flat(type: Type) -> bool:
-    """Whether a kernel that has such a value can reach nothing else through it."""
-    return all(isinstance(each, _FLAT) for each in reachable(type))
 
 
 def _numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:

@@ -24,7 +24,6 @@ from cunest.nests.view_place import (
     Visit,
     has_only_identity,
     is_same_object,
-    item_type,
     visiting,
 )
 from cunest.nests.view_source import Sources
@@ -38,6 +37,7 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+from cunest.schema.walk import item_type
 from cunest.transfer import paths, staging
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from cunest.backends.arrays import c_strides
 from cunest.errors import ArgumentError
-from cunest.nests.view_place import Place, Visit, item_type
+from cunest.nests.view_place import Place, Visit
 from cunest.schema.model import Bag, NdArray, Type, Vector
+from cunest.schema.walk import item_type
 
 
 class Elements(NamedTuple):

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from cunest.errors import PointerError
 from cunest.nests.storage import Storage
-from cunest.schema.model import Field, FixedArray, NdArray, Pointer, Struct, Type
+from cunest.schema.model import Field, FixedArray, NdArray, Struct, Type
+from cunest.schema.walk import item_type
 from cunest.transfer import _native, paths
 from cunest.transfer.download import unpack
 from cunest.transfer.mirror import SlabSource
@@ -73,12 +74,6 @@ class Place:
     def __str__(self) -> str:
         keys = [place.key for place in self.chain() if place.key is not None]
         return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
-
-
-def item_type(type: Any) -> Type:
-    """The type of a container's items, or of a pointer's target."""
-    item: Type = type.target if isinstance(type, Pointer) else type.item
-    return item
 
 
 @contextmanager

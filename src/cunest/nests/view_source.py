@@ -9,10 +9,11 @@ from typing import Any
 from cunest.errors import DataError
 from cunest.nests.storage import Storage
 from cunest.nests.view_index import part_of
-from cunest.nests.view_place import Place, item_type, visiting
+from cunest.nests.view_place import Place, visiting
 from cunest.schema.layout import difference
 from cunest.schema.model import Pointer, Struct, Type
 from cunest.schema.names import type_name
+from cunest.schema.walk import item_type
 from cunest.transfer.fitting import Foreign
 
 

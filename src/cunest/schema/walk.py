@@ -3,8 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Span, Struct, Type, Vector
+from cunest.schema.model import (
+    Bag,
+    Enum,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+    Type,
+    Vector,
+)
 
 
 def children(type: Type) -> tuple[Type, ...]:
@@ -35,6 +47,20 @@ def element(type: Type) -> Type:
     while isinstance(type, FixedArray):
         type = type.item
     return type
+
+
+def item_type(type: Any) -> Type:
+    """The type of a container's items, or of a pointer's target."""
+    item: Type = type.target if isinstance(type, Pointer) else type.item
+    return item
+
+
+def is_flat(type: Type) -> bool:
+    """Whether a value is all in its own bytes, so that nothing else is reached through it."""
+    type = element(type)
+    if isinstance(type, Struct):
+        return all(is_flat(field.type) for field in type.fields)
+    return isinstance(type, Scalar | Enum)
 
 
 def inline_order(structs: list[Struct]) -> list[Struct]:

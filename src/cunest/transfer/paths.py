@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 from cunest.errors import ArgumentError, DataError, Error, PointerError, SchemaError
 from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Type, Vector
+from cunest.schema.walk import is_flat, item_type
 from cunest.transfer.fitting import items_of
-from cunest.transfer.plan import is_flat
 
 Key: TypeAlias = str | int
 
@@ -108,7 +108,7 @@ def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
                 ):
                     yield field.name, part, field.type
     elif isinstance(type, FixedArray | Vector | Bag | Pointer):
-        item = type.target if isinstance(type, Pointer) else type.item
+        item = item_type(type)
         if not is_flat(item):
             parts = enumerate(items_of(value))
             yield from ((i, part, item) for i, part in parts if part is not None)

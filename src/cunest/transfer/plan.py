@@ -16,6 +16,7 @@ from cunest.errors import SchemaError
 from cunest.schema import model
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
+from cunest.schema.walk import is_flat
 from cunest.transfer import _native
 from cunest.transfer.fitting import Foreign
 
@@ -81,15 +82,6 @@ def plan_of(type: Type, owner: Struct | None = None) -> _native.Plan:
     builder = _Builder(type, owner)
     _find_sharing(builder.steps)
     return _native.Plan(builder.steps, Foreign, builder.plain_attributes)
-
-
-def is_flat(type: Type) -> bool:
-    """Whether a value is all in its own bytes."""
-    if isinstance(type, Struct):
-        return all(is_flat(field.type) for field in type.fields)
-    if isinstance(type, model.FixedArray):
-        return is_flat(type.item)
-    return isinstance(type, model.Scalar | model.Enum)
 
 
 def has_counts(type: Type) -> bool:

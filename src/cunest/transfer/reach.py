@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from cunest.heap.region import Region
 from cunest.schema.model import Struct, Type
+from cunest.schema.walk import is_flat
 from cunest.transfer import _native
 from cunest.transfer.mirror import Loans, SlabSource
-from cunest.transfer.plan import is_flat, plan_of
+from cunest.transfer.plan import plan_of
 
 
 def unreached(

@@ -22,6 +22,7 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+from cunest.schema.walk import item_type
 from cunest.transfer import _native, paths, staging
 from cunest.transfer.fitting import Foreign, fit, items_of
 from cunest.transfer.misfits import misfit
@@ -193,9 +194,8 @@ def _takes_arrays(type: Type) -> bool:
 
 
 def _is_alike(type: Any, array: DeviceArray) -> bool:
-    item = type.target if isinstance(type, Pointer) else type.item
     ndim = type.ndim if isinstance(type, NdArray) else 1
-    return item == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
+    return item_type(type) == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
 
 
 def upload(

@@ -16,7 +16,6 @@ from cunest.backends.cpu.native import LIBRARY
 from cunest.backends.cpu.options import read_options
 from cunest.backends.cpu.parameters import parameters
 from cunest.backends.cpu.source import Source, quote
-from cunest.backends.cpu.variables import variables_of
 from cunest.backends.cpu.volatiles import add_turns
 from cunest.errors import CompileError
 
@@ -75,11 +74,6 @@ def kernel_entries(symbols: Mapping[str, elf.Symbol]) -> dict[str, str]:
                 kernel = elf.demangle(name).split("::")[-2]
             entries[kernel] = name
     return entries
-
-
-def device_variables(image: bytes) -> set[str]:
-    """The symbols of the `__device__`, `__constant__` and `__managed__` variables."""
-    return {found.symbol for found in variables_of(elf.symbols(image)) if found.space != "shared"}
 
 
 def _scratch() -> tempfile.TemporaryDirectory[str]:

@@ -73,7 +73,7 @@ class CpuFunction:
     spare_shared = native.MAX_SHARED
 
     def __init__(self, program: CpuProgram, symbol: str, entry: native.Entry) -> None:
-        self._program, self._symbol, self._entry = program, symbol, entry
+        self._program, self._symbol = program, symbol
         self._pointer = ctypes.pointer(entry)
         self._param_bytes: int = entry.param_bytes
         self.max_block: int = min(entry.max_block, _MAX_BLOCK[0])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from cunest.backends.code import INCLUDE_DIR
 from cunest.backends.cpu.source import Source
 
 SHARED_PREFIX = "cunest_shared_"
@@ -151,8 +150,7 @@ def refuse_assembly(source: Source) -> None:
         statement = before in ";{})" or _word_before(source, start)[1] == "else"
         if word not in ("asm", "__asm") or not statement:
             continue
-        place = source.place(start)
-        if place.system or place.file.startswith(str(INCLUDE_DIR)):
+        if not source.is_users(start):
             continue
         end = source.closing(match.end() - 1)
         text = source.one_line(match.end(), end).strip()

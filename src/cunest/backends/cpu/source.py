@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from cunest.backends.code import INCLUDE_DIR
 from cunest.errors import CompileError
 
 _OPAQUE = re.compile(
@@ -107,6 +108,11 @@ class Source:
         marker = self._markers[bisect_right(self._markers, offset, key=re.Match.start) - 1]
         line = int(marker[1]) + self.text.count("\n", marker.end(), offset) - 1
         return Place(_unquote(marker[2]), line, "3" in marker[3])
+
+    def is_users(self, offset: int) -> bool:
+        """Whether the code there is neither the system's nor cunest's."""
+        place = self.place(offset)
+        return not place.system and not place.file.startswith(str(INCLUDE_DIR))
 
     def included(self) -> set[str]:
         """The headers that were read, but for the system's."""

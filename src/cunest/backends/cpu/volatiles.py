@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cunest.backends.code import INCLUDE_DIR
 from cunest.backends.cpu.source import Source
 
 _DECLARATION = re.compile(r"volatile\b((?:[\w\s:*&<>]|\(\(retain,\s*\w+\)\))*)(?=[\[,;=)])")
@@ -52,29 +51,24 @@ def _polls(source: Source, names: list[_Name]) -> Iterator[int]:
         condition = source.code[at : source.closing(at - 1)]
         known = {"volatile", *(name for name, start, end in names if start <= at < end)}
         polls = known.intersection(re.findall(r"\w+", condition))
-        if polls and not _DECLARES.match(condition) and _is_users(source, at):
+        if polls and not _DECLARES.match(condition) and source.is_users(at):
             yield at
 
 
 def _constant_bodies(source: Source) -> Iterator[tuple[int, int]]:
     """Code that may run in the compiler cannot wait."""
     for match in re.finditer(r"conste(?:xpr|val)\s+\w", source.code):
-        if _is_users(source, match.start()):
+        if source.is_users(match.start()):
             after = next(source.outermost(r"[{;]", match.end()), None)
             if after and after[0] == "{":
                 yield after.start(), source.closing(after.start())
-
-
-def _is_users(source: Source, at: int) -> bool:
-    place = source.place(at)
-    return not place.system and not place.file.startswith(str(INCLUDE_DIR))
 
 
 def _volatile_names(source: Source) -> Iterator[_Name]:
     """Each that the user declares, with the range in which it is known."""
     for match in _DECLARATION.finditer(source.code):
         name = _NAME.search(match[1])
-        if name and _is_users(source, match.start()):
+        if name and source.is_users(match.start()):
             yield name[1], match.end(), _scope_end(source, match.end())
 
 
