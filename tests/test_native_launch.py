@@ -1,28 +1,63 @@
-"""The native launch calls the driver as its manual says. A stand-in driver records the calls."""
+"""cunest calls the driver as its manual says. A stand-in driver records the calls."""
 
-from ctypes import CFUNCTYPE, POINTER, c_int, c_size_t, c_uint, c_void_p, cast, string_at
+import gc
+from ctypes import CFUNCTYPE, POINTER, addressof, c_int, c_size_t, c_uint, c_void_p, cast, string_at
+from functools import partial
 
 import pytest
+from support import needs_cpu
 
+from cunest.backends.code import Binary
 from cunest.backends.cuda import _launch
+from cunest.heap import _native
+from cunest.heap.format import Mailroom
 
 OURS, ANOTHER = 0x1000, 0x2000
 BUFFER_POINTER, BUFFER_SIZE, END = 1, 2, None
+GLOBAL, RELAXED = 0, 2
+LEGACY_STREAM = 1
+Out = POINTER(c_void_p)
 
 
 class Driver:
+    """The symbols that native code calls. `memory_calls` has the context and mode of each."""
+
     def __init__(self, current, status=0):
-        self.stack, self.status, self.calls = [current], status, []
-        self.functions = [
-            CFUNCTYPE(c_int, POINTER(c_void_p))(self.get),
-            CFUNCTYPE(c_int, c_void_p)(self.push),
-            CFUNCTYPE(c_int, POINTER(c_void_p))(self.pop),
-            CFUNCTYPE(c_int, c_void_p, *[c_uint] * 7, c_void_p, c_void_p, POINTER(c_void_p))(
+        self.stack, self.status, self.mode = [current], status, GLOBAL
+        self.calls, self.memory_calls = [], {}
+        self.functions = {
+            "cuCtxGetCurrent": CFUNCTYPE(c_int, Out)(self.get),
+            "cuCtxPushCurrent_v2": CFUNCTYPE(c_int, c_void_p)(self.push),
+            "cuCtxPopCurrent_v2": CFUNCTYPE(c_int, Out)(self.pop),
+            "cuLaunchKernel": CFUNCTYPE(c_int, c_void_p, *[c_uint] * 7, c_void_p, c_void_p, Out)(
                 self.launch
             ),
-            CFUNCTYPE(c_int, c_void_p, c_void_p)(self.record),
-        ]
-        self.context = _launch.Context(OURS, *(cast(f, c_void_p).value for f in self.functions))
+            "cuEventRecord": CFUNCTYPE(c_int, c_void_p, c_void_p)(self.record),
+            "cuThreadExchangeStreamCaptureMode": CFUNCTYPE(c_int, POINTER(c_int))(self.exchange),
+        }
+        for name in (
+            "AddressReserve",
+            "Create",
+            "GetInfo_v2",
+            "Map",
+            "Release",
+            "SetAccess",
+            "Unmap",
+        ):
+            self.functions[f"cuMem{name}"] = CFUNCTYPE(c_int, Out)(partial(self.memory, name))
+        self.addresses = {name: cast(f, c_void_p).value for name, f in self.functions.items()}
+        self.addresses["context"] = OURS
+        self.context = _launch.Context(self.addresses)
+
+    def exchange(self, mode):
+        mode[0], self.mode = self.mode, mode[0]
+        return 0
+
+    def memory(self, name, out):
+        self.memory_calls[name] = self.stack[-1], self.mode
+        if name in ("AddressReserve", "Create", "GetInfo_v2"):
+            out[0] = 1 << 40
+        return 0
 
     def get(self, out):
         out[0] = self.stack[-1]
@@ -68,3 +103,86 @@ def test_a_failure_gives_the_status_and_restores_the_context():
     assert driver.context.launch(7, (1, 1, 1), (1, 1, 1), 0, 0, b"", 5) == 700
     assert len(driver.calls) == 1
     assert driver.stack == [ANOTHER]
+
+
+def test_memory_is_mapped_in_our_context_and_spoils_no_capture():
+    driver, mailroom = Driver(ANOTHER), Mailroom()
+    pool = _native.Pool(driver.addresses, 0, 0, addressof(mailroom))
+    _native.Lease(pool, 1, 1).close()
+    pool.trim()
+    assert len(driver.memory_calls) == 7
+    assert set(driver.memory_calls.values()) == {(OURS, RELAXED)}
+    assert (driver.stack, driver.mode) == ([ANOTHER], GLOBAL)
+
+
+class Bindings(Driver):
+    """Also the functions of `cuda.bindings`. `bound` has each one's context, mode and arguments."""
+
+    def __init__(self, patch):
+        from cunest.backends.cuda import device, driver
+
+        super().__init__(ANOTHER)
+        self.bound, self.statuses, self.memory_block = {}, {}, Mailroom()
+        results = {
+            "cuDeviceGetCount": [1],
+            "cuDeviceGetName": [b"stand-in"],
+            "cuDevicePrimaryCtxRetain": [OURS],
+            "cuMemHostAlloc": [addressof(self.memory_block)],
+            "cuModuleGetGlobal": [9, 9],
+            "cuGetErrorString": [b"refused"],
+        }
+        for name in dir(driver.cu):
+            if name.startswith("cu") and name[2].isupper():
+                patch.setattr(driver.cu, name, self.binding(name, results.get(name, [9])))
+        patch.setattr(driver.cu, "cuCtxGetCurrent", lambda: (0, self.stack[-1]))
+        patch.setattr(driver.cu, "cuCtxPushCurrent", lambda context: (self.push(context),))
+        patch.setattr(driver.cu, "cuCtxPopCurrent", lambda: (0, self.stack.pop()))
+        patch.setattr(device, "_address_of", self.addresses.__getitem__)
+        patch.setattr(device.CudaFence, "_unused", {})
+        self.device = device.CudaDevice(0)
+        self.bound.clear()
+
+    def binding(self, name, results):
+        def function(*args):
+            self.bound[name] = self.stack[-1], self.mode, *args
+            return self.statuses.get(name, 0), *results
+
+        function.__name__ = name
+        return function
+
+
+@pytest.fixture
+def bindings(monkeypatch):
+    pytest.importorskip("cuda.bindings")
+    yield Bindings(monkeypatch)
+    gc.collect()  # finalisers must not reach the real bindings
+
+
+@needs_cpu
+def test_the_bindings_get_the_legacy_stream_by_its_own_handle(bindings):
+    device, fence = bindings.device, bindings.device.fence()
+    bindings.bound.clear()
+    for queue in (device.copy_in, device.copy_out, device.copy_within):
+        queue(100, 200, 8, 0)
+    device.zero(100, 8, 0)
+    device.store(100, 8, 0)
+    device.wait(0)
+    assert [call[-1] for call in bindings.bound.values()] == [LEGACY_STREAM] * 6
+    fence.record(0)
+    fence.hold(0)
+    assert bindings.bound["cuStreamWaitEvent"][2] == LEGACY_STREAM
+
+
+@needs_cpu
+def test_calls_and_finalisers_use_our_context_and_spoil_no_capture(bindings):
+    device = bindings.device
+    device.wait(device.own_stream)
+    device.pinned(8)
+    device.load(Binary(b"", ())).function("kernel")
+    assert {"cuMemFreeHost", "cuModuleUnload", "cuModuleGetFunction"} <= bindings.bound.keys()
+    assert {call[:2] for call in bindings.bound.values()} == {(OURS, RELAXED)}
+    fence = device.fence()
+    fence.record(0)
+    assert fence.done()
+    assert bindings.bound["cuEventQuery"][1] == RELAXED
+    assert (bindings.stack, bindings.mode) == ([ANOTHER], GLOBAL)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from support import ON_GPU, needs_gpu
+from support import ON_GPU, needs_gpu, run_isolated
 
 import cunest as cn
 from cunest.nests.storage import Storage
@@ -155,6 +155,53 @@ def test_separate_nests_overlap(kernels, torch):
     assert not flag_is_seen(0, 0)
     # The driver may put any two streams in one hardware queue, so several pairs are tried.
     assert any(flag_is_seen(1, 5 * LONG) for _ in range(4))
+
+
+def test_the_default_stream_keeps_its_order_when_the_bindings_use_per_thread_streams():
+    code = """
+        import cunest as cn
+        from support import new_stream
+        from test_streams import LONG, SOURCE
+
+        kernels, side = cn.Module(SOURCE).kernels, new_stream()
+        with cn.zeros(cn.i32) as nest:
+            for cycles in (0, LONG):
+                kernels.set_late[1, 1, side](nest, 7, cycles)
+                kernels.times_ten[1, 1](nest)
+                assert nest.to_host() == 70
+        # A launch that did not wait for this copy would be overwritten by it.
+        with cn.to_device([1] * (1 << 22), list[cn.i32]) as nest:
+            kernels.times_ten[1, 1](nest)
+            assert nest.root[0] == 10
+    """
+    run_isolated(code, {"CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM": "1"})
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "work",
+    [
+        "assert cn.to_device(ones).to_host().sum() == len(ones); cn.synchronize(); cn.trim()",
+        "cn.Module(SOURCE).kernels.times_ten[1, 1](nest); assert nest.to_host() == 10",
+        "del module; gc.collect()",
+    ],
+    ids=["transfers", "loading", "unloading"],
+)
+def test_work_beside_a_capture_does_not_spoil_it(work):
+    run_isolated(f"""
+        import gc
+        import numpy as np
+        import cunest as cn
+        from cunest.backends.cuda.driver import call, cu
+        from support import new_stream
+        from test_streams import SOURCE
+
+        module, nest, stream = cn.Module(SOURCE), cn.to_device(1, cn.i32), new_stream()
+        ones = np.ones(8 << 20)
+        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        {work}
+        call(cu.cuGraphDestroy, call(cu.cuStreamEndCapture, stream))
+    """)
 
 
 def test_python_threads_run_while_one_waits_for_a_kernel(kernels, torch):

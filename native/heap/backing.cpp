@@ -69,6 +69,7 @@ public:
 
 private:
     static constexpr int kLocationDevice = 1, kAllocationPinned = 1, kReadWrite = 3;
+    static constexpr int kRelaxedCapture = 2;
     static constexpr u64 kAlignment = 32 << 20;
 
     struct Location {  // CUmemLocation
@@ -85,13 +86,18 @@ private:
         int flags;
     };
 
+    // Our context, in the capture mode that leaves other libraries' graph captures alone.
     struct Current {
         CudaBacking& backing;
         bool pushed;
+        int mode = kRelaxedCapture;
 
         explicit Current(CudaBacking& b)
-            : backing(b), pushed(!b.call("cuCtxPushCurrent_v2", b.driver_.at("context"))) {}
+            : backing(b), pushed(!b.call("cuCtxPushCurrent_v2", b.driver_.at("context"))) {
+            backing.call("cuThreadExchangeStreamCaptureMode", &mode);
+        }
         ~Current() {
+            backing.call("cuThreadExchangeStreamCaptureMode", &mode);
             void* context;
             if (pushed) backing.call("cuCtxPopCurrent_v2", &context);
         }

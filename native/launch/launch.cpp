@@ -1,10 +1,15 @@
-// The two driver calls of every launch. They are native code only for speed: through the Python
-// bindings, converting their arguments costs more than all of cunest's own checks.
+// The driver calls of every launch and every poll. They are native code only for speed: through the
+// Python bindings, converting their arguments costs more than all of cunest's own checks.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
 
 #include <array>
 #include <cstdint>
+#include <cunest/heap/format.hpp>
+#include <map>
+#include <string>
 
 namespace nb = nanobind;
 
@@ -12,17 +17,27 @@ namespace {
 
 using Handle = std::uintptr_t;
 using Dim3 = std::array<unsigned, 3>;
+using DriverCalls = std::map<std::string, Handle>;
 
 template <class... Args>
 int call(Handle function, Args... args) {
     return reinterpret_cast<int (*)(Args...)>(function)(args...);
 }
 
-// The driver's functions come as addresses, so that building needs no CUDA toolkit. Each method
-// gives the driver's status.
+// The driver's functions come as addresses, so that building needs no CUDA toolkit. Launching and
+// recording give the driver's status. To these symbols, stream 0 is always the legacy stream.
 struct Context {
     Handle context;
-    Handle get_current, push_current, pop_current, launch_kernel, record_event;
+    Handle get_current, push_current, pop_current, launch_kernel, record_event, exchange_mode;
+
+    explicit Context(const DriverCalls& driver)
+        : context(driver.at("context")),
+          get_current(driver.at("cuCtxGetCurrent")),
+          push_current(driver.at("cuCtxPushCurrent_v2")),
+          pop_current(driver.at("cuCtxPopCurrent_v2")),
+          launch_kernel(driver.at("cuLaunchKernel")),
+          record_event(driver.at("cuEventRecord")),
+          exchange_mode(driver.at("cuThreadExchangeStreamCaptureMode")) {}
 
     // Records `event` behind the kernel, unless it is 0.
     int launch(Handle function, Dim3 grid, Dim3 block, unsigned shared, Handle stream,
@@ -43,6 +58,12 @@ struct Context {
         return here([&] { return call(record_event, event, stream); });
     }
 
+    // Gives the mode that the thread had.
+    int exchange_capture_mode(int mode) const {
+        call(exchange_mode, &mode);
+        return mode;
+    }
+
     // With this context current, and without the GIL: the driver blocks while its queue is full.
     template <class Calls>
     int here(Calls calls) const {
@@ -60,8 +81,10 @@ struct Context {
 }  // namespace
 
 NB_MODULE(_launch, m) {
+    m.attr("kOwnerSlots") = cunest::heap::kOwnerSlots;
     nb::class_<Context>(m, "Context")
-        .def(nb::init<Handle, Handle, Handle, Handle, Handle, Handle>())
+        .def(nb::init<const DriverCalls&>())
         .def("launch", &Context::launch)
-        .def("record", &Context::record);
+        .def("record", &Context::record)
+        .def("exchange_capture_mode", &Context::exchange_capture_mode);
 }

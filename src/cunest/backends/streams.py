@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from numbers import Integral
 
-from cunest.backends.protocol import DEFAULT_STREAM, Device
+from cunest.backends.protocol import DEFAULT_STREAM, LEGACY_STREAM, Device
 from cunest.errors import ArgumentError, Error
-
-_LEGACY_STREAM = 1
 
 
 def handle_of(stream: object) -> int:
@@ -32,7 +30,7 @@ def handle_of(stream: object) -> int:
             "stream: expected None, a handle, a CuPy or PyTorch stream or an object with "
             f"__cuda_stream__, got {stream!r:.80}"
         )
-    return DEFAULT_STREAM if handle == _LEGACY_STREAM else int(handle)
+    return DEFAULT_STREAM if handle == LEGACY_STREAM else int(handle)
 
 
 def drain(device: Device, stream: int) -> None:

@@ -1,16 +1,9 @@
 from cunest.backends.code import Dim3
 
+kOwnerSlots: int
+
 class Context:
-    def __init__(
-        self,
-        context: int,
-        get_current: int,
-        push_current: int,
-        pop_current: int,
-        launch_kernel: int,
-        record_event: int,
-        /,
-    ) -> None: ...
+    def __init__(self, driver: dict[str, int], /) -> None: ...
     def launch(
         self,
         function: int,
@@ -23,3 +16,4 @@ class Context:
         /,
     ) -> int: ...
     def record(self, event: int, stream: int, /) -> int: ...
+    def exchange_capture_mode(self, mode: int, /) -> int: ...

@@ -13,15 +13,18 @@ from typing import Any, Literal
 from cunest.backends.code import Binary, Compiler, Program
 from cunest.backends.cuda import _launch
 from cunest.backends.cuda.compiler import CudaCompiler
-from cunest.backends.cuda.driver import NOT_READY, call, cu, error_for, forked
+from cunest.backends.cuda.driver import NOT_READY, call, cu, error_for, forked, result_of
 from cunest.backends.cuda.program import CudaProgram
-from cunest.backends.protocol import PER_THREAD_STREAM
+from cunest.backends.protocol import LEGACY_STREAM, PER_THREAD_STREAM
 from cunest.backends.streams import handle_of
 from cunest.errors import ArgumentError, Error
 
 _NATIVE_CALLS = (
+    "cuCtxGetCurrent",
     "cuCtxPopCurrent_v2",
     "cuCtxPushCurrent_v2",
+    "cuEventRecord",
+    "cuLaunchKernel",
     "cuMemAddressReserve",
     "cuMemCreate",
     "cuMemGetInfo_v2",
@@ -29,13 +32,7 @@ _NATIVE_CALLS = (
     "cuMemRelease",
     "cuMemSetAccess",
     "cuMemUnmap",
-)
-_LAUNCH_CALLS = (
-    "cuCtxGetCurrent",
-    "cuCtxPushCurrent_v2",
-    "cuCtxPopCurrent_v2",
-    "cuLaunchKernel",
-    "cuEventRecord",
+    "cuThreadExchangeStreamCaptureMode",
 )
 _ALREADY_CURRENT = nullcontext()
 _RELAXED_CAPTURE = 2
@@ -51,9 +48,11 @@ def _address_of(function: str) -> int:
 
 
 class CudaDevice:
+    """The bindings are never given stream 0, which an environment variable makes per-thread."""
+
     kind: Literal["cuda", "cpu"] = "cuda"
     survives_faults = False
-    owner_slots = 16
+    owner_slots = _launch.kOwnerSlots
 
     def __init__(self, index: int) -> None:
         call(cu.cuInit, 0)
@@ -70,15 +69,13 @@ class CudaDevice:
                 "7.0 and virtual memory management; set CUNEST_BACKEND=cpu"
             )
         self.arch = f"sm_{major}{minor}"
-        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self.most_shared = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.total_memory: int = call(cu.cuDeviceTotalMem, self._device)
-        # The bindings cannot pass a mode in.
-        self.exchange_capture_mode = ctypes.PyDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode
         self.sanitized = b"libsanitizer-collection" in Path("/proc/self/maps").read_bytes()
         self.compiler: Compiler = CudaCompiler(self.arch)
         self.context = call(cu.cuDevicePrimaryCtxRetain, self._device)
         self._context = int(self.context)
-        self.native = _launch.Context(self._context, *map(_address_of, _LAUNCH_CALLS))
+        self.native = _launch.Context(self.driver_calls())
         self.own_stream = int(
             self.call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
         )
@@ -95,7 +92,26 @@ class CudaDevice:
 
     def call(self, function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
         with self.current():
-            return call(function, *args)
+            return result_of(function, self.relaxed(function, *args))
+
+    def relaxed(self, function: Callable[..., tuple[Any, ...]], *args: object) -> tuple[Any, ...]:
+        """The driver's own answer, in the relaxed capture mode.
+
+        In any other, a query, wait or allocation spoils a graph that some thread is capturing.
+        """
+        mode = self.native.exchange_capture_mode(_RELAXED_CAPTURE)
+        try:
+            return function(*args)
+        finally:
+            self.native.exchange_capture_mode(mode)
+
+    def release(self, function: Callable[..., tuple[Any, ...]], handle: object) -> None:
+        """For finalisers, in any thread. The status is dropped: after a fault, every call fails."""
+        if not forked() and not cu.cuCtxPushCurrent(self.context)[0]:
+            try:
+                self.relaxed(function, handle)
+            finally:
+                cu.cuCtxPopCurrent()
 
     def stream_handle(self, stream: object) -> int:
         handle = handle_of(stream)
@@ -114,22 +130,22 @@ class CudaDevice:
         return CudaPinned(self, nbytes)
 
     def copy_in(self, target: int, host_source: int, nbytes: int, stream: int) -> None:
-        self.call(cu.cuMemcpyHtoDAsync, target, host_source, nbytes, stream)
+        self.call(cu.cuMemcpyHtoDAsync, target, host_source, nbytes, stream or LEGACY_STREAM)
 
     def copy_out(self, host_target: int, source: int, nbytes: int, stream: int) -> None:
-        self.call(cu.cuMemcpyDtoHAsync, host_target, source, nbytes, stream)
+        self.call(cu.cuMemcpyDtoHAsync, host_target, source, nbytes, stream or LEGACY_STREAM)
 
     def copy_within(self, target: int, source: int, nbytes: int, stream: int) -> None:
-        self.call(cu.cuMemcpyDtoDAsync, target, source, nbytes, stream)
+        self.call(cu.cuMemcpyDtoDAsync, target, source, nbytes, stream or LEGACY_STREAM)
 
     def zero(self, target: int, nbytes: int, stream: int) -> None:
-        self.call(cu.cuMemsetD8Async, target, 0, nbytes, stream)
+        self.call(cu.cuMemsetD8Async, target, 0, nbytes, stream or LEGACY_STREAM)
 
     def store(self, target: int, word: int, stream: int) -> None:
-        self.call(cu.cuMemsetD32Async, target, word, 1, stream)
+        self.call(cu.cuMemsetD32Async, target, word, 1, stream or LEGACY_STREAM)
 
     def wait(self, stream: int) -> None:
-        self.call(cu.cuStreamSynchronize, stream)
+        self.call(cu.cuStreamSynchronize, stream or LEGACY_STREAM)
 
     def load(self, binary: Binary) -> Program:
         return CudaProgram(self, binary)
@@ -204,16 +220,10 @@ class CudaFence:
 
     def hold(self, stream: int) -> None:
         if self._recorded:
-            self._device.call(cu.cuStreamWaitEvent, stream, self._event, 0)
+            self._device.call(cu.cuStreamWaitEvent, stream or LEGACY_STREAM, self._event, 0)
 
     def _query(self) -> Any:
-        """In any mode but the relaxed one, a query spoils a graph that any thread is capturing."""
-        mode = ctypes.c_int(_RELAXED_CAPTURE)
-        self._device.exchange_capture_mode(ctypes.byref(mode))
-        try:
-            return cu.cuEventQuery(self._event)[0]
-        finally:
-            self._device.exchange_capture_mode(ctypes.byref(mode))
+        return self._device.relaxed(cu.cuEventQuery, self._event)[0]
 
 
 class CudaPinned:
@@ -222,10 +232,5 @@ class CudaPinned:
         self.address = int(device.call(cu.cuMemHostAlloc, max(nbytes, 1), flags))
         memory = (ctypes.c_ubyte * nbytes).from_address(self.address)
         # Tied to the buffer, so that an array made from `view` keeps the memory too.
-        weakref.finalize(memory, _free_pinned, self.address).atexit = False
+        weakref.finalize(memory, device.release, cu.cuMemFreeHost, self.address).atexit = False
         self.view = memoryview(memory).cast("B")
-
-
-def _free_pinned(address: int) -> None:
-    if not forked():
-        cu.cuMemFreeHost(address)

@@ -10,7 +10,7 @@ from cuda.bindings import driver as cu
 
 from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
 
-__all__ = ["NOT_READY", "call", "cu", "error_for", "forked"]
+__all__ = ["NOT_READY", "call", "cu", "error_for", "forked", "result_of"]
 
 NOT_READY = 600
 _OUT_OF_MEMORY = 2
@@ -62,8 +62,11 @@ def error_for(status: int, name: str) -> Error:
 
 
 def call(function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
-    """The result of a driver function without its status: None, one value or a tuple."""
-    result = function(*args)
-    if result[0]:
-        raise error_for(result[0], function.__name__)
-    return None if len(result) == 1 else result[1] if len(result) == 2 else result[1:]
+    return result_of(function, function(*args))
+
+
+def result_of(function: Callable[..., object], answer: tuple[Any, ...]) -> Any:
+    """A driver function's answer without its status: None, one value or a tuple."""
+    if answer[0]:
+        raise error_for(answer[0], function.__name__)
+    return None if len(answer) == 1 else answer[1] if len(answer) == 2 else answer[1:]

@@ -6,7 +6,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from cunest.backends.code import Binary, Dim3
-from cunest.backends.cuda.driver import call, cu, error_for, forked
+from cunest.backends.cuda.driver import cu, error_for
 
 if TYPE_CHECKING:
     from cunest.backends.cuda.device import CudaDevice
@@ -17,7 +17,7 @@ class CudaProgram:
         self.device = device
         self._module = device.call(cu.cuModuleLoadData, binary.image)
         self._variables: dict[str, tuple[int, int]] = {}
-        weakref.finalize(self, _unload, device, self._module).atexit = False
+        weakref.finalize(self, device.release, cu.cuModuleUnload, self._module).atexit = False
 
     def function(self, symbol: str) -> CudaFunction:
         return CudaFunction(self, self._find(cu.cuModuleGetFunction, symbol)[0])
@@ -30,7 +30,7 @@ class CudaProgram:
 
     def _find(self, lookup: Any, symbol: str) -> list[Any]:
         with self.device.current():
-            status, *found = lookup(self._module, symbol.encode())
+            status, *found = self.device.relaxed(lookup, self._module, symbol.encode())
         if status == cu.CUresult.CUDA_ERROR_NOT_FOUND:
             raise KeyError(symbol)
         if status:
@@ -45,9 +45,7 @@ class CudaFunction:
         device = program.device
         self.max_block = self._attribute("MAX_THREADS_PER_BLOCK")
         self._allowed_shared = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
-        most = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-        most_shared: int = call(cu.cuDeviceGetAttribute, most, device.index)
-        self.spare_shared = most_shared - self._attribute("SHARED_SIZE_BYTES")
+        self.spare_shared = device.most_shared - self._attribute("SHARED_SIZE_BYTES")
         self._address, self._launch = int(handle), device.native.launch
 
     def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
@@ -71,10 +69,3 @@ class CudaFunction:
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(self._program.device.call(cu.cuFuncGetAttribute, attribute, self._handle))
-
-
-def _unload(device: CudaDevice, module: Any) -> None:
-    """The status is dropped: after a fault, unloading fails like every other call."""
-    if not forked() and not cu.cuCtxPushCurrent(device.context)[0]:
-        cu.cuModuleUnload(module)
-        cu.cuCtxPopCurrent()
