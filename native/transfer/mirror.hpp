@@ -54,8 +54,7 @@ public:
     // Borrowed arrays and a module's variables lie outside the nest, and are read directly.
     void copy(char* target, u64 address, u64 bytes) {
         if (bytes == 0) return;
-        if (bytes > heap::kLargestPacked || !in_arena(address) ||
-            page_of(address - base).entry == zeros()) {
+        if (bytes > heap::kLargestPacked || !holds(address)) {
             source.attr("receive")(window_on(target, bytes, PyBUF_WRITE), address);
             return;
         }
@@ -70,7 +69,7 @@ public:
     // Those bytes in one piece: in the mirror, or else in `spare`.
     const char* bytes_at(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
         const u64 offset = address - base, within = offset % heap::kSlabBytes;
-        if (in_arena(address) && within + bytes <= heap::kSlabBytes) {
+        if (within + bytes <= heap::kSlabBytes && holds(address)) {
             return page_of(offset).data + within;
         }
         spare.reset(new char[bytes]);
@@ -90,12 +89,8 @@ public:
     }
 
     static heap::Geometry geometry(u32 size_class) {
-        static constexpr auto kAll = [] {
-            std::array<heap::Geometry, heap::kClasses> all{};
-            for (u32 c = 0; c < heap::kClasses; ++c) all[c] = heap::geometry_of(c);
-            return all;
-        }();
-        return kAll[size_class];
+        static constexpr heap::Geometries kAll = heap::all_geometries();
+        return kAll.of[size_class];
     }
 
     const nb::object source;
@@ -140,6 +135,10 @@ private:
     static const char* zeros() {
         static char bytes[heap::kSlabBytes];
         return bytes;
+    }
+
+    bool holds(u64 address) {
+        return in_arena(address) && page_of(address - base).entry != zeros();
     }
 
     Page& page_of(u64 offset) {

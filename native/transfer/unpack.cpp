@@ -160,19 +160,12 @@ private:
             // As many as lie in one slab, or the one that crosses into the next.
             const u64 left = heap::kSlabBytes - (address - reader_.base) % heap::kSlabBytes;
             const u64 count = std::clamp<u64>(left / step, 1, items.count - done);
-            const char* at = items.block ? reader_.bytes_at(address, count * item.size, spare)
-                                         : read_borrowed(address, count * item.size, spare);
+            const char* at = reader_.bytes_at(address, count * item.size, spare);
             for (u64 i = 0; i < count; ++i, ++done, at += item.size, address += item.size) {
                 nb::object value = element(first + done, item, at, address, owner);
                 PyList_SET_ITEM(list.ptr(), first + done, value.release().ptr());
             }
         }
-    }
-
-    const char* read_borrowed(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
-        spare.reset(new char[bytes]);
-        reader_.copy(spare.get(), address, bytes);
-        return spare.get();
     }
 
     // A container that held itself would be unpacked for ever.
@@ -204,8 +197,7 @@ private:
             return bytes;
         }
         std::unique_ptr<char[]> spare;
-        const char* at = items.block ? reader_.bytes_at(items.address, items.count, spare)
-                                     : read_borrowed(items.address, items.count, spare);
+        const char* at = reader_.bytes_at(items.address, items.count, spare);
         return own(PyUnicode_DecodeUTF8(at, items.count, "surrogateescape"));
     }
 

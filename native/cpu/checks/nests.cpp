@@ -1,6 +1,5 @@
 #include "nests.hpp"
 
-#include <array>
 #include <cstdio>
 #include <optional>
 
@@ -43,12 +42,8 @@ struct Arena {
         return *reinterpret_cast<const volatile T*>(base + offset);
     }
     heap::Geometry geometry(unsigned size_class) const {
-        static constexpr auto kAll = [] {
-            std::array<heap::Geometry, heap::kClasses> all{};
-            for (unsigned c = 0; c < heap::kClasses; ++c) all[c] = heap::geometry_of(c);
-            return all;
-        }();
-        return kAll[size_class];
+        static constexpr heap::Geometries kAll = heap::all_geometries();
+        return kAll.of[size_class];
     }
     Word owner(Address p) const {
         return load<Word>(heap::entry_offset((p - base) >> heap::kSlabShift) + heap::kEntryOwner);

@@ -46,16 +46,6 @@ CUNEST_HOT Mailbox* mailbox_of(const Nest* nest) {
 
 struct CUNEST_MAY_ALIAS __align__(16) Granule { u64 low, high; };
 
-struct Geometries {
-    Geometry of[kClasses];
-};
-
-CUNEST_SHARED constexpr Geometries all_geometries() {
-    Geometries all{};
-    for (u32 c = 0; c < kClasses; ++c) all.of[c] = geometry_of(c);
-    return all;
-}
-
 // Not __constant__: a warp that reads several classes from constant memory does so one by one.
 static __device__ const Geometries kGeometries = all_geometries();
 

@@ -84,6 +84,16 @@ CUNEST_SHARED constexpr Geometry geometry_of(u32 c) {
             u16(sizes_at)};
 }
 
+struct Geometries {
+    Geometry of[kClasses];
+};
+
+CUNEST_SHARED constexpr Geometries all_geometries() {
+    Geometries all{};
+    for (u32 c = 0; c < kClasses; ++c) all.of[c] = geometry_of(c);
+    return all;
+}
+
 // ---- The slab table -----------------------------------------------------------------------------
 
 // A classed slab's kind is kFirstClass plus its class.
