@@ -70,9 +70,7 @@ const Extent* device_variable_near(Address p) {
 
 void report_in_variable(const char* kind, const char* cause, const Access& access,
                         const char* space, const Extent& variable) {
-    report(kind, cause, access, [&](Finding& finding) {
-        finding.object(space, variable).number("variable", variable.start - image.zone.start);
-    });
+    report(kind, cause, access, [&](Finding& finding) { finding.object(space, variable); });
 }
 
 // For a pointer into the executable that came from the other side.

@@ -40,8 +40,7 @@ void report_misplaced(const char* cause, const Access& access, cudaMemcpyKind ki
     finding.number("address", access.p).number("direction", kind);
     if (const std::optional<Block> block = block_near(access.p)) finding.block(*block);
     if (const Extent* variable = image.device_variables.near(access.p, 0)) {
-        finding.object("variable", *variable)
-            .number("variable", variable->start - image.zone.start);
+        finding.object("variable", *variable);
     }
 }
 
@@ -50,7 +49,6 @@ bool fits(const Access& access, const char* space, const Extent& object) {
     Finding finding("out-of-bounds", "outside");
     finding.text("call", access.call).number("write", access.use == Use::kWrite);
     finding.number("address", access.p).number("bytes", access.bytes).object(space, object);
-    if (image.zone.holds(object.start)) finding.number("variable", object.start - image.zone.start);
     return false;
 }
 

@@ -109,6 +109,7 @@ Finding& Finding::site(const char* name, const Site* site) {
 }
 
 Finding& Finding::object(const char* space, Extent extent) {
+    if (image.zone.holds(extent.start)) number("variable", extent.start - image.zone.start);
     return text("space", space).number("start", extent.start).number("size", extent.size);
 }
 

@@ -22,7 +22,8 @@ public:
     Finding& text(const char* name, const char* value);
     Finding& site(const char* name, const Site* site);
     Finding& block(const Block& block);
-    // `space` is what the memory is, such as "shared" or "host".
+    // `space` is what the memory is, such as "shared" or "host". A variable of the program gets its
+    // offset too, which leads to its name.
     Finding& object(const char* space, Extent extent);
     // Where the live device blocks came from: a null pointer may have been meant for one.
     Finding& live_sites();

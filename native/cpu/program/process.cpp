@@ -25,8 +25,7 @@ void on_host_signal(int number, siginfo_t* info, void*) {
     if (admitted) {
         Finding finding("host-deref", "device-variable", site);
         if (const Extent* variable = image.device_variables.near(p, kVariableGap + 1)) {
-            finding.object("variable", *variable)
-                .number("variable", variable->start - image.zone.start);
+            finding.object("variable", *variable);
         }
         return;
     }
