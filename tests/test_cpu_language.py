@@ -128,8 +128,9 @@ def test_atomics_lose_nothing(kernels, workers, monkeypatch):
     assert total[0] == values.sum() / 2
 
 
-def test_a_thread_may_spin_on_a_later_thread_of_its_block(kernels):
-    _, order = run(kernels.relay[1, 128], np.zeros(1, "i4"), np.zeros(4, "i4"))
+@pytest.mark.parametrize("way", range(9))
+def test_a_thread_may_spin_on_a_later_thread_of_its_block(kernels, way):
+    _, order = run(kernels.relay[1, 128], np.zeros(1, "i4"), np.zeros(4, "i4"), way)
     assert list(order) == [96, 64, 32, 0]
 
 
@@ -174,6 +175,11 @@ def test_conversions_round_and_saturate(kernels, numbers):
     with np.errstate(over="ignore"):
         assert np.array_equal(halves, xs.astype("f2").view("u2"))
         assert np.array_equal(back, xs.astype("f2").astype("f4"))
+
+
+def test_nan_converts_to_zero_or_the_top_bit(kernels):
+    (out,) = run(kernels.convert_nan[1, 1], math.nan, math.nan, np.zeros(8, "u8"))
+    assert list(out) == [0, 0, 2**31, 2**31, *[2**63] * 4]
 
 
 def test_vector_types_have_cudas_sizes_and_alignments(kernels):

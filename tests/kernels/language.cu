@@ -92,11 +92,25 @@ __global__ void atomics(const int* in, int* ints, unsigned* wraps, double* total
     atomicAdd(total, value * 0.5);
 }
 
+__device__ int read_turn(int* turn, int way) {
+    switch (way) {
+        case 0: return atomicAdd(turn, 0);
+        case 1: return atomicSub(turn, 0);
+        case 2: return atomicOr(turn, 0);
+        case 3: return atomicXor(turn, 0);
+        case 4: return atomicAnd(turn, -1);
+        case 5: return atomicMax(turn, 0);
+        case 6: return atomicMin(turn, 99);
+        case 7: return atomicCAS(turn, 99, 0);
+        default: return __ldcv(turn);
+    }
+}
+
 // Each warp's first lane waits for the next warp's, so the last has to run first.
-__global__ void relay(int* turn, int* order) {
+__global__ void relay(int* turn, int* order, int way) {
     if (threadIdx.x % 32) return;
     const int place = (blockDim.x - 1 - threadIdx.x) / 32;
-    while (atomicAdd(turn, 0) != place) {
+    while (read_turn(turn, way) != place) {
     }
     order[place] = threadIdx.x;
     __threadfence();
@@ -137,6 +151,13 @@ __global__ void conversions(const float* in, int* whole, unsigned short* halves,
     row[2] = __float2int_ru(x), row[3] = __float2int_rd(x);
     halves[threadIdx.x] = __half_as_ushort(__float2half(x));
     back[threadIdx.x] = __half2float(__float2half(x));
+}
+
+__global__ void convert_nan(float x, double y, unsigned long long* out) {
+    out[0] = unsigned(__float2int_rn(x)), out[1] = __float2uint_rz(x);
+    out[2] = unsigned(__double2int_ru(y)), out[3] = __double2uint_rd(y);
+    out[4] = __float2ll_rd(x), out[5] = __float2ull_ru(x);
+    out[6] = __double2ll_rz(y), out[7] = __double2ull_rn(y);
 }
 
 template <class T>

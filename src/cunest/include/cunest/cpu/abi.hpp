@@ -18,7 +18,7 @@ struct Builtins {
     Index* grid_size;
 };
 
-// One for each kernel. backends/cpu/program.py mirrors it.
+// One for each kernel. backends/cpu/native.py mirrors it.
 struct Entry {
     void (*call)(void (*body)(), const char* params);
     void (*body)();

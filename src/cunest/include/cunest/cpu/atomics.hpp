@@ -21,6 +21,14 @@ CUNEST_CPU_INLINE T* also_read(T* p) {
     return p;
 }
 
+// An atomic that changes nothing is how kernels poll, and the thread that they wait for may be in
+// the same block. So each such call counts as spinning.
+template <class T>
+CUNEST_CPU_INLINE T polled(T old, T next) {
+    if (__builtin_memcmp(&old, &next, sizeof(T)) == 0) cunest_cpu_spin();
+    return old;
+}
+
 template <class T, class Change>
 inline T update(T* p, Change change) {
     T old, next;
@@ -28,13 +36,10 @@ inline T update(T* p, Change change) {
     do {
         next = change(old);
     } while (!__atomic_compare_exchange(p, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
-    return old;
+    return polled(old, next);
 }
 
 }  // namespace cunest::cpu
-
-// An atomic that changes nothing is how kernels poll, and the thread that they wait for may be in
-// the same block. So those calls count as spinning.
 
 template <class T>
 inline T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
@@ -48,22 +53,25 @@ inline T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
 
 template <class T>
 inline T atomicSub(T* p, cunest::cpu::Operand<T> value) {
+    if (value == 0) cunest_cpu_spin();
     return __atomic_fetch_sub(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
 template <class T>
 inline T atomicAnd(T* p, cunest::cpu::Operand<T> value) {
-    return __atomic_fetch_and(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    const T old = __atomic_fetch_and(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    return cunest::cpu::polled(old, T(old & value));
 }
 
 template <class T>
 inline T atomicOr(T* p, cunest::cpu::Operand<T> value) {
-    if (value == 0) cunest_cpu_spin();
-    return __atomic_fetch_or(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    const T old = __atomic_fetch_or(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    return cunest::cpu::polled(old, T(old | value));
 }
 
 template <class T>
 inline T atomicXor(T* p, cunest::cpu::Operand<T> value) {
+    if (value == 0) cunest_cpu_spin();
     return __atomic_fetch_xor(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
 }
 
@@ -71,17 +79,14 @@ template <class T>
 inline T atomicExch(T* p, cunest::cpu::Operand<T> value) {
     T old;
     __atomic_exchange(p, &value, &old, __ATOMIC_SEQ_CST);
-    if (__builtin_memcmp(&old, &value, sizeof(T)) == 0) cunest_cpu_spin();
-    return old;
+    return cunest::cpu::polled(old, value);
 }
 
 template <class T>
 inline T atomicCAS(T* p, cunest::cpu::Operand<T> expected, cunest::cpu::Operand<T> value) {
-    const bool changes = __builtin_memcmp(&expected, &value, sizeof(T)) != 0;
     const bool stored = __atomic_compare_exchange(cunest::cpu::also_read(p), &expected, &value,
                                                   false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-    if (!stored || !changes) cunest_cpu_spin();
-    return expected;
+    return cunest::cpu::polled(expected, stored ? value : expected);
 }
 
 template <class T>

@@ -92,7 +92,8 @@ CUNEST_CPU_STORE(__stwb) CUNEST_CPU_STORE(__stcg) CUNEST_CPU_STORE(__stcs) CUNES
 #undef CUNEST_CPU_LOAD
 #undef CUNEST_CPU_STORE
 
-// These two read what other blocks wrote, so the compiler must not reuse an earlier load.
+// These two read what other blocks wrote, so the compiler must not reuse an earlier load. The second
+// is as a volatile read, with which a kernel may poll.
 template <class T> CUNEST_CPU_INLINE T __ldcg(const T* p) { __threadfence_block(); return *p; }
-template <class T> CUNEST_CPU_INLINE T __ldcv(const T* p) { __threadfence_block(); return *p; }
+template <class T> CUNEST_CPU_INLINE T __ldcv(const T* p) { cunest_cpu_spin(); return *p; }
 // clang-format on
