@@ -40,9 +40,8 @@ def check(
 
     Arguments after -- go to the program. Exit status: 0 clean, 1 faults, 2 could not build or run.
     """
-    options = [f"-std={std}"]
-    options += [word for folder in include or () for word in ("-I", folder)]
-    options += [word for macro in define or () for word in ("-D", macro)]
+    options = [f"-std={std}", *(f"-I{folder}" for folder in include or ())]
+    options += [f"-D{macro}" for macro in define or ()]
     verdict = run.check(files, options, context.obj or (), timeout)
     report.print_report(verdict)
     if json:

@@ -11,6 +11,9 @@ INCLUDE_DIR = Path(__file__).parent.parent / "include"
 
 Dim3: TypeAlias = tuple[int, int, int]
 
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -33,6 +36,7 @@ class Recipe:
     units: tuple[Unit, ...]
     preamble: str = ""
     options: tuple[str, ...] = ()
+    """Each is one word, such as `-DN=3`, `-std=c++20` or `-include=config.h`."""
     include_dirs: tuple[Path, ...] = ()
     compiler: Literal["auto", "nvrtc", "nvcc"] = "auto"
     checked: bool = False

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
-from cunest.backends.code import Dim3
+from cunest.backends.code import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.errors import ArgumentError
 from cunest.kernels.launch import Launch
 from cunest.kernels.parameters import Parameter
@@ -18,8 +18,6 @@ Shaped: TypeAlias = Callable[..., None]
 
 FORALL_BLOCK = 256
 
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
 _REMEMBERED_SHAPES = 64
 
 
@@ -48,14 +46,14 @@ class Kernel:
                 "index it as kernel[grid, block] or [grid, block, stream, shared_bytes]"
             )
         grid, block, stream, shared = shape + (None, 0)[len(shape) - 2 :]
-        block = self._dimensions("block", block, _MAX_BLOCK)
+        block = self._dimensions("block", block, MAX_BLOCK)
         if (threads := math.prod(block)) > self._max_block:
             raise self._error(
                 f"a block of {threads} threads is over its limit of {self._max_block}"
             )
         shared = self._number("shared_bytes", shared, 0, self._spare_shared)
         launch = self._launch.shaped(
-            self._dimensions("grid", grid, _MAX_GRID), block, shared, stream
+            self._dimensions("grid", grid, MAX_GRID), block, shared, stream
         )
         return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
@@ -65,7 +63,7 @@ class Kernel:
         if plain and (known := self._sizes.get(n)):
             return known
         threads = min(FORALL_BLOCK, self._max_block)
-        count = self._number("forall's n", n, 0, _MAX_GRID[0] * threads)
+        count = self._number("forall's n", n, 0, MAX_GRID[0] * threads)
         threads = min(threads, -(-max(count, 1) // 32) * 32)
         launch = self._launch.shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
         return _remember(self._sizes, n, launch) if plain else launch

@@ -88,7 +88,7 @@ def _unit(source: object, name: str) -> Unit:
 
 
 def _normal_options(options: list[str]) -> list[str]:
-    """Each option as one word, such as `-DN=3`, `-std=c++20` or `-include=config.h`."""
+    """Each of nvcc's spellings as the one word that a `Recipe` holds."""
     normal: list[str] = []
     rest = iter(options)
     for option in rest:

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypeVar
 
 from cunest.backends.arrays import Borrowed, DeviceArray, device_array
 from cunest.errors import DataError
-from cunest.heap.format import ARENA_BYTES
 from cunest.heap.region import Region
 from cunest.schema.model import (
     Bag,
@@ -177,9 +176,8 @@ class Upload:
             raise DataError(f"{misfit(type, array)}; a borrowed array is not converted")
         if array.size:
             region = self._spans.region
-            in_arena = 0 <= array.address - region.arena.base < ARENA_BYTES
             # The loan would postpone the release of the nest that holds it, and so for ever.
-            if in_arena and region.arena.holder(array.address) == region.owner:
+            if region.arena.holder(array.address) == region.owner:
                 raise DataError("a nest cannot borrow its own array; without borrow it is copied")
             self._loans.append(array)
         # A capacity of 0 marks a container as borrowed.

@@ -8,14 +8,7 @@ from dataclasses import dataclass, field
 
 from cunest.errors import CompileError
 
-_SHORT_NAMES = {
-    "--define-macro": "-D",
-    "--undefine-macro": "-U",
-    "--include-path": "-I",
-    "--pre-include": "-include",
-    "--std": "-std",
-}
-_WITH_VALUE = re.compile(r"(-std|-include|-D|-U|-I|--[a-z-]+)=?(.*)", re.DOTALL)
+_MEANINGFUL = re.compile(r"(--?std=|-include=|-D|-U|-I)(.*)", re.DOTALL)
 _MACRO = re.compile(r"([A-Za-z_]\w*(?:\([\w, .]*\))?)(?:=([^\n]*))?")
 
 
@@ -30,23 +23,19 @@ class Options:
 
 
 def read_options(given: Sequence[str]) -> Options:
-    """Options for code generation on a GPU are left out."""
-    options, rest = Options(), iter(given)
-    for option in rest:
-        match = _WITH_VALUE.fullmatch(option)
-        name = match and _SHORT_NAMES.get(match[1], match[1])
-        if match is None or name not in _SHORT_NAMES.values():
-            continue
-        value = match[2] or next(rest, "")
+    """Each is one word, as in `Recipe`. Those for code generation on a GPU are left out."""
+    options = Options()
+    for match in filter(None, map(_MEANINGFUL.fullmatch, given)):
+        name, value = match.groups()
         if name == "-I":
             options.include_dirs.append(value)
-        elif name == "-std":
+        elif name.endswith("-std="):
             # cunest's own headers need C++17.
             options.standard = "c++17" if value in ("c++03", "c++11", "c++14") else value
-        elif name == "-include":
+        elif name == "-include=":
             options.directives += f'#include "{value}"\n'
         elif (macro := _MACRO.fullmatch(value)) is None:
-            raise CompileError(f"option {option!r} does not name a macro")
+            raise CompileError(f"option {match[0]!r} does not name a macro")
         elif value.startswith(("_", "CUNEST_")):
             options.reserved_macros.append(f"{name}{value}")
         elif name == "-U":

@@ -10,15 +10,14 @@ import weakref
 from collections.abc import Iterable
 
 from cunest.backends import elf
-from cunest.backends.code import Binary, Dim3
+from cunest.backends.code import MAX_BLOCK, MAX_GRID, Binary, Dim3
 from cunest.backends.cpu import checked, native
 from cunest.backends.cpu.compiler import kernel_entries
 from cunest.backends.cpu.lines import Line, first_line
 from cunest.backends.cpu.variables import variables_of
 from cunest.errors import ArgumentError, CompileError, KernelError
 
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
+_MAX_PARAMETER_BYTES = 32764
 
 
 class CpuProgram:
@@ -76,14 +75,14 @@ class CpuFunction:
         self._program, self._symbol = program, symbol
         self._pointer = ctypes.pointer(entry)
         self._param_bytes: int = entry.param_bytes
-        self.max_block: int = min(entry.max_block, _MAX_BLOCK[0])
+        self.max_block: int = min(entry.max_block, MAX_BLOCK[0])
 
     def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
         self._check_shape(grid, block, shared)
-        if len(params) < self._param_bytes or self._param_bytes > 32764:
+        if len(params) < self._param_bytes or self._param_bytes > _MAX_PARAMETER_BYTES:
             raise ArgumentError(
                 f"{self._name()} takes {self._param_bytes} bytes of arguments, got {len(params)}; "
-                "a kernel may take at most 32764"
+                f"a kernel may take at most {_MAX_PARAMETER_BYTES}"
             )
         gather = os.environ.get("CUNEST_CPU_WARPS") == "gather"
         request = native.Request(self._pointer, params, grid, block, shared, _workers(), gather)
@@ -97,7 +96,7 @@ class CpuFunction:
         self.launch(grid, block, shared, 0, params)  # a fence on the CPU is always done
 
     def _check_shape(self, grid: Dim3, block: Dim3, shared: int) -> None:
-        sizes = zip((*grid, *block), _MAX_GRID + _MAX_BLOCK, strict=True)
+        sizes = zip((*grid, *block), MAX_GRID + MAX_BLOCK, strict=True)
         if (
             not all(0 < size <= most for size, most in sizes)
             or block[0] * block[1] * block[2] > self.max_block
@@ -105,8 +104,8 @@ class CpuFunction:
         ):
             raise ArgumentError(
                 f"{self._name()} cannot run as a grid of {grid} blocks of {block} threads with "
-                f"{shared} bytes of shared memory; the limits are {_MAX_GRID}, {self.max_block} "
-                f"threads in {_MAX_BLOCK}, and {self.spare_shared} bytes"
+                f"{shared} bytes of shared memory; the limits are {MAX_GRID}, {self.max_block} "
+                f"threads in {MAX_BLOCK}, and {self.spare_shared} bytes"
             )
 
     def _name(self) -> str:
