@@ -4,6 +4,7 @@ import gc
 import itertools
 import pickle
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -90,7 +91,7 @@ class Saboteur:
 def sabotage(turn):
     """Every call into the driver goes through one of these."""
     saboteur, device = Saboteur(turn), get_device()
-    function = service_of(arena_of(device))._program.function("free_blocks")
+    function = service_of(arena_of(device))._function("free_blocks")
     calls = [
         (device, "fence pinned copy_in copy_out copy_within zero store wait load"),
         (type(device.fence()), "record record_all wait hold"),
@@ -184,6 +185,33 @@ def test_a_nest_whose_first_launch_failed_is_set_up_in_full_by_the_next(kernels)
                 kernels.mark[1, 1](traces, owner=owner)
             validate(owner)
     cn.trim()
+
+
+def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(monkeypatch):
+    def capturing(fence):
+        raise cn.ArgumentError("a stream is being captured")
+
+    start = held_bytes()
+    with cn.to_device(np.ones(1000)) as nest:
+        export = nest.root.__dlpack__()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(get_device().fence()), "record_all", capturing)
+        del export
+        assert held_bytes() > start
+    deadline = time.monotonic() + 10
+    while held_bytes() != start:
+        assert time.monotonic() < deadline
+
+
+def test_a_device_that_has_faulted_is_not_reported_as_full(monkeypatch):
+    def faulted(stream):
+        raise cn.KernelError("a kernel trapped", "trap")
+
+    device = get_device()
+    with cn.zeros(cn.u8) as nest, monkeypatch.context() as patch:
+        patch.setattr(device, "wait", faulted)
+        with pytest.raises(cn.KernelError):
+            nest.reserve(device.total_memory + (1 << 30))
 
 
 def fail_each_host_allocation(job):

@@ -30,8 +30,9 @@ class Service:
         source = Path(__file__).with_suffix(".cu")
         self._device = device = arena.device
         recipe = Recipe((Unit(source.name, source.read_text()),))
-        self._program = device.load(build(device.compiler, recipe))
-        arena.attach(self._program)
+        program = device.load(build(device.compiler, recipe))
+        arena.attach(program)
+        self._function = cache(program.function)
         self._lock = threading.Lock()
         # Kernels read and write these directly. They are kept, since freeing pinned memory waits
         # for the whole device.
@@ -96,7 +97,7 @@ class Service:
         grid = (-(-threads // _BLOCK), 1, 1)
         params = struct.pack(signature, *arguments)
         with waited_for(self._device) as stream:
-            self._program.function(kernel).launch(grid, (_BLOCK, 1, 1), 0, stream, params)
+            self._function(kernel).launch(grid, (_BLOCK, 1, 1), 0, stream, params)
 
 
 @cache
