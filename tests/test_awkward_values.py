@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from shapes import Link, Trace
+from shapes import Link, Trace, round_trip
 
 import cunest as cn
 
@@ -32,11 +32,6 @@ class Column:
 
     def __array__(self, dtype=None, copy=None):
         return np.array(self.items, object)
-
-
-def round_trip(value, type=None):
-    with cn.to_device(value, type) as nest:
-        return nest.to_host()
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def lists_after(steps, values):
 small = st.integers(0, 70)
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=80)
 @given(st.lists(small, max_size=9), st.lists(st.builds(Step, st.sampled_from(Op), small, small)))
 def test_a_vector_behaves_as_a_list(kernels, values, steps):
     with cn.to_device(lists_after([], values)) as lists, cn.to_device(steps, list[Step]) as script:
@@ -100,7 +100,7 @@ def test_a_vector_behaves_as_a_list(kernels, values, steps):
         assert lists.leaks() == []
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(st.text("abé", max_size=20), st.text("abé", max_size=3))
 def test_a_string_behaves_as_bytes(kernels, first, second):
     a, b = first.encode(), second.encode()

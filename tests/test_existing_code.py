@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from shapes import round_trip
 from support import ROOT, run_python
 
 import cunest as cn
@@ -23,11 +24,6 @@ COUNTS = {
 @pytest.fixture(scope="module")
 def module():
     return cn.Module(ROOT / "tests/kernels/structs.cu", counts=COUNTS)
-
-
-def round_trip(value):
-    with cn.to_device(value) as nest:
-        return nest.to_host()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from support import ON_GPU, needs_cpu, needs_gpu, run_isolated
 
 import cunest as cn
+from cunest.backends.select import get_device
 
 SOURCE = Path(__file__).parent / "kernels" / "heap.cu"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -253,7 +254,7 @@ def test_ten_thousand_small_nests_are_open_at_once(kernels):
 @needs_gpu
 def test_one_launch_grows_a_nest_to_20_gib(kernels):
     count = 20 * GIB // 4096
-    if cn.backends.select.get_device().total_memory < 32 * GIB:
+    if get_device().total_memory < 32 * GIB:
         pytest.skip("needs 32 GiB")
     with cn.zeros(cn.u64, count) as nest:
         kernels.fill.forall(count)(nest, 4096)

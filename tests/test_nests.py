@@ -283,10 +283,10 @@ def test_trim_gives_the_pool_back():
     assert committed() == start
 
 
-def test_the_background_threads_sleep_while_no_kernel_runs(kernels):
+def test_the_growth_thread_sleeps_while_no_kernel_runs(kernels):
     def switches():
-        names = ("cunest-grower\n",)
-        tasks = [t for t in Path("/proc/self/task").iterdir() if (t / "comm").read_text() in names]
+        every = Path("/proc/self/task").iterdir()
+        tasks = [task for task in every if (task / "comm").read_text() == "cunest-grower\n"]
         lines = [line for task in tasks for line in (task / "status").read_text().splitlines()]
         return [line for line in lines if "ctxt_switches" in line]
 

@@ -159,7 +159,7 @@ C_TYPES |= {
 }
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(list(C_TYPES)), min_size=1, max_size=8))
 def test_offsets_agree_with_ctypes(kinds):
     names = [f"f{i}" for i in range(len(kinds))]

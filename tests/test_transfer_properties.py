@@ -16,7 +16,7 @@ from shapes import Colour, Graph, Vertex, assert_same
 import cunest as cn
 from cunest.interop import image
 
-QUICK = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+QUICK = settings(max_examples=120)
 DTYPES = [np.dtype(code) for code in "?bhilBHILefd"]
 NUMBERS = itertools.count()
 

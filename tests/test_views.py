@@ -237,7 +237,7 @@ EDITS = st.one_of(
 )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(st.lists(EDITS, max_size=12))
 def test_random_edits_match_a_python_list(edits):
     rows: list[list[str]] = []
