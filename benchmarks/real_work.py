@@ -65,20 +65,22 @@ def check(got: Flat, expected: Flat) -> None:
     assert same(got[1], expected[1]), "the rows' items differ"
 
 
-def time_growing(row: type, count: int, launch: Callable, expected: Flat) -> float:
+def time_growing(
+    row: type, count: int, launch: Callable, expected: Flat, reserve: int | None = None
+) -> float:
     """Fill a new nest of empty rows: with memory set aside, and growing under the kernel."""
     with cn.zeros(row, count) as nest:
         launch(nest)
         needed = nest.stats().reserved_bytes
 
-    def once(reserve: int) -> float:
+    def once(nbytes: int) -> float:
         with cn.zeros(row, count) as nest:
-            nest.reserve(reserve)
+            nest.reserve(nbytes)
             ms = kernel_ms(lambda: launch(nest))
             check(flat(nest), expected)
         return ms
 
-    ours = warm_median(lambda: once(needed * 5 // 4))
+    ours = warm_median(lambda: once(reserve or needed * 5 // 4))
     report("cunest, after reserve", ours)
     report("cunest, growing under the kernel", warm_median(lambda: once(0)), ours)
     print(
@@ -150,7 +152,10 @@ def bench_muons(args: argparse.Namespace) -> None:
     muons = module.structs.Columns(tensor(batch.offsets, torch.int32), *columns, n)
     pair, count, fill = (module.kernels[k].forall(n) for k in ("pair_masses", "count", "fill"))
 
-    ours = time_growing(list[cn.f32], n, lambda nest: pair(nest, events, calibration), expected)
+    guess = muon_pairs.BYTES_PER_EVENT * n
+    ours = time_growing(
+        list[cn.f32], n, lambda out: pair(out, events, calibration), expected, guess
+    )
     ms = time_two_passes(
         lambda c: count(c, muons), lambda v, o: fill(v, o, muons, calibration), expected
     )

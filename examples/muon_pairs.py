@@ -77,6 +77,9 @@ __global__ void pair_masses(cunest::vector<cunest::vector<float>>& masses,
 }
 """
 
+# A guess, so that the kernel seldom waits for its nest to grow. Any amount gives the same result.
+BYTES_PER_EVENT = 80
+
 COLUMNS = {field.name: f"Muon_{field.name}" for field in fields(Muon)}
 
 
@@ -99,6 +102,7 @@ def pair_masses(events: pa.Array, calibration) -> pa.Array:
         cn.to_device(events, list[list[Muon]]) as muons,
         cn.zeros(list[cn.f32], len(events)) as masses,
     ):
+        masses.reserve(BYTES_PER_EVENT * len(events))
         module().kernels.pair_masses.forall(len(events))(masses, muons, calibration)
         return masses.to_arrow()
 
