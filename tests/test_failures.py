@@ -17,6 +17,7 @@ from support import ON_GPU, needs_cpu, run_isolated
 import cunest as cn
 from cunest.backends.select import get_device
 from cunest.heap.arena import arena_of
+from cunest.heap.format import ARENA_BYTES
 from cunest.heap.service import service_of
 from cunest.transfer.staging import StagePool
 
@@ -191,6 +192,7 @@ def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(monkeypatc
     def capturing(fence):
         raise cn.ArgumentError("a stream is being captured")
 
+    gc.collect()
     start = held_bytes()
     with cn.to_device(np.ones(1000)) as nest:
         export = nest.root.__dlpack__()
@@ -199,7 +201,7 @@ def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(monkeypatc
         del export
         assert held_bytes() > start
     deadline = time.monotonic() + 10
-    while held_bytes() != start:
+    while held_bytes() > start:
         assert time.monotonic() < deadline
 
 
@@ -208,10 +210,14 @@ def test_a_device_that_has_faulted_is_not_reported_as_full(monkeypatch):
         raise cn.KernelError("a kernel trapped", "trap")
 
     device = get_device()
+    too_much = device.total_memory + (1 << 30)
+    if too_much > ARENA_BYTES:
+        pytest.skip("the device has more memory than a nest can address")
     with cn.zeros(cn.u8) as nest, monkeypatch.context() as patch:
+        nest.reserve(1 << 20)
         patch.setattr(device, "wait", faulted)
         with pytest.raises(cn.KernelError):
-            nest.reserve(device.total_memory + (1 << 30))
+            nest.reserve(too_much)
 
 
 def fail_each_host_allocation(job):

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 from support import needs_cpu
 
+import cunest as cn
 from cunest.backends.code import Binary
 from cunest.backends.cuda import _launch
 from cunest.heap import _native
@@ -186,3 +187,31 @@ def test_calls_and_finalisers_use_our_context_and_spoil_no_capture(bindings):
     assert fence.done()
     assert bindings.bound["cuEventQuery"][1] == RELAXED
     assert (bindings.stack, bindings.mode) == ([ANOTHER], GLOBAL)
+
+
+@needs_cpu
+@pytest.mark.parametrize(
+    ("status", "error", "words"),
+    [
+        (3, cn.ClosedError, "spawn"),
+        (209, cn.Error, "-arch"),
+        (226, cn.KernelError, "only close"),
+        (721, cn.KernelError, "tensor memory"),
+        (998, cn.Error, r"unknown error \(998\)"),
+    ],
+)
+def test_a_status_becomes_an_error_that_says_what_to_do(bindings, status, error, words):
+    bindings.status = status
+    with pytest.raises(error, match=words):
+        bindings.device.fence().record(0)
+
+
+@needs_cpu
+def test_a_driver_that_cannot_fence_a_whole_context_is_waited_for(bindings):
+    not_supported, capturing = 801, 900
+    bindings.statuses = {"cuCtxRecordEvent": not_supported}
+    bindings.device.fence().record_all()
+    assert "cuCtxSynchronize" in bindings.bound
+    bindings.statuses = {"cuCtxRecordEvent": capturing, "cuCtxSynchronize": capturing}
+    with pytest.raises(cn.ArgumentError):
+        bindings.device.fence().record_all()

@@ -182,7 +182,7 @@ def test_the_default_stream_keeps_its_order_when_the_bindings_use_per_thread_str
     "work",
     [
         "assert cn.to_device(ones).to_host().sum() == len(ones); cn.synchronize(); cn.trim()",
-        "cn.Module(SOURCE).kernels.times_ten[1, 1](nest); assert nest.to_host() == 10",
+        "new = cn.Module(SOURCE); new.kernels.times_ten[1, 1](nest); assert nest.to_host() == 10",
         "del module; gc.collect()",
     ],
     ids=["transfers", "loading", "unloading"],

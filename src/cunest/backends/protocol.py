@@ -21,7 +21,10 @@ class Fence(Protocol):
         """Move the fence to the present end of `stream`."""
 
     def record_all(self) -> None:
-        """Move the fence past the work that is now queued in every stream of the device."""
+        """Move the fence past the work that is now queued in every stream of the device.
+
+        It fails, and spoils the capture, while any of them is being captured into a graph.
+        """
 
     def done(self) -> bool:
         """Also true once the device has faulted."""

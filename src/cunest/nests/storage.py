@@ -12,7 +12,7 @@ from typing import Any
 from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
 from cunest.backends.streams import drain
 from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfMemory
-from cunest.heap.arena import arena_of
+from cunest.heap.arena import arena_of, arenas
 from cunest.heap.faults import explain
 from cunest.heap.region import Region
 from cunest.nests.janitor import janitor
@@ -222,9 +222,13 @@ class Storage:
         ending = self._is_ending()
         if ending and self._exported:
             # Another library may have queued work on the memory, in any stream.
-            self._exported = False
-            with suppress(Error):
+            try:
                 self.fence.record_all()
+            except KernelError:
+                pass  # that work will never run
+            except Error:
+                return False
+            self._exported = False
         if not self.fence.done():
             return False
         janitor.forget(self)
@@ -272,6 +276,12 @@ def reclaim_spares() -> None:
 
 def relieve() -> None:
     """Bring all the memory that can be had back to the pool."""
+    for arena in arenas():
+        # A device that has faulted refuses memory too, and must not be reported as full.
+        try:
+            arena.device.wait(arena.device.own_stream)
+        except KernelError as error:
+            raise explain(arena, error) from None
     for storage in storages():
         if storage.closed:
             storage.wait()

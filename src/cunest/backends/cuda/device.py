@@ -193,14 +193,14 @@ class CudaFence:
 
     def record(self, stream: int) -> None:
         if status := self._device.native.record(self.handle, stream):
-            raise error_for(cu.CUresult(status), "cuEventRecord")
+            raise error_for(status, "cuEventRecord")
         self._recorded = True
 
     def record_all(self) -> None:
         try:
             self._device.call(cu.cuCtxRecordEvent, self._device.context, self._event)
             self._recorded = True
-        except RuntimeError:  # a driver from before CUDA 12.5, or a device that has faulted
+        except (RuntimeError, Error):  # drivers have the call from CUDA 12.5 on
             self._device.call(cu.cuCtxSynchronize)
 
     def done(self) -> bool:

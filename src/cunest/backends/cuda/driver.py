@@ -13,12 +13,14 @@ from cunest.errors import ArgumentError, ClosedError, Error, KernelError, OutOfM
 __all__ = ["NOT_READY", "call", "cu", "error_for", "forked", "result_of"]
 
 NOT_READY = 600
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3
+_INVALID_IMAGE, _NO_BINARY_FOR_GPU = 200, 209
 _INVALID_HANDLE, _OUT_OF_RESOURCES = 400, 701
 _CAPTURE_ERRORS = range(900, 909)
 
 # After any of these, every call in the process fails in the same way.
 _FAULTS = {
+    226: ("invalid-access", "made a bad access to another GPU, or met a hardware error"),
     700: ("invalid-access", "touched an address that is not device memory"),
     702: ("timeout", "ran past the display driver's time limit"),
     710: ("assert", "failed an assertion"),
@@ -28,6 +30,7 @@ _FAULTS = {
     717: ("invalid-access", "used an address in the wrong memory space"),
     718: ("invalid-access", "jumped to an invalid address"),
     719: ("trap", "trapped"),
+    721: ("trap", "ended without freeing its tensor memory"),
 }
 
 _pid = os.getpid()
@@ -39,7 +42,8 @@ def forked() -> bool:
 
 
 def error_for(status: int, name: str) -> Error:
-    if forked():
+    # Choosing the back end starts the driver, and a fork may come before this module's import.
+    if forked() or status == _NOT_INITIALIZED:
         return ClosedError(
             "CUDA cannot be used in a process forked after its parent used it; "
             "start processes with the 'spawn' method"
@@ -51,14 +55,25 @@ def error_for(status: int, name: str) -> Error:
             "process from now on. Run with CUNEST_BACKEND=cpu CUNEST_CHECK=1 to find the line.",
             kind,
         )
-    text = (
-        f"{name}: {(cu.cuGetErrorString(status)[1] or b'unknown error').decode()} ({int(status)})"
-    )
+    text = f"{name}: {_describe(status)} ({int(status)})"
     if status == _OUT_OF_MEMORY:
         return OutOfMemory(f"{text}; free memory elsewhere, or call cn.trim()")
     if status in (_INVALID_HANDLE, _OUT_OF_RESOURCES) or status in _CAPTURE_ERRORS:
         return ArgumentError(text)
+    if status in (_INVALID_IMAGE, _NO_BINARY_FOR_GPU):
+        return Error(
+            f"{text}; an -arch option must suit this GPU, and nvcc must not be of a later "
+            "major version of CUDA than the driver: see `cunest info`"
+        )
     return Error(text)
+
+
+def _describe(status: int) -> str:
+    try:
+        text: bytes | None = cu.cuGetErrorString(cu.CUresult(status))[1]
+    except ValueError:  # the driver is newer than the bindings
+        text = None
+    return text.decode() if text else "unknown error"
 
 
 def call(function: Callable[..., tuple[Any, ...]], *args: object) -> Any:

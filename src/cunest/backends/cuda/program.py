@@ -52,13 +52,13 @@ class CudaFunction:
         if shared > self._allowed_shared:
             self._allow_all_shared()
         if status := self._launch(self._address, grid, block, shared, stream, params, 0):
-            raise error_for(cu.CUresult(status), "cuLaunchKernel")
+            raise error_for(status, "cuLaunchKernel")
 
     def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: Any) -> None:
         if shared > self._allowed_shared:
             self._allow_all_shared()
         if status := self._launch(self._address, grid, block, shared, 0, params, fence.handle):
-            raise error_for(cu.CUresult(status), "cuLaunchKernel")
+            raise error_for(status, "cuLaunchKernel")
 
     def _allow_all_shared(self) -> None:
         """More than 48 KiB has to be asked for."""
