@@ -9,7 +9,7 @@ from test_launches import Colour, Point, Trace
 from test_modules import EVERYTHING, KERNELS, LINKED, UNLINKABLE, Everything
 
 import cunest as cn
-from cunest.backends import elf
+from cunest.backends import elf, select
 from cunest.kernels.description import Description
 from cunest.kernels.recipes import make_recipe
 from cunest.schema.annotations import types_of
@@ -18,8 +18,9 @@ from cunest.schema.render import named_types, render
 if not (find_spec("cuda") and find_spec("cuda.bindings")):
     pytest.skip("needs the cu12 or cu13 extra", allow_module_level=True)
 
-from cunest.backends.cuda import nvcc
+from cunest.backends.cuda import nvcc, nvrtc
 from cunest.backends.cuda.compiler import CudaCompiler
+from cunest.backends.cuda.link import link
 
 needs_nvcc = pytest.mark.skipif(not nvcc.find(), reason="needs nvcc")
 both_compilers = pytest.mark.parametrize(
@@ -167,3 +168,35 @@ def test_awkward_paths_compile(compiler, tmp_path):
     (folder / "k.cuh").write_text("__global__ void k(int* p) { *p = 1; }")
     (folder / "a 'b'.cu").write_text('#include "k.cuh"\n__global__ void j(int* p) { *p = 2; }')
     assert len(describe(folder / "a 'b'.cu", compiler=compiler).kernels) == 2
+
+
+@pytest.mark.parametrize(("arch", "extra"), [("sm_30", "cu12"), ("sm_990", "cu13")])
+def test_a_gpu_that_nvrtc_does_not_know_says_what_to_install(arch, extra):
+    recipe = make_recipe(["__global__ void k() {}"], "", (), (), "nvrtc", False)
+    with pytest.raises(cn.CompileError, match=rf"{arch}.*cunest\[{extra}\]"):
+        CudaCompiler(arch).build(recipe)
+
+
+def test_an_architecture_that_the_linker_refuses_is_a_compile_error():
+    with pytest.raises(cn.CompileError, match="-arch=native"):
+        link("native", [])
+
+
+@pytest.mark.parametrize(("behind", "usable"), [(-1, True), (0, True), (1, False)])
+def test_nvrtc_may_be_no_later_in_its_major_version_than_the_driver(monkeypatch, behind, usable):
+    major = int(nvrtc.version().partition(".")[0])
+    monkeypatch.setattr(select, "driver_version", lambda: 1000 * (major - behind))
+    assert select._has_cuda_extra() == usable
+
+
+@pytest.mark.parametrize(("gpus", "extra"), [([90, 70], "cu12"), ([61, 75], "cu13")])
+def test_volta_needs_cuda_12_under_any_driver(monkeypatch, gpus, extra):
+    monkeypatch.setattr(select, "_capabilities", lambda: gpus)
+    assert extra in select.install_command(13000)
+
+
+def test_the_capabilities_are_those_of_the_gpus():
+    if cn.backend() == "cuda":
+        assert select.get_device().arch in {f"sm_{each}" for each in select._capabilities()}
+    else:
+        assert any(select._capabilities()) == bool(select.driver_version())

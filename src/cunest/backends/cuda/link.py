@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cuda.bindings import nvjitlink
 
 from cunest.backends import elf
+from cunest.backends.cuda.nvrtc import INSTALL_HINT
 from cunest.errors import CompileError
 
 
@@ -15,7 +16,12 @@ def link(arch: str, cubins: Sequence[tuple[str, bytes]]) -> bytes:
     """One cubin from several, each given with the name of its source."""
     _refuse_duplicates(cubins)
     options = [f"-arch={arch}", "-lineinfo"]
-    handle = nvjitlink.create(len(options), options)
+    try:
+        handle = nvjitlink.create(len(options), options)
+    except nvjitlink.nvJitLinkError as error:
+        raise CompileError(f"nvJitLink cannot link for -arch={arch}: {error}") from None
+    except RuntimeError as error:
+        raise CompileError(f"nvJitLink cannot be loaded ({error}); {INSTALL_HINT}") from error
     try:
         for name, image in cubins:
             label = name.encode(errors="replace").decode()

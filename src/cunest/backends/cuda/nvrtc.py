@@ -12,9 +12,11 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from cunest.backends.cuda.source import Cubin, Job, compile_error
+from cunest.backends.select import BACK_TO_CUDA_12
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install it with `pip install 'cunest[cu13]'`, or cu12 for a CUDA 12 driver"
+_UPGRADE = "pip install -U 'cunest[cu13]' 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]'"
 
 # NVRTC has none of these files. What kernels use of them is built in, or is in `cunest/libc.cuh`.
 _C_HEADERS = "assert float inttypes limits math stdbool stddef stdint stdio stdlib string time"
@@ -56,6 +58,8 @@ def compile(job: Job) -> Cubin:
         )
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program)
+            if b"--gpu-architecture" in log:
+                _require_known(job.arch)
             raise compile_error(log.rstrip(b"\0").decode(errors="replace") or status.name)
         image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program)
         if not image:
@@ -67,6 +71,14 @@ def compile(job: Job) -> Cubin:
         return Cubin(image, symbols)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _require_known(arch: str) -> None:
+    (known,) = _call(nvrtc.nvrtcGetSupportedArchs)
+    number = int(re.sub(r"\D", "", arch))
+    if number not in known:
+        remedy = BACK_TO_CUDA_12 if number < min(known) else _UPGRADE
+        raise CompileError(f"NVRTC {version()} makes no code for this GPU ({arch}); run: {remedy}")
 
 
 @functools.cache
