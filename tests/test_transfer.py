@@ -32,6 +32,8 @@ from shapes import (
 from support import run_isolated
 
 import cunest as cn
+from cunest.backends.select import get_device
+from cunest.nests.view_access import elements_of
 from cunest.transfer import staging
 
 Grid = Annotated[NDArray[np.int16], cn.ndim(2)]
@@ -435,6 +437,30 @@ def test_threads_share_the_staging_buffers():
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+def test_ordinary_memory_outlives_its_queued_copy(monkeypatch):
+    """A driver may read it as late as the stream allows."""
+    device, queued = get_device(), []
+    copy_in, wait = device.copy_in, device.wait
+
+    def catch_up(stream):
+        while queued:
+            copy_in(*queued.pop(0))
+        wait(stream)
+
+    with cn.to_device(np.zeros(20 << 20, np.uint8)) as nest, monkeypatch.context() as patch:
+        data = np.random.default_rng(0).integers(256, size=20 << 20, dtype=np.uint8)
+        address = elements_of(nest).address
+        nest.synchronize()
+        patch.setattr(staging, "_pools", {})
+        patch.setattr(staging, "_MOST_BULK", 0)
+        patch.setattr(device, "copy_in", lambda *copy: queued.append(copy))
+        patch.setattr(device, "wait", catch_up)
+        staging.send(device, address, data, device.own_stream)
+        assert queued == []
+        patch.undo()
+        assert np.array_equal(nest.to_host(), data)
 
 
 def test_a_transfer_that_outgrows_the_pinned_buffers(monkeypatch):

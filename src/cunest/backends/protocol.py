@@ -46,8 +46,8 @@ class Pinned(Protocol):
 class Device(Hashable, Protocol):
     """One GPU, or the CPU. Copies are queued in `stream`.
 
-    Ordinary host memory may be reused as soon as `copy_in` returns; pinned memory only once the
-    stream has passed the copy. The target of `copy_out` is filled once the stream has passed it.
+    The host memory of a copy, pinned or not, is in use until the stream has passed it. Most drivers
+    read ordinary memory before `copy_in` returns, but NVIDIA does not promise that.
     """
 
     kind: Literal["cuda", "cpu"]

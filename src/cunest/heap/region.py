@@ -46,6 +46,7 @@ class Region:
         self._most = SLABS if limit is None else min(limit // SLAB_BYTES, SLABS)
         self._started = False
         self._uncleared: list[int] = []
+        self._last_sent: Directory | None = None  # kept, since its copy may still be queued
         self._floor = 0
         self._reclaim_above = 4 * SLAB_BYTES
         self._lease = self._open()
@@ -84,7 +85,7 @@ class Region:
         self._uncleared += self._pool.new_pages(self.slab)
         for page in self._uncleared:
             device.zero(self.arena.address_of(page), ctypes.sizeof(Page), stream)
-        directory = Directory(self.owner)
+        self._last_sent = directory = Directory(self.owner)
         zone = 0
         for zone, page in self._pool.pages(self.slab):
             directory.pages[zone] = page

@@ -73,8 +73,9 @@ class StagePool:
     def give_back(self, stage: Stage, busy_in: int | None = None) -> None:
         """`busy_in` is the stream that has copies of the stage queued, if one has."""
         if stage.fence is None:
-            return
-        if busy_in is None:
+            if busy_in is not None:
+                self._device.wait(busy_in)
+        elif busy_in is None:
             self._idle.appendleft(stage)
         else:
             stage.fence.record(busy_in)
