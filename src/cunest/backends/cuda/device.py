@@ -36,6 +36,7 @@ _NATIVE_CALLS = (
 )
 _ALREADY_CURRENT = nullcontext()
 _RELAXED_CAPTURE = 2
+_SMALLEST_MAPPING = 2 << 20  # of native/heap/pool.cpp
 _SPIN_SECONDS = 0.02
 
 
@@ -67,6 +68,11 @@ class CudaDevice:
             raise Error(
                 f"{self.name} (compute capability {major}.{minor}) cannot run cunest, which needs "
                 "7.0 and virtual memory management; set CUNEST_BACKEND=cpu"
+            )
+        if _SMALLEST_MAPPING % (granule := self._granularity()):
+            raise Error(
+                f"{self.name} cannot run cunest: it maps memory {granule:,} bytes at a time, and "
+                f"cunest needs {_SMALLEST_MAPPING:,}; set CUNEST_BACKEND=cpu"
             )
         self.arch = f"sm_{major}{minor}"
         self.most_shared = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
@@ -155,6 +161,14 @@ class CudaDevice:
 
     def driver_calls(self) -> dict[str, int]:
         return {name: _address_of(name) for name in _NATIVE_CALLS} | {"context": self._context}
+
+    def _granularity(self) -> int:
+        memory = cu.CUmemAllocationProp()
+        memory.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        memory.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        memory.location.id = self.index
+        least = cu.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        return int(call(cu.cuMemGetAllocationGranularity, memory, least))
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
