@@ -9,7 +9,7 @@ from test_launches import Colour, Point, Trace
 from test_modules import EVERYTHING, KERNELS, LINKED, UNLINKABLE, Everything
 
 import cunest as cn
-from cunest.backends import elf, select
+from cunest.backends import elf, installation, select
 from cunest.kernels.description import Description
 from cunest.kernels.recipes import make_recipe
 from cunest.schema.annotations import types_of
@@ -185,18 +185,18 @@ def test_an_architecture_that_the_linker_refuses_is_a_compile_error():
 @pytest.mark.parametrize(("behind", "usable"), [(-1, True), (0, True), (1, False)])
 def test_nvrtc_may_be_no_later_in_its_major_version_than_the_driver(monkeypatch, behind, usable):
     major = int(nvrtc.version().partition(".")[0])
-    monkeypatch.setattr(select, "driver_version", lambda: 1000 * (major - behind))
-    assert select._has_cuda_extra() == usable
+    monkeypatch.setattr(installation, "driver_version", lambda: 1000 * (major - behind))
+    assert installation.has_cuda_extra() == usable
 
 
 @pytest.mark.parametrize(("gpus", "extra"), [([90, 70], "cu12"), ([61, 75], "cu13")])
 def test_volta_needs_cuda_12_under_any_driver(monkeypatch, gpus, extra):
-    monkeypatch.setattr(select, "_capabilities", lambda: gpus)
-    assert extra in select.install_command(13000)
+    monkeypatch.setattr(installation, "_capabilities", lambda: gpus)
+    assert extra in installation.install_command(13000)
 
 
 def test_the_capabilities_are_those_of_the_gpus():
     if cn.backend() == "cuda":
-        assert select.get_device().arch in {f"sm_{each}" for each in select._capabilities()}
+        assert select.get_device().arch in {f"sm_{each}" for each in installation._capabilities()}
     else:
-        assert any(select._capabilities()) == bool(select.driver_version())
+        assert any(installation._capabilities()) == bool(installation.driver_version())

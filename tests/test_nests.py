@@ -12,6 +12,7 @@ from shapes import Trace, make_traces
 from support import ON_GPU, needs_cpu, needs_gpu, new_stream, run_isolated
 
 import cunest as cn
+from cunest.backends import installation, select
 from cunest.heap.arena import arenas
 from cunest.nests.nest import parts
 
@@ -434,11 +435,9 @@ def test_the_back_end_is_chosen_by_the_environment():
 
 @pytest.mark.parametrize(("version", "extra"), [(12080, "cu12"), (13000, "cu13")])
 def test_a_driver_without_the_extra_gets_a_warning(monkeypatch, version, extra):
-    from cunest.backends import select
-
     monkeypatch.delenv("CUNEST_BACKEND", raising=False)
-    monkeypatch.setattr(select, "driver_version", lambda: version)
-    monkeypatch.setattr(select, "_has_cuda_extra", lambda: False)
+    monkeypatch.setattr(installation, "driver_version", lambda: version)
+    monkeypatch.setattr(installation, "has_cuda_extra", lambda: False)
     with pytest.warns(RuntimeWarning, match=rf"pip install 'cunest\[{extra}\]'"):
         assert select.backend.__wrapped__() == "cpu"
 

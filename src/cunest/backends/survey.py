@@ -7,7 +7,7 @@ import shutil
 import warnings
 from collections.abc import Iterator
 
-from cunest.backends import select, store
+from cunest.backends import installation, select, store
 from cunest.backends.cpu import tools, translate
 from cunest.backends.cuda import nvcc
 from cunest.errors import Error
@@ -21,7 +21,7 @@ def survey() -> Iterator[tuple[str, str]]:
         except Error as error:
             backend = f"none: {error}"
     yield "back end", backend
-    driver = select.driver_version()
+    driver = installation.driver_version()
     yield "driver", f"CUDA {driver // 1000}.{driver % 1000 // 10}" if driver else "no NVIDIA GPU"
     if backend == "cuda":
         yield from _gpus()
@@ -51,7 +51,9 @@ def _nvrtc(driver: int | None) -> str:
         return nvrtc.version()
     except (ImportError, OSError, RuntimeError):
         return (
-            f"missing: {select.install_command(driver)}" if driver else "not needed without a GPU"
+            f"missing: {installation.install_command(driver)}"
+            if driver
+            else "not needed without a GPU"
         )
 
 

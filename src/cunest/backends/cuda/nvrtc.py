@@ -12,7 +12,7 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from cunest.backends.cuda.source import Cubin, Job, compile_error
-from cunest.backends.select import BACK_TO_CUDA_12
+from cunest.backends.installation import BACK_TO_CUDA_12
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install it with `pip install 'cunest[cu13]'`, or cu12 for a CUDA 12 driver"
