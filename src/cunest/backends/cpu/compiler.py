@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from cunest.backends.cpu.options import read_options
 from cunest.backends.cpu.parameters import parameters
 from cunest.backends.cpu.source import Source, quote
 from cunest.backends.cpu.volatiles import add_turns
+from cunest.backends.scratch import scratch_folder
 from cunest.errors import CompileError
 
 WRAPPED = (
@@ -42,10 +42,10 @@ class CpuCompiler:
         return f"cpu {tools.compiler_identity()} {own}"
 
     def build(self, recipe: Recipe) -> Binary:
-        with _scratch() as folder:
-            build = _Build(recipe, Path(folder), debug=False)
+        with scratch_folder() as folder:
+            build = _Build(recipe, folder, debug=False)
             objects = build.objects()
-            support = prelude.shared_object("cunest/cpu/support.cpp", build.own_flags, Path(folder))
+            support = prelude.shared_object("cunest/cpu/support.cpp", build.own_flags, folder)
             wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
             if recipe.checked:
                 wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING + translate.HOOKS]
@@ -57,8 +57,8 @@ class CpuCompiler:
         return Binary(image, tuple(sorted(kernels)), build.instances, tuple(sorted(build.headers)))
 
     def debug_objects(self, recipe: Recipe) -> list[bytes]:
-        with _scratch() as folder:
-            build = _Build(recipe, Path(folder), debug=True)
+        with scratch_folder() as folder:
+            build = _Build(recipe, folder, debug=True)
             # Other units define some of the symbols, and this code never runs.
             lenient = ["-Wl,--noinhibit-exec", "-Wl,--unresolved-symbols=ignore-all"]
             return [build.link([unit, *lenient]) for unit in build.objects()]
@@ -74,13 +74,6 @@ def kernel_entries(symbols: Mapping[str, elf.Symbol]) -> dict[str, str]:
                 kernel = elf.demangle(name).split("::")[-2]
             entries[kernel] = name
     return entries
-
-
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    try:
-        return tempfile.TemporaryDirectory(prefix="cunest-")
-    except OSError as error:
-        raise CompileError(f"the compiler needs a temporary folder: {error}") from None
 
 
 class _Build:

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from cunest.backends.cuda.source import Job
+from cunest.backends.scratch import scratch_folder
 from cunest.errors import CompileError
 
 _AWKWARD = re.compile(r"[^\w./+-]", re.ASCII)
@@ -46,12 +45,3 @@ def plain_paths(job: Job) -> Iterator[Job]:
             for folder, link in links.items():
                 message = message.replace(f"{link}/", f"{folder}/")
             raise CompileError(message) from None
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="cunest-") as name:
-            yield Path(name)
-    except OSError as error:
-        raise CompileError(f"the compiler cannot be run: {error}") from error

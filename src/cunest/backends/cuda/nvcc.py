@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 
 from cunest.backends import elf
-from cunest.backends.cuda.aliases import scratch_folder
 from cunest.backends.cuda.source import Cubin, Job, compile_error
+from cunest.backends.scratch import scratch_folder
 from cunest.errors import CompileError
 
 INSTALL_HINT = "put nvcc on the PATH, or install it with `pip install 'cunest[nvcc]'`"
