@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import pickle
+import random
 import tracemalloc
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -176,6 +177,175 @@ def test_encoded_columns_are_read_as_plain_ones(name):
     assert_round_trip(make(), expected)
 
 
+class Wrapped(pa.ExtensionType):
+    def __init__(self, storage):
+        super().__init__(storage, "cunest.tests.wrapped")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage, serialized):
+        return cls(storage)
+
+
+class Layout:
+    """A random type, laid out with every liberty that the format allows.
+
+    Each level is a slice, has other values under its nulls, and has buffers at odd addresses.
+    """
+
+    LEAVES = ("int64", "bool", "string", "string_view")
+    NESTED = ("list", "large_list", "view", "fixed", "map", "struct", "optional", "optional")
+
+    def __init__(self, rng, depth):
+        self.rng = rng
+        self.kind = rng.choice(self.LEAVES + (2 * self.NESTED if depth else ()))
+        self.encoding = rng.choice([self.plain] * 3 + [self.dictionary, self.runs, self.extension])
+        self.inner = None if self.kind in self.LEAVES else Layout(rng, depth - 1)
+
+    def value(self):
+        n = self.rng.randrange(4)
+        match self.kind:
+            case "int64" | "bool":
+                return n if self.kind == "int64" else n > 1
+            case "string" | "string_view":
+                return "né" * 3 * n
+            case "struct" | "optional":
+                return None if self.kind == "optional" and not n else {"a": self.inner.value()}
+            case "map":
+                return [{"key": key, "value": self.inner.value()} for key in range(n)]
+        return [self.inner.value() for _ in range(2 if self.kind == "fixed" else n)]
+
+    def unused(self, count=None):
+        count = self.rng.randrange(3) if count is None else count
+        return [self.rng.choice([None, self.value()]) for _ in range(count)]
+
+    def array(self, values, encoding=None):
+        before = self.unused()
+        whole = (encoding or self.encoding)(before + values + self.unused())
+        return whole.slice(len(before), len(values))
+
+    def dictionary(self, values):
+        rows = [None if v is None and i % 2 else len(values) - 1 - i for i, v in enumerate(values)]
+        words = self.array(values[::-1], self.plain)
+        return pa.DictionaryArray.from_arrays(pa.array(rows, pa.int32()), words)
+
+    def runs(self, values):
+        ends = [i + 1 for i, value in enumerate(values) if values[i + 1 : i + 2] != [value]]
+        runs = self.array([values[end - 1] for end in ends], self.plain)
+        children = [pa.array([0, *ends], pa.int32())[1:], runs]
+        kind = pa.run_end_encoded(pa.int32(), runs.type)
+        return pa.Array.from_buffers(kind, len(values), [None], children=children)
+
+    def extension(self, values):
+        storage = self.array(values, self.plain)
+        return pa.ExtensionArray.from_storage(Wrapped(storage.type), storage)
+
+    def plain(self, values):
+        def made(kind, *numbers, child=None):
+            valid = pa.array([value is not None for value in values], pa.bool_()).buffers()[1]
+            buffers = [pa.py_buffer(b"\0" + each.tobytes())[1:] for each in numbers]
+            buffers.insert(0, valid if None in values else None)
+            children = None if child is None else [child]
+            return pa.Array.from_buffers(kind, len(values), buffers, children=children)
+
+        kind, inner = self.kind, self.inner
+        if kind == "int64":
+            return made(pa.int64(), np.int64([-1 if value is None else value for value in values]))
+        if inner is None:
+            return pa.array(values, pa.type_for_alias(kind))
+        if kind in ("struct", "optional"):
+            child = inner.array([value["a"] if value else inner.unused(1)[0] for value in values])
+            return made(pa.struct({"a": child.type}), child=child)
+        rows = [self.value() if value is None else value for value in values]
+        lengths = np.int32([len(row) for row in rows])
+        ends = np.cumsum([0, *lengths], dtype=np.int32)
+        items = [item for row in (rows[::-1] if kind == "view" else rows) for item in row]
+        if kind == "map":
+            keys = pa.array([0, *(item["key"] for item in items)], pa.int8())
+            child = inner.array([None, *(item["value"] for item in items)])
+            entry = pa.map_(pa.int8(), child.type)
+            fields = [entry.key_field, entry.item_field]
+            return made(
+                entry, ends + 1, child=pa.StructArray.from_arrays([keys, child], fields=fields)
+            )
+        if kind == "fixed":
+            child = inner.array(items)
+            return made(pa.list_(child.type, 2), child=child)
+        child = inner.array([None, *items])
+        if kind == "view":
+            return made(pa.list_view(child.type), 1 + ends[-1] - ends[1:], lengths, child=child)
+        if kind == "list":
+            return made(pa.list_(child.type), ends + 1, child=child)
+        return made(pa.large_list(child.type), ends.astype(np.int64) + 1, child=child)
+
+
+@pytest.mark.skipif(pa.cpp_version_info.major < 21, reason="pyarrow crashes on some string views")
+@pytest.mark.parametrize("seed", range(4))
+def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
+    rng = random.Random(seed)
+    for _ in range(60):
+        layout = Layout(rng, 3)
+        chunks = [
+            [layout.value() for _ in range(rng.randrange(5))] for _ in range(rng.randrange(4))
+        ]
+        column = pa.chunked_array(map(layout.array, chunks), layout.array([]).type)
+        column.validate(full=True)
+        expected = [value for chunk in chunks for value in chunk]
+        assert_round_trip(column, expected)
+        # A table goes through the C interface, which drops the extension type.
+        assert_round_trip(pa.table({"c": column}), [{"c": value} for value in expected])
+
+
+def test_empty_slices_among_the_chunks_are_passed_over():
+    table = pa.table({"n": [1, 2, 3], "text": pa.array(["a", "b", "c"], pa.string_view())})
+    table = pa.concat_tables([table[:2], table[1:1], table[2:]])
+    assert_round_trip(table, table.to_pylist())
+
+
+def test_a_stream_with_no_batch_keeps_its_columns():
+    schema = pa.schema({"n": pa.int8(), "pairs": pa.list_(pa.list_(pa.string(), 2))})
+    with cn.to_device(pa.RecordBatchReader.from_batches(schema, [])) as nest:
+        assert nest.to_arrow().equals(schema.empty_table())
+
+
+class Code(enum.IntEnum):
+    ONE = 1
+
+
+class Mode(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
+@pytest.mark.parametrize("item", [bool, cn.u8, cn.f16, Colour, Code, Mode])
+@pytest.mark.parametrize("value", [True, -1, 0, 1, 3, 8, 2**40, 1.0])
+def test_numbers_convert_as_they_do_from_a_list(item, value):
+    def outcome(source):
+        try:
+            with cn.to_device(source, list[item]) as nest:
+                return nest.to_arrow().to_numpy(zero_copy_only=False).tolist()
+        except cn.DataError:
+            return "refused"
+
+    assert outcome(pa.array([value])) == outcome([value])
+
+
+def test_columns_past_32_bit_offsets_get_the_large_types(monkeypatch):
+    monkeypatch.setattr("cunest.interop.arrow_out._MOST_SMALL_OFFSETS", 3)
+    table = pa.table({"text": ["ab", "cd"], "list": [[1, 2], [3, 4]], "few": [[1, 2], [3]]})
+    large = {"text": pa.large_string(), "list": pa.large_list(pa.int64())}
+    with cn.to_device(table) as nest:
+        back = nest.to_arrow()
+    assert back.equals(table.cast(pa.schema(large | {"few": pa.list_(pa.int64())})))
+
+
+def test_text_that_is_not_utf8_is_not_written():
+    with cn.to_device(["a", "\udcff"]) as nest, pytest.raises(cn.DataError, match="as bytes"):
+        nest.to_arrow()
+
+
 def test_batches_readers_and_foreign_producers_are_read():
     table = pa.table({"a": [[1], [2, 3]]})
 
@@ -239,11 +409,19 @@ def test_offsets_that_fall_are_refused():
         cn.to_device(lists)
 
 
+def test_an_index_outside_its_dictionary_is_refused():
+    for words in [pa.array([1]), pa.array([[1]]), pa.array([{"a": 1}])]:
+        for index in [-1, 1]:
+            with pytest.raises(cn.DataError, match="not valid"):
+                cn.to_device(pa.DictionaryArray.from_arrays([index], words, safe=False))
+
+
 def test_a_type_must_be_a_list_and_columns_need_names_and_types():
     with pytest.raises(cn.DataError, match=r"type=list\[Row\]"):
         cn.to_device(pa.table({"id": [1]}), Row)
-    with pytest.raises(cn.SchemaError, match="'a b'"):
-        cn.to_device(pa.table({"a b": [1]}))
+    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"]]:
+        with pytest.raises(cn.SchemaError, match=repr(names[0])):
+            cn.to_device(pa.table([[1]] * len(names), names=names))
     with pytest.raises(cn.SchemaError, match=r"\.price: .*decimal"):
         cn.to_device(pa.table({"price": pa.array([1], pa.decimal128(5, 2))}))
 

@@ -147,12 +147,19 @@ def test_strided_tensors_are_read_on_the_device():
         (np.int64([]), [1], "one more than there are rows"),
         ([0, 1], ["a"], "values: expected an array of numbers"),
         ([0, 1], [[1], [2, 3]], "values: "),
+        ([0, 1], np.ma.masked_equal([1], 1), "values: .* masked"),
         ([0, 1], np.ones((1, 1, 1)), "1 or 2 dimensions"),
     ],
 )
 def test_bad_offsets_and_values_are_refused(offsets, values, message):
     with pytest.raises(cn.DataError, match=message):
         cn.from_offsets(offsets, values)
+
+
+def test_nulls_do_not_become_numbers():
+    pa = pytest.importorskip("pyarrow")
+    with pytest.raises(cn.DataError, match=r"values: .* nulls"):
+        cn.from_offsets(pa.array([0, 2]), pa.array([1, None]))
 
 
 def test_rows_beyond_the_limit_are_refused():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cunest.errors import ArgumentError
+from cunest.errors import ArgumentError, DataError
 from cunest.interop.ragged import naming_bad_rows
 from cunest.interop.rows import RowReader
 from cunest.interop.workspace import Slots, Workspace
@@ -18,13 +18,16 @@ def from_arrow(
     source: object, annotation: object, limit: int | None, device: object, stream: object
 ) -> Nest:
     """`to_device` for an object with `__arrow_c_array__` or `__arrow_c_stream__`."""
-    _pyarrow()
+    pa = _pyarrow()
     from cunest.interop import arrow_in
 
-    chunks = arrow_in.chunks_of(source)
-    root = arrow_in.root_type(chunks, annotation)
-    with filling(limit, device, stream) as (storage, handle):
-        address = arrow_in.upload(storage.region, chunks, root, handle)
+    try:
+        chunks = arrow_in.chunks_of(source)
+        root = arrow_in.root_type(chunks, annotation)
+        with filling(limit, device, stream) as (storage, handle):
+            address = arrow_in.upload(storage.region, chunks, root, handle)
+    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+        raise DataError(f"the Arrow data is not valid: {error}") from error
     return make_nest(storage, root, address)
 
 

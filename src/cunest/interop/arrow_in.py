@@ -8,16 +8,16 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cunest.errors import DataError, SchemaError
 from cunest.heap.region import Region
-from cunest.interop import arrow_types
+from cunest.interop import arrow_columns, arrow_types
 from cunest.interop.arrow_numbers import converted
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
@@ -37,23 +37,18 @@ _FEWEST_ROWS_IN_CHUNK = 4096
 
 def chunks_of(source: Any) -> Chunks:
     """At least one chunk. A table or a record batch gives structs."""
-    try:
-        if hasattr(source, "__arrow_c_stream__"):
-            column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
-        else:
-            column = pa.chunked_array(
-                [source if isinstance(source, pa.Array) else pa.array(source)]
-            )
-        column.validate()
-    except pa.ArrowInvalid as error:
-        raise DataError(f"the Arrow data is not valid: {error}") from error
-    chunks = column.chunks or [pa.nulls(0, column.type)]
+    if hasattr(source, "__arrow_c_stream__"):
+        column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
+    else:
+        column = pa.chunked_array([source if isinstance(source, pa.Array) else pa.array(source)])
+    # pyarrow imports an empty slice with buffers too short for its offset, and then refuses them.
+    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    for chunk in chunks:
+        chunk.validate()
     if len(chunks) > 1 and len(column) < _FEWEST_ROWS_IN_CHUNK * len(chunks):
-        try:
+        with suppress(pa.ArrowException):
             return [pa.concat_arrays(chunks)]
-        except (pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError):
-            return chunks
-    return chunks
+    return chunks or [arrow_columns.empty(column.type)]
 
 
 def root_type(chunks: Chunks, annotation: object) -> model.Vector | model.Bag:
@@ -85,7 +80,7 @@ class _Filler:
         self._writer = writer
 
     def fill(self, slots: Slots, type_: model.Type, chunks: Chunks, path: Path) -> None:
-        chunks = [arrow_types.plain(chunk) for chunk in chunks if len(chunk)]
+        chunks = [arrow_columns.plain(chunk) for chunk in chunks if len(chunk)]
         if not chunks:
             return
         if not (isinstance(type_, model.Pointer) and type_.nullable):
@@ -99,15 +94,12 @@ class _Filler:
                     self._struct(slots, type_, chunks, path)
                 case model.Pointer(extent="one"):
                     self._pointers(slots, type_, chunks, path)
-                case model.String() if _fits_string(type_, kind):
-                    offsets, items = zip(*map(arrow_types.split, chunks), strict=True)
+                case model.String() | model.Vector() | model.Bag() if _holds_rows(type_, kind):
+                    offsets, items = zip(*map(arrow_columns.split, chunks), strict=True)
                     self.rows(slots, type_, offsets, items, path)
-                case model.Vector() | model.Bag() if arrow_types.is_list(kind):
-                    offsets, items = zip(*map(arrow_types.split, chunks), strict=True)
-                    self.rows(slots, type_, offsets, items, path)
-                case model.FixedArray() if arrow_types.is_list(kind):
+                case model.FixedArray() if arrow_columns.is_list(kind):
                     self._tuples(slots, type_, chunks, path)
-                case model.NdArray() if arrow_types.is_list(kind):
+                case model.NdArray() if arrow_columns.is_list(kind):
                     self._arrays(slots, type_, chunks, path)
                 case model.Pointer() | model.Span() | model.Opaque():
                     raise SchemaError(f"{path(0)}: {type_name(type_)} cannot be read from Arrow")
@@ -133,8 +125,8 @@ class _Filler:
         before = 0
         for part in offsets:
             with work.scope():
-                source = Slots(self._sent(part), part.itemsize)
-                work.widen_offsets(target, source, len(part), part.dtype, before - int(part[0]))
+                shift = before - int(part[0])
+                work.widen_offsets(target, self._sent(part), len(part), part.dtype, shift)
             target += 8 * (len(part) - 1)
             before += int(part[-1]) - int(part[0])
         try:
@@ -162,7 +154,7 @@ class _Filler:
         assert dtype is not None
         before = 0
         for chunk in chunks:
-            values = converted(arrow_types.numbers_of(chunk, dtype), type_, path, before)
+            values = converted(arrow_columns.numbers_of(chunk, dtype), type_, path, before)
             self._store(slots.shifted(before * slots.stride), values)
             before += len(chunk)
 
@@ -186,13 +178,13 @@ class _Filler:
 
     def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
         """A pointer is a row of one object, or of none."""
-        present = np.concatenate([c.is_valid().to_numpy(zero_copy_only=False) for c in chunks])
-        items = [arrow_types.without_nulls(chunk) for chunk in chunks]
+        present = np.concatenate([arrow_columns.validity_of(chunk) for chunk in chunks])
+        items = [arrow_columns.without_nulls(chunk) for chunk in chunks]
 
         def target_path(n: int) -> str:
             return path(int(np.flatnonzero(present)[n]))
 
-        self.rows(slots, pointer, [arrow_types.offsets_of(present)], items, path, target_path)
+        self.rows(slots, pointer, [arrow_columns.offsets_of(present)], items, path, target_path)
 
     def _tuples(self, slots: Slots, array: model.FixedArray, chunks: Chunks, path: Path) -> None:
         lengths = _lengths(chunks)
@@ -203,7 +195,7 @@ class _Filler:
         self.fill(
             Slots(column, array.item.size),
             array.item,
-            [chunk.flatten() for chunk in chunks],
+            [arrow_columns.items_of(chunk) for chunk in chunks],
             lambda n: f"{path(n // array.length)}[{n % array.length}]",
         )
         self._work.copy(slots, Slots(column, array.size), len(lengths), array.size)
@@ -212,36 +204,36 @@ class _Filler:
         """Lists nested `ndim` deep, of one length at each depth within a row."""
         counts = np.ones(sum(map(len, chunks)), np.int64)
         for axis in range(array.ndim):
-            starts = arrow_types.offsets_of(counts)
+            starts = arrow_columns.offsets_of(counts)
             owners = np.repeat(np.arange(len(counts)), counts)
             shape = np.zeros(len(counts), np.int64)
             if owners.size:
-                if not arrow_types.is_list(chunks[0].type):
+                if not arrow_columns.is_list(chunks[0].type):
                     raise DataError(f"{path(0)}: expected {array.ndim} dimensions, got {axis}")
                 lengths = _lengths(chunks)
                 shape[counts > 0] = lengths[starts[:-1][counts > 0]]
                 if (wrong := np.flatnonzero((lengths < 0) | (lengths != shape[owners]))).size:
                     row = int(owners[wrong[0]])
                     raise DataError(f"{path(row)}: axis {axis} is ragged or has nulls")
-                chunks = [arrow_types.plain(chunk.flatten()) for chunk in chunks]
+                chunks = [arrow_columns.plain(arrow_columns.items_of(chunk)) for chunk in chunks]
             self._store(slots.shifted(8 + 8 * axis), shape)
             counts *= shape
-        self.rows(slots, array, [arrow_types.offsets_of(counts)], chunks, path)
+        self.rows(slots, array, [arrow_columns.offsets_of(counts)], chunks, path)
 
 
-def _fits_string(string: model.String, kind: pa.DataType) -> bool:
-    return arrow_types.is_binary(kind) if string.binary else arrow_types.is_text(kind)
+def _holds_rows(row: Row, kind: pa.DataType) -> bool:
+    if not isinstance(row, model.String):
+        return arrow_columns.is_list(kind)
+    return arrow_columns.is_binary(kind) if row.binary else arrow_columns.is_text(kind)
 
 
 def _lengths(chunks: Chunks) -> NDArray[np.int64]:
-    """Of each list, and -1 for a null."""
-    parts = [pc.list_value_length(chunk).fill_null(-1).to_numpy() for chunk in chunks]
-    return np.concatenate(parts).astype(np.int64)
+    return np.concatenate([arrow_columns.lengths_of(chunk) for chunk in chunks])
 
 
 def _within(path: Path, offsets: Sequence[NDArray[Any]]) -> Path:
     def item_path(n: int) -> str:
-        starts = arrow_types.offsets_of(np.concatenate([np.diff(part) for part in offsets]))
+        starts = arrow_columns.offsets_of(np.concatenate([np.diff(part) for part in offsets]))
         row = int(np.searchsorted(starts, n, side="right")) - 1
         return f"{path(row)}[{n - starts[row]}]"
 
@@ -252,7 +244,7 @@ def _refuse_nulls(type_: model.Type, chunks: Chunks, path: Path) -> None:
     before = 0
     for chunk in chunks:
         if chunk.null_count:
-            row = before + pc.index(chunk.is_null(), True).as_py()
+            row = before + int(arrow_columns.validity_of(chunk).argmin())
             raise DataError(
                 f"{path(row)}: expected {type_name(type_)}, got null; fill or drop the nulls first"
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +11,7 @@ from numpy.typing import NDArray
 from cunest.errors import DataError
 from cunest.schema import model
 from cunest.schema.names import type_name
-
-_ACCEPTED_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
+from cunest.transfer.fitting import member_of
 
 
 def converted(
@@ -21,16 +19,32 @@ def converted(
 ) -> NDArray[Any]:
     """`values` as `type_`. An error names `path(first + i)` for the ith value."""
     dtype = type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
-    if values.dtype.kind not in _ACCEPTED_KINDS[dtype.kind]:
+    if values.dtype.kind == "f" and dtype.kind != "f":
         raise DataError(f"{path(first)}: expected {type_name(type_)}, got {values.dtype}")
-    wrong = None
-    if isinstance(type_, model.Enum) and not issubclass(type_.cls, enum.Flag):
-        wrong = ~np.isin(values, [member.value for member in type_.cls])
-    elif dtype.kind in "iu" and not np.can_cast(values.dtype, dtype):
-        have, limits = np.iinfo(values.dtype), np.iinfo(dtype)
-        wrong = (values < max(limits.min, have.min)) | (values > min(limits.max, have.max))
-    if wrong is not None and wrong.any():
-        index = int(wrong.argmax())
+    wrong = []
+    if dtype.kind != "f" and not np.can_cast(values.dtype, dtype):
+        have = np.iinfo(values.dtype)
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if (outside := (values < max(low, have.min)) | (values > min(high, have.max))).any():
+            wrong.append(int(outside.argmax()))
+    if isinstance(type_, model.Enum) and (stranger := _first_stranger(values, type_)) is not None:
+        wrong.append(stranger)
+    if wrong:
+        index = min(wrong)
         raise DataError(f"{path(first + index)}: {values[index]} does not fit {type_name(type_)}")
     with np.errstate(over="ignore"):
         return values.astype(dtype, copy=False)
+
+
+def _first_stranger(values: NDArray[Any], enum: model.Enum) -> int | None:
+    """An enum may have values that it does not list: an `IntEnum` any, a `Flag` combinations."""
+    if issubclass(enum.cls, int):
+        return None
+    unlisted = np.flatnonzero(~np.isin(values, [member.value for member in enum.cls]))
+    _, firsts = np.unique(values[unlisted], return_index=True)
+    for index in unlisted[np.sort(firsts)]:
+        try:
+            member_of(enum, int(values[index]))
+        except DataError:
+            return int(index)
+    return None

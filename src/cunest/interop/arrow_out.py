@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cunest.errors import DataError, SchemaError
-from cunest.interop.arrow_types import offsets_of
+from cunest.interop.arrow_columns import offsets_of
 from cunest.interop.rows import Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cunest.backends.arrays import DeviceArray, c_strides, device_array
 from cunest.errors import ArgumentError, ClosedError, DataError, PointerError
@@ -35,8 +34,10 @@ from cunest.schema.annotations import scalar_of
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.transfer import staging
+from cunest.transfer.numeric import as_array
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
+_VALUES = model.Vector(model.Scalar(np.dtype(np.float64)), as_array=True)
 
 
 def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
@@ -148,7 +149,7 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
     try:
         if array := device_array(given, work.device, work.stream):
             return array
-        host: NDArray[Any] = np.asarray(given)
+        host = as_array(_OFFSETS if name == "offsets" else _VALUES, given)
     except (ClosedError, PointerError):
         raise
     except ValueError as error:
@@ -200,9 +201,9 @@ def _write_rows(
         return root
     work.device.zero(headers, rows * row.size, work.stream)
     wide = work.scratch(8 * (rows + 1))
-    work.widen_offsets(wide, Slots(offsets.address, offsets.strides[0]), rows + 1, offsets.dtype, 0)
+    work.widen_offsets(wide, _packed(work, offsets), rows + 1, offsets.dtype, 0)
     try:
-        column = _contiguous(work, values)
+        column = _packed(work, values)
         RowWriter(work, region).write(Slots(headers, row.size), rows, form, wide, column, items)
     except BadRow as bad:
         pair = staging.read(work.device, wide + 8 * bad.row, 16, work.stream)
@@ -213,12 +214,14 @@ def _write_rows(
     return root
 
 
-def _contiguous(work: Workspace, values: DeviceArray) -> int:
-    if values.contiguous:
-        return values.address
-    address, size = work.scratch(values.nbytes), values.dtype.itemsize
-    width = values.shape[1] if values.ndim == 2 else 1
+def _packed(work: Workspace, array: DeviceArray) -> int:
+    """The elements end to end and aligned. Neither protocol promises that, and a GPU needs it."""
+    size = array.dtype.itemsize
+    if array.contiguous and array.address % size == 0:
+        return array.address
+    address = work.scratch(array.nbytes)
+    width = array.shape[1] if array.ndim == 2 else 1
     for k in range(width):
-        source = Slots(values.address + k * values.strides[-1], values.strides[0])
-        work.copy(Slots(address + k * size, width * size), source, values.shape[0], size)
+        source = Slots(array.address + k * array.strides[-1], array.strides[0])
+        work.copy(Slots(address + k * size, width * size), source, array.shape[0], size)
     return address

@@ -137,11 +137,11 @@ class Workspace:
         self.launch("copy_slots", count * each, *target, *source, count, each, unit)
 
     def widen_offsets(
-        self, target: int, source: Slots, count: int, dtype: np.dtype[Any], shift: int
+        self, target: int, source: int, count: int, dtype: np.dtype[Any], shift: int
     ) -> None:
         """Copy integers of 32 or 64 bits into 64-bit words, and add `shift` to each."""
         signed = dtype.kind == "i"
-        self.launch("widen_offsets", count, target, *source, count, dtype.itemsize, signed, shift)
+        self.launch("widen_offsets", count, target, source, count, dtype.itemsize, signed, shift)
 
     def scan(self, kernel: str, sums: int, rows: int, *words: int) -> Totals:
         """Fill `rows + 1` words at `sums` with the prefix sums of what `kernel` measures."""

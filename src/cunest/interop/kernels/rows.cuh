@@ -45,12 +45,12 @@ extern "C" __global__ void copy_slots(Slots to, Slots from, u64 count, u64 units
 }
 
 // Offsets of 32 or 64 bits, as the 64-bit ones that the other kernels take.
-extern "C" __global__ void widen_offsets(u64* to, Slots from, u64 count, u64 width, u64 is_signed,
-                                         u64 shift) {
+extern "C" __global__ void widen_offsets(u64* to, const void* from, u64 count, u64 width,
+                                         u64 is_signed, u64 shift) {
     const u64 i = thread_index();
     if (i >= count) return;
     const u64 offset =
-        width == 4 ? *reinterpret_cast<u32*>(from[i]) : *reinterpret_cast<u64*>(from[i]);
+        width == 4 ? static_cast<const u32*>(from)[i] : static_cast<const u64*>(from)[i];
     to[i] = shift + (width == 4 && is_signed ? u64(int(offset)) : offset);
 }
 

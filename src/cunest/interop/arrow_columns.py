@@ -1,0 +1,210 @@
+"""Arrow's many encodings of a column, as its plain one.
+
+pyarrow selects rows only for some nestings of views, dictionaries, runs and extension types, and
+for a few of those wrongly. So nested columns are taken apart here, and pyarrow gets their leaves.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+_is = pa.types
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(_is.is_string(kind) or _is.is_large_string(kind))
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return bool(_is.is_binary(kind) or _is.is_large_binary(kind))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return _has_offsets(kind) or _is_list_view(kind) or bool(_is.is_fixed_size_list(kind))
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The same values, with no extension type, dictionary, runs, string view or map at the top."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(array.storage)
+    if _is.is_dictionary(kind):
+        return _take(array.dictionary, array.indices)
+    if _is.is_run_end_encoded(kind):
+        ends = np.clip(array.run_ends.to_numpy().astype(np.int64) - array.offset, 0, len(array))
+        runs = np.repeat(np.arange(len(ends)), _in_order(np.diff(ends, prepend=0)))
+        return _take(array.values, pa.array(runs))
+    if _is.is_string_view(kind):
+        return array.cast(pa.large_string())
+    if _is.is_binary_view(kind) or _is.is_fixed_size_binary(kind):
+        return array.cast(pa.large_binary())
+    if _is.is_map(kind):
+        entries, buffers = array.values, array.buffers()[:2]
+        return pa.Array.from_buffers(
+            pa.list_(entries.type), len(array), buffers, offset=array.offset, children=[entries]
+        )
+    return array
+
+
+def empty(kind: pa.DataType) -> pa.Array:
+    """A plain column of no rows."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return empty(kind.storage_type)
+    if _is.is_dictionary(kind) or _is.is_run_end_encoded(kind):
+        return empty(kind.value_type)
+    if _is.is_struct(kind):
+        return pa.nulls(0, pa.struct([(field.name, empty(field.type).type) for field in kind]))
+    if is_list(kind) or _is.is_map(kind):
+        size = kind.list_size if _is.is_fixed_size_list(kind) else -1
+        return pa.nulls(0, pa.list_(empty(kind.field(0).type).type, size))
+    return pa.nulls(0, kind)
+
+
+def without_nulls(array: pa.Array) -> pa.Array:
+    if not array.null_count:
+        return array
+    if _is_plain_throughout(array.type):
+        return array.drop_null()
+    return _take(array, pa.array(np.flatnonzero(validity_of(array))))
+
+
+def validity_of(array: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(array.is_valid().to_numpy(zero_copy_only=False))
+
+
+def numbers_of(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A column of numbers without nulls. Only bools, which Arrow keeps as bits, are copied."""
+    if dtype == np.bool_:
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    return _buffer(array, 1, dtype, len(array))
+
+
+def lengths_of(lists: pa.Array) -> NDArray[np.int64]:
+    """Of each list, and -1 for a null."""
+    _, lengths = _extents(lists)
+    return np.where(validity_of(lists), lengths, -1) if lists.null_count else lengths
+
+
+def items_of(lists: pa.Array) -> pa.Array:
+    """The items of these lists alone, end to end. A null list may add some of no meaning."""
+    kind, values = lists.type, lists.values
+    if not len(lists):
+        return values.slice(0, 0)
+    if _is.is_fixed_size_list(kind):
+        return values.slice(lists.offset * kind.list_size, len(lists) * kind.list_size)
+    if _has_offsets(kind):
+        offsets = _offsets(lists)
+        return values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+    starts, lengths = _extents(lists)
+    if (np.diff(starts) == lengths[:-1]).all():
+        return values.slice(int(starts[0]), int(lengths.sum()))
+    return _take(values, pa.array(_positions(starts, lengths)))
+
+
+def split(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
+    """The offsets and items of a non-empty column of lists or strings, which has no nulls.
+
+    The items are only those of this slice, so they start at the first offset, whatever that is.
+    """
+    if is_list(array.type):
+        offsets = _offsets(array) if _has_offsets(array.type) else offsets_of(lengths_of(array))
+        return offsets, items_of(array)
+    offsets = _offsets(array)
+    first, last = int(offsets[0]), int(offsets[-1])
+    data = [None, array.buffers()[2]]
+    return offsets, pa.Array.from_buffers(pa.uint8(), last - first, data, offset=first)
+
+
+def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def _has_offsets(kind: pa.DataType) -> bool:
+    return bool(_is.is_list(kind) or _is.is_large_list(kind))
+
+
+def _is_list_view(kind: pa.DataType) -> bool:
+    return bool(_is.is_list_view(kind) or _is.is_large_list_view(kind))
+
+
+def _is_plain_throughout(kind: pa.DataType) -> bool:
+    if _is.is_struct(kind):
+        return all(_is_plain_throughout(field.type) for field in kind)
+    if _has_offsets(kind) or _is.is_fixed_size_list(kind):
+        return _is_plain_throughout(kind.value_type)
+    return bool(_is.is_primitive(kind)) or is_text(kind) or is_binary(kind)
+
+
+def _buffer(array: pa.Array, index: int, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """An empty array need not have its buffers."""
+    if not len(array):
+        return np.zeros(count, dtype)
+    return np.frombuffer(array.buffers()[index], dtype, count, array.offset * dtype.itemsize)
+
+
+def _offset_dtype(kind: pa.DataType) -> np.dtype[Any]:
+    large = (_is.is_large_list, _is.is_large_list_view, _is.is_large_string, _is.is_large_binary)
+    return np.dtype(np.int64 if any(test(kind) for test in large) else np.int32)
+
+
+def _offsets(array: pa.Array) -> NDArray[Any]:
+    return _buffer(array, 1, _offset_dtype(array.type), len(array) + 1)
+
+
+def _extents(lists: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Where each list starts in `lists.values`, and its length."""
+    kind, count = lists.type, len(lists)
+    if _is.is_fixed_size_list(kind):
+        return (lists.offset + np.arange(count)) * kind.list_size, np.full(count, kind.list_size)
+    if _is_list_view(kind):
+        starts, lengths = (_buffer(lists, k, _offset_dtype(kind), count) for k in (1, 2))
+    else:
+        offsets = _offsets(lists)
+        starts, lengths = offsets[:-1], np.diff(offsets)
+    if count and (starts.min() < 0 or (starts > len(lists.values) - _in_order(lengths)).any()):
+        raise pa.ArrowInvalid("a list lies outside its values")
+    return starts.astype(np.int64), lengths.astype(np.int64)
+
+
+def _in_order(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    if (lengths < 0).any():
+        raise pa.ArrowInvalid("a list or a run ends before it starts")
+    return lengths.astype(np.int64, copy=False)
+
+
+def _positions(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def _take(array: pa.Array, rows: pa.Array) -> pa.Array:
+    """A null row gives a null. Rows may repeat, so all offsets are of 64 bits."""
+    array = plain(array)
+    kind = array.type
+    if is_text(kind) or is_binary(kind):
+        return array.cast(pa.large_string() if is_text(kind) else pa.large_binary()).take(rows)
+    if not (_is.is_struct(kind) or is_list(kind)):
+        return array.take(rows)
+    valid = pa.array(validity_of(array)).take(rows).fill_null(False).to_numpy(zero_copy_only=False)
+    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little"))]
+    if _is.is_struct(kind):
+        children = [_take(array.field(k), rows) for k in range(kind.num_fields)]
+        kind = pa.struct([(f.name, child.type) for f, child in zip(kind, children, strict=True)])
+        return pa.Array.from_buffers(kind, len(rows), buffers, children=children)
+    starts, lengths = (pa.array(p).take(rows).fill_null(0).to_numpy() for p in _extents(array))
+    if _is.is_fixed_size_list(kind):
+        # Even a null has its items.
+        positions = (starts[:, None] + np.arange(kind.list_size)).ravel()
+        items = _take(array.values, pa.array(positions, mask=np.repeat(~valid, kind.list_size)))
+        kind = pa.list_(items.type, kind.list_size)
+    else:
+        items = _take(array.values, pa.array(_positions(starts, lengths)))
+        kind = pa.large_list(items.type)
+        buffers.append(pa.py_buffer(offsets_of(lengths)))
+    return pa.Array.from_buffers(kind, len(rows), buffers, children=[items])
