@@ -1,5 +1,7 @@
 """DLPack and the CUDA Array Interface in both directions, with the real libraries."""
 
+import ctypes
+import enum
 import gc
 import os
 import weakref
@@ -39,6 +41,63 @@ class OnlyInterface:
     def __init__(self, array, **changes):
         self.array = array
         self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+
+
+class Managed(ctypes.Structure):
+    """`DLManagedTensorVersioned`, member by member as dlpack.h declares it."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+    @classmethod
+    def of(cls, capsule):
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        pointer = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        tensor = cls.from_address(pointer(capsule, b"dltensor_versioned"))
+        tensor.capsule = capsule
+        return tensor
+
+
+class Kind(enum.Enum):
+    CPU = 1
+    CUDA = 2
+
+
+class Relabelled:
+    """A producer of `array`, which starts `byte_offset` into its block and has no strides."""
+
+    def __init__(self, array, byte_offset=0, **members):
+        data = np.frombuffer(bytes(byte_offset) + array.tobytes() + bytes(-byte_offset % 8), "u1")
+        self.view = cn.to_device(data.view(array.dtype)).root
+        self.members = {
+            "ndim": array.ndim,
+            "shape": (ctypes.c_int64 * array.ndim)(*array.shape),
+            "strides": None,
+            "byte_offset": byte_offset,
+        } | members
+
+    def __dlpack__(self, **options):
+        tensor = Managed.of(self.view.__dlpack__(**options))
+        for name, value in self.members.items():
+            setattr(tensor, name, value)
+        return tensor.capsule
+
+    def __dlpack_device__(self):
+        kind, index = self.view.__dlpack_device__()
+        return Kind(kind), index
 
 
 class Torch:
@@ -205,6 +264,59 @@ def test_dlpack_copies_when_asked():
     assert copy.tolist() == on_host.tolist() == PIXELS.tolist()
 
 
+needs_versions = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs NumPy's versioned capsules"
+)
+
+
+@needs_versions
+@pytest.mark.parametrize(
+    ("options", "copied"),
+    [
+        ({}, False),
+        ({"copy": False}, False),
+        ({"copy": True}, True),
+        ({"dl_device": (Kind.CPU, 0)}, ON_GPU),
+    ],
+)
+def test_a_capsule_says_whether_it_is_a_copy(options, copied):
+    with cn.to_device(PIXELS) as nest:
+        shared = Managed.of(nest.root.__dlpack__(max_version=(1, 0)))
+        tensor = Managed.of(nest.root.__dlpack__(max_version=(1, 0), **options))
+    assert (tensor.flags, tensor.data != shared.data) == (2 * copied, copied)
+    assert tensor.device[0] == (2 if ON_GPU and "dl_device" not in options else 1)
+    assert (tensor.code, tensor.bits, tensor.lanes, tensor.shape[:2]) == (2, 32, 1, [3, 4])
+
+
+@needs_versions
+@pytest.mark.parametrize("byte_offset", [0, 1, 8])
+def test_a_tensor_may_start_at_any_byte_and_have_no_strides(byte_offset):
+    offsets, pixels = (Relabelled(a, byte_offset) for a in (np.int64([0, 1, 3]), PIXELS))
+    with cn.to_device(pixels) as nest, cn.from_offsets(offsets, pixels) as rows:
+        np.testing.assert_array_equal(nest.to_host(), PIXELS, strict=True)
+        assert rows.to_host() == [list(map(tuple, part)) for part in np.split(PIXELS, [1])]
+
+
+@needs_versions
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"lanes": 4}, "no cunest type"),
+        ({"code": 17, "bits": 4}, "no cunest type"),
+        ({"version": (2, 0)}, "DLPack 2"),
+        ({"flags": 1}, "read-only"),
+    ],
+)
+def test_a_capsule_that_cannot_be_used_is_refused(kernels, members, message):
+    with pytest.raises(cn.ArgumentError, match=message):
+        kernels.double_all[1, 1](Relabelled(PIXELS, **members))
+
+
+def test_an_array_goes_in_on_the_per_thread_stream(library):
+    with cn.to_device(library.make(PIXELS), stream=2) as nest:
+        np.testing.assert_array_equal(nest.to_host(), PIXELS)
+
+
 def test_a_closed_nest_exports_nothing():
     with cn.to_device(PIXELS) as nest:
         view = nest.root
@@ -233,6 +345,8 @@ def test_tensors_that_cannot_be_shared_are_refused(kernels):
     ones = torch.ones(1, device=cn.backend())
     with pytest.raises(cn.ArgumentError, match="bfloat16"):
         kernels.double_all[1, 1](ones.bfloat16())
+    with pytest.raises(cn.ArgumentError, match="resolve_neg"):
+        kernels.double_all[1, 1](torch.complex(ones, ones).conj().imag)
     with pytest.raises(cn.ArgumentError, match="detach"):
         kernels.double_all[1, 1](ones.requires_grad_())
 

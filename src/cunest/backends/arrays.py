@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from cunest.backends import dlpack
-from cunest.backends.protocol import DEFAULT_STREAM, Device
+from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
 from cunest.errors import ArgumentError, Error
 
 _HOST_ONLY = (np.ndarray, np.generic, list, tuple, int, float, str, bytes, type(None))
 _CUDA_KINDS = (dlpack.CUDA, dlpack.CUDA_MANAGED)
+_REFUSALS = (BufferError, KeyError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,8 +100,8 @@ def device_array(obj: object, device: Device, stream: int) -> DeviceArray | None
         return _from_cuda_interface(obj, device, stream)
     except Error:
         raise
-    except (BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise ArgumentError(f"the {type(obj).__name__} cannot be shared: {error}") from error
+    except _REFUSALS as error:
+        raise _not_shared(obj, error) from error
 
 
 def is_host_array(obj: object) -> bool:
@@ -122,8 +123,8 @@ def describe_array(obj: object) -> tuple[np.dtype[Any], int] | None:
         tensor = dlpack.read(_capsule(array, None))
     except Error:
         raise
-    except (BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise ArgumentError(f"the {type(array).__name__} cannot be shared: {error}") from error
+    except _REFUSALS as error:
+        raise _not_shared(array, error) from error
     return tensor.dtype, len(tensor.shape)
 
 
@@ -142,7 +143,7 @@ def _may_be_on_device(obj: object) -> bool:
 
 
 def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
-    kind, index = obj.__dlpack_device__()
+    kind, index = dlpack.device_named(obj.__dlpack_device__())
     if device.kind == "cpu":
         if kind in _CUDA_KINDS:
             raise _on_gpu(obj)
@@ -154,13 +155,18 @@ def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
             return None
         if kind == dlpack.CUDA and index != device.index:
             raise _on_other_gpu(obj, index, device)
-        capsule = _capsule(obj, dlpack.LEGACY_STREAM if stream == DEFAULT_STREAM else stream)
+        # PyTorch refuses the per-thread stream, which waits for the legacy one by itself.
+        is_default = stream in (DEFAULT_STREAM, PER_THREAD_STREAM)
+        capsule = _capsule(obj, dlpack.LEGACY_STREAM if is_default else stream)
     address, shape, strides, dtype, readonly = dlpack.read(capsule)
     strides = strides or c_strides(shape, dtype.itemsize)
     return DeviceArray(address, shape, strides, dtype, readonly, capsule)
 
 
 def _capsule(obj: Any, stream: int | None) -> object:
+    # PyTorch may keep a sign beside the memory, and exports such a tensor without it.
+    if hasattr(obj, "resolve_neg") and obj.is_neg():
+        raise _not_shared(obj, "its negative bit is set; pass tensor.resolve_neg()")
     try:
         return obj.__dlpack__(stream=stream, max_version=dlpack.VERSION)
     except TypeError:
@@ -200,6 +206,10 @@ def _check_pointer(obj: object, address: int, device: Device) -> None:
         raise ArgumentError(f"the {type(obj).__name__} does not point at memory that CUDA knows")
     if status == cu.CUresult.CUDA_SUCCESS and index != device.index:
         raise _on_other_gpu(obj, index, device)
+
+
+def _not_shared(obj: object, reason: object) -> ArgumentError:
+    return ArgumentError(f"the {type(obj).__name__} cannot be shared: {reason}")
 
 
 def _on_gpu(obj: object) -> ArgumentError:

@@ -28,7 +28,7 @@ def capsule(
     """What `__dlpack__` returns. The caller keeps the nest settled."""
     device = storage.device
     here = dlpack.device_of(device)
-    there = here if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    there = here if dl_device is None else dlpack.device_named(dl_device)
     if stream is not None and (not isinstance(stream, int) or stream < dlpack.NO_STREAM):
         raise BufferError(f"DLPack's stream is None or an integer from -1 up, not {stream!r}")
     if there == here:
@@ -42,7 +42,7 @@ def capsule(
             f"the array is on DLPack device {here}, and cannot be shared with {there}"
         )
     tensor = dlpack.Tensor(array.address, array.shape, None, array.dtype, readonly=False)
-    return dlpack.write(tensor, there, array.owner, max_version)
+    return dlpack.write(tensor, there, array.owner, max_version, copied=bool(copy) or there != here)
 
 
 def cuda_interface(array: DeviceArray) -> dict[str, Any]:
