@@ -2,11 +2,15 @@
 
 import os
 import tomllib
+from dataclasses import dataclass
 
 import pytest
 from support import ROOT, run_isolated
 
-pytest.importorskip("distributed")
+import cunest as cn
+from cunest.interop import image
+
+protocol = pytest.importorskip("distributed.protocol")
 
 
 @pytest.fixture
@@ -40,3 +44,36 @@ def test_a_nest_is_weighed_and_serialised_whichever_is_imported_first(entry_poin
     print(header["serializer"], deserialize(header, read_only).to_host())
     """
     assert run_isolated(code, env=entry_point) == "dask [Local(values=[1, 2])]\n"
+
+
+def sent(value):
+    message = {"value": protocol.to_serialize(value)}
+    frames = protocol.dumps(message, context={"compression": "zlib"}, frame_split_size=20_001)
+    return protocol.loads(frames)["value"]
+
+
+def spilled(value):
+    return protocol.deserialize_bytes(protocol.serialize_bytes(value, compression="zlib"))
+
+
+@pytest.mark.parametrize("move", [sent, spilled])
+def test_a_nest_of_a_local_class_is_read_once_and_survives_compression(move, monkeypatch):
+    @dataclass
+    class Local:
+        values: list[int]
+
+    dump, dumped = image.dump, []
+    monkeypatch.setattr(image, "dump", lambda nest: dumped.append(1) or dump(nest))
+    rows = [Local(list(range(n))) for n in range(200)]
+    with cn.to_device(rows) as nest, move(nest) as moved:
+        assert moved.to_host() == rows
+    assert len(dumped) == 1
+
+
+def test_a_nests_pending_error_stops_its_serialisation():
+    module = cn.Module("__global__ void grow(cunest::vector<int>& v) { v.resize(1 << 24); }")
+    with cn.zeros(list[cn.i32], limit=2**20) as nest:
+        module.kernels.grow[1, 1](nest)
+        with pytest.raises(TypeError) as caught:
+            protocol.serialize(nest, on_error="raise")
+    assert isinstance(caught.value.__cause__, cn.OutOfMemory)

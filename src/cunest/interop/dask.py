@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from cunest.interop import image
 from cunest.nests.nest import Nest, parts
 
 _PROTOCOL = "distributed.protocol"
@@ -32,13 +33,14 @@ def _register_serialisers() -> None:
     from distributed.protocol import dask_deserialize, dask_serialize, pickle
 
     def serialise(nest: Nest) -> tuple[dict[str, Any], list[Any]]:
-        # Dask's pickle sends classes by value where workers could not import them.
-        buffers: list[Any] = []
-        head = pickle.dumps(nest, buffer_callback=buffers.append, protocol=5)
-        return {}, [head, *(memoryview(buffer) for buffer in buffers)]
+        # Dask's pickle sends classes by value where workers could not import them. It must not
+        # see the nest: it would make the image anew at each attempt, and call this when one fails.
+        buffer, classes = image.dump(nest)
+        return {}, [pickle.dumps(classes), buffer.data]
 
-    def deserialise(header: dict[str, Any], frames: Sequence[Any]) -> Any:
-        return pickle.loads(frames[0], buffers=frames[1:])
+    def deserialise(header: dict[str, Any], frames: Sequence[Any]) -> Nest:
+        classes, buffer = frames
+        return image.load(buffer, pickle.loads(classes))
 
     dask_serialize.register(Nest, serialise)
     dask_deserialize.register(Nest, deserialise)
