@@ -99,7 +99,7 @@ def nested(inner):
     )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 @given(st.recursive(st.sampled_from(LEAVES), nested, max_leaves=5), st.data())
 def test_any_nesting_sliced_and_chunked_comes_back_equal(column, data):
     kind, values = column
@@ -281,7 +281,6 @@ class Layout:
         return made(pa.large_list(child.type), ends.astype(np.int64) + 1, child=child)
 
 
-@pytest.mark.skipif(pa.cpp_version_info.major < 21, reason="pyarrow crashes on some string views")
 @pytest.mark.parametrize("seed", range(4))
 def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
     rng = random.Random(seed)
@@ -419,7 +418,7 @@ def test_an_index_outside_its_dictionary_is_refused():
 def test_a_type_must_be_a_list_and_columns_need_names_and_types():
     with pytest.raises(cn.DataError, match=r"type=list\[Row\]"):
         cn.to_device(pa.table({"id": [1]}), Row)
-    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"]]:
+    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"], ["__class__"], ["__dict__"]]:
         with pytest.raises(cn.SchemaError, match=repr(names[0])):
             cn.to_device(pa.table([[1]] * len(names), names=names))
     with pytest.raises(cn.SchemaError, match=r"\.price: .*decimal"):

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from support import ON_GPU, needs_cpu, needs_gpu, run_isolated
+from support import ON_GPU, needs_cpu, needs_gpu, new_stream, run_isolated
 
 import cunest as cn
 
@@ -298,6 +298,21 @@ def test_a_tensor_may_start_at_any_byte_and_have_no_strides(byte_offset):
 
 
 @needs_versions
+def test_a_misaligned_tensor_cannot_be_borrowed():
+    with pytest.raises(cn.DataError, match="aligned to 8 bytes"):
+        cn.to_device(cn.borrow(Relabelled(np.arange(3), byte_offset=1)), list[int])
+
+
+@needs_versions
+def test_a_tensor_of_no_dimensions_is_a_number():
+    half, many = Relabelled(np.array(0.5, np.float32)), Relabelled(np.array(300))
+    with cn.to_device([half, many], list[float]) as nest, cn.to_device(half) as alone:
+        assert (nest.to_host(), alone.to_host()) == ([0.5, 300], 0.5)
+    with pytest.raises(cn.DataError, match=r"^\[0\]: 300 is out of range"):
+        cn.to_device([many], list[cn.u8])
+
+
+@needs_versions
 @pytest.mark.parametrize(
     ("members", "message"),
     [
@@ -361,6 +376,20 @@ def test_an_interface_that_cannot_be_used_is_refused(kernels):
     ]:
         with pytest.raises(cn.ArgumentError, match=message):
             kernels.double_all[1, 1](OnlyInterface(array, **changes))
+
+
+@needs_gpu
+def test_an_interface_whose_stream_is_being_captured_is_refused():
+    from cunest.backends.cuda.driver import call, cu
+
+    array, stream = CuPy().make(PIXELS), new_stream()
+    captured = OnlyInterface(array, stream=stream)
+    call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        with pytest.raises(cn.ArgumentError, match="captured"):
+            cn.to_device(captured)
+    finally:
+        call(cu.cuGraphDestroy, call(cu.cuStreamEndCapture, stream))
 
 
 def test_python_exits_cleanly_with_an_export_alive():

@@ -51,7 +51,7 @@ def assert_flat(view, offsets, values, field=None):
 runs = st.tuples(st.sampled_from([0, 1, 4, 33, 1000, 65_535, 65_536, 65_537]), st.integers(0, 2000))
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=30)
 @given(st.lists(runs, max_size=6), st.sampled_from(["u1", "f2", "i4", "f8"]))
 def test_rows_of_any_lengths_go_in_and_come_out(runs, dtype):
     lengths = [n for n, count in runs for _ in range(min(count, 400_000 // (n + 1)))]

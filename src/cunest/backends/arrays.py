@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from cunest.backends import dlpack
-from cunest.backends.protocol import DEFAULT_STREAM, PER_THREAD_STREAM, Device
+from cunest.backends.protocol import DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM, Device
 from cunest.errors import ArgumentError, Error
 
 _HOST_ONLY = (np.ndarray, np.generic, list, tuple, int, float, str, bytes, type(None))
@@ -157,7 +157,7 @@ def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
             raise _on_other_gpu(obj, index, device)
         # PyTorch refuses the per-thread stream, which waits for the legacy one by itself.
         is_default = stream in (DEFAULT_STREAM, PER_THREAD_STREAM)
-        capsule = _capsule(obj, dlpack.LEGACY_STREAM if is_default else stream)
+        capsule = _capsule(obj, LEGACY_STREAM if is_default else stream)
     address, shape, strides, dtype, readonly = dlpack.read(capsule)
     strides = strides or c_strides(shape, dtype.itemsize)
     return DeviceArray(address, shape, strides, dtype, readonly, capsule)
@@ -189,9 +189,9 @@ def _from_cuda_interface(obj: Any, device: Device, stream: int) -> DeviceArray:
     if address and math.prod(shape):
         _check_pointer(obj, address, device)
     producer = interface.get("stream")
-    if producer is not None and producer != (stream or dlpack.LEGACY_STREAM):
+    if producer is not None and producer != (stream or LEGACY_STREAM):
         fence = device.fence()
-        fence.record(producer)
+        fence.record(device.stream_handle(producer))
         fence.hold(stream)
     return DeviceArray(address or 0, shape, strides, dtype, bool(readonly), obj)
 

@@ -16,8 +16,6 @@ CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 """Values of `DLDeviceType`."""
 
 VERSION = (1, 0)
-LEGACY_STREAM = 1
-"""DLPack forbids 0 for a CUDA stream, because it could mean either default stream."""
 NO_STREAM = -1
 
 _TENSOR = struct.Struct("PiiiBBHPPQ")

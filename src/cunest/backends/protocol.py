@@ -9,7 +9,7 @@ from cunest.backends.code import Binary, Compiler, Program
 
 DEFAULT_STREAM = 0
 LEGACY_STREAM = 1
-"""The default stream, for a library to which 0 may mean the per-thread one."""
+"""The default stream, for a library to which 0 may mean the per-thread one. DLPack forbids 0."""
 PER_THREAD_STREAM = 2
 """This handle names a different stream in each thread."""
 

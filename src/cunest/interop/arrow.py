@@ -8,7 +8,7 @@ from cunest.errors import ArgumentError, DataError
 from cunest.interop.ragged import naming_bad_rows
 from cunest.interop.rows import RowReader
 from cunest.interop.workspace import Slots, Workspace
-from cunest.nests.nest import Nest, filling, make_nest
+from cunest.nests.nest import Nest, filling
 from cunest.nests.view_access import address_of, describe
 from cunest.schema import model
 from cunest.schema.names import type_name
@@ -28,7 +28,7 @@ def from_arrow(
             address = arrow_in.upload(storage.region, chunks, root, handle)
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
         raise DataError(f"the Arrow data is not valid: {error}") from error
-    return make_nest(storage, root, address)
+    return Nest(storage, root, address)
 
 
 def to_arrow(nest: Nest) -> Any:

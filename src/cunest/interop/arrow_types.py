@@ -15,6 +15,7 @@ from cunest.errors import SchemaError
 from cunest.interop.arrow_columns import is_binary, is_list, is_text, items_of, plain, without_nulls
 
 _is = pa.types
+_UNASSIGNABLE = ("__class__", "__debug__", "__dict__", "__weakref__")
 
 
 def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
@@ -67,7 +68,8 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
 
 
 def _can_name_a_field(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    is_pythons = keyword.iskeyword(name) or name in _UNASSIGNABLE
+    return name.isascii() and name.isidentifier() and not is_pythons
 
 
 def sequence_of(item: Any) -> Any:

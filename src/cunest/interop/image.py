@@ -17,7 +17,7 @@ from cunest.errors import ArgumentError, PointerError, SchemaError
 from cunest.heap.region import Region
 from cunest.interop import image_format, image_types
 from cunest.interop.image_format import GRANULE, Image, Integers, starts_of, words_in
-from cunest.nests.nest import Nest, filling, make_nest, parts
+from cunest.nests.nest import Nest, filling, parts
 from cunest.schema.model import Type
 from cunest.schema.walk import reachable
 from cunest.transfer import _native, spans, staging
@@ -62,7 +62,7 @@ def load(source: Any, classes: Sequence[type]) -> Nest:
     with filling(None, None, None) as (storage, stream):
         addresses = _place(storage.region, image, stream)
         _send(storage.region, image, data, addresses, stream)
-    return make_nest(storage, type, int(addresses[image.root_block]) + image.root_offset)
+    return Nest(storage, type, int(addresses[image.root_block]) + image.root_offset)
 
 
 def _write(

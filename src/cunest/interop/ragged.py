@@ -25,7 +25,7 @@ from cunest.interop.rows import (
     new_block,
 )
 from cunest.interop.workspace import Slots, Workspace
-from cunest.nests.nest import Nest, filling, make_nest
+from cunest.nests.nest import Nest, filling
 from cunest.nests.storage import Storage
 from cunest.nests.view import ArrayView, ListView, elements
 from cunest.nests.view_access import describe
@@ -64,7 +64,7 @@ def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
             root = new_block(work, region, result.size)
             words = (offsets, rows + 1, rows + 1, values, items, *inner, items * math.prod(inner))
             staging.send(device, root, struct.pack(f"{len(words)}Q", *words), stream)
-            flat = make_nest(storage, result, root).root
+            flat = Nest(storage, result, root).root
             return flat.offsets, flat.values
 
 
@@ -90,7 +90,7 @@ def from_offsets(
         items = _on_device(work, "values", values)
         type_ = model.Vector(_row_type(items))
         root = _write_rows(work, storage, type_, starts, items)
-    return make_nest(storage, type_, root)
+    return Nest(storage, type_, root)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from cunest.interop.workspace import BLOCK, Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
+from cunest.transfer import staging
 from cunest.transfer.spans import place
 
 Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
@@ -105,8 +106,7 @@ class RowReader:
         runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in region.runs()])
         table = np.array(runs + _ranges(borrowed), np.uint64)
         address = work.scratch(table.nbytes)
-        if table.size:
-            work.device.copy_in(address, table.ctypes.data, table.nbytes, work.stream)
+        staging.send(work.device, address, table, work.stream)
         rest = address + 16 * len(runs)
         self._holdings = (base, region.owner, address, len(runs), rest, len(borrowed))
 

@@ -20,7 +20,7 @@ from cunest.errors import CompileError
 from cunest.kernels.description import Description
 from cunest.nests.launching import Launcher
 from cunest.nests.module_heap import ModuleHeap
-from cunest.nests.nest import Nest, make_nest
+from cunest.nests.nest import Nest
 from cunest.schema.model import Enum, Struct
 from cunest.transfer import staging
 
@@ -72,7 +72,7 @@ class Residence:
         with self._lock:
             if (storage := self.heap_storage) is None or storage.closed:
                 storage = ModuleHeap(self.device)
-                self._heap, self.heap_storage = make_nest(storage, None, 0), storage
+                self._heap, self.heap_storage = Nest(storage, None, 0), storage
             return storage
 
     def heap(self) -> Nest:

@@ -145,10 +145,6 @@ def parts(nest: Nest) -> tuple[Storage, Type | None, int]:
     return nest._storage, nest._type, nest._address
 
 
-def make_nest(storage: Storage, type: Type | None, address: int) -> Nest:
-    return Nest(storage, type, address)
-
-
 @contextmanager
 def filling(limit: int | None, device: object, stream: object) -> Iterator[tuple[Storage, int]]:
     """A new storage and the handle of the stream to fill it in. It is closed if that fails."""

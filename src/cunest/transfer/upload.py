@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 from cunest.backends.arrays import Borrowed, DeviceArray, device_array
-from cunest.errors import DataError
+from cunest.errors import ArgumentError, DataError
 from cunest.heap.region import Region
 from cunest.schema.model import (
     Bag,
@@ -122,7 +123,9 @@ class Upload:
     def fit(self, type: Type, value: object) -> object:
         if isinstance(value := self._stand_in(type, value), Foreign):
             return value
-        if _takes_arrays(type):
+        if isinstance(type, Scalar):
+            value = self._number(value)
+        elif _takes_arrays(type):
             source = value.array if isinstance(value, Borrowed) else value
             array = device_array(source, self._spans.region.device, self._spans.stream)
             if isinstance(value, Borrowed):
@@ -165,6 +168,14 @@ class Upload:
                 f"items; a cycle needs a pointer (`T | None` or `cn.Ref[T]`)"
             )
 
+    def _number(self, value: object) -> object:
+        """The value, fetched if it is a device array of no dimensions, such as a tensor's sum."""
+        device, stream = self._spans.region.device, self._spans.stream
+        with suppress(ArgumentError):  # one that cannot be shared may still convert itself
+            if (array := device_array(value, device, stream)) and not array.ndim:
+                return staging.to_host(device, array, stream)
+        return value
+
     def _borrow(self, type: Type, array: DeviceArray | None) -> Foreign:
         if array is None:
             raise DataError("the borrowed array is not in this device's memory")
@@ -175,6 +186,8 @@ class Upload:
         if not _is_alike(type, array):
             raise DataError(f"{misfit(type, array)}; a borrowed array is not converted")
         if array.size:
+            if array.address % (align := array.dtype.itemsize):
+                raise DataError(f"a borrowed array must be aligned to {align} bytes; pass a copy")
             region = self._spans.region
             # The loan would postpone the release of the nest that holds it, and so for ever.
             if region.arena.holder(array.address) == region.owner:
