@@ -416,6 +416,10 @@ def test_a_full_device_gives_a_clear_error_and_memory_moves_between_nests(kernel
             heap.fill[count // 256, 256](nest, 8192)
             assert nest.stats().live_blocks == count + 2
             heap.thin.forall(count)(nest, 0)
+        # And so does one that is only an argument of the launch.
+        with cn.zeros(cn.u8) as owner:
+            heap.fill[100, 256](second, 8192, owner=owner)
+            assert owner.stats().live_blocks == 25_600 + 1
     """)
 
 

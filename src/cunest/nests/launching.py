@@ -69,7 +69,7 @@ class Launcher:
             raise ClosedError("this module was inherited through fork, and belongs to the parent")
         named = {owner, *storages}
         if arena.pool.pressed():
-            self._make_room(named)
+            self._make_room(owner)
         nests = sorted({*named, heap} if heap else named, key=id)  # one order of locks for all
         for nest in nests:
             nest.check_open()
@@ -208,12 +208,12 @@ class Launcher:
         self._turn += 1
         return self._turn % self._count
 
-    def _make_room(self, named: set[Storage]) -> None:
+    def _make_room(self, owner: Storage) -> None:
         """The growth thread cannot take slabs from other nests, so do it ahead of the kernel."""
         for nest in members(_launched_on):
             if nest.bytes_in_use() < self._device.total_memory // 64:
                 _launched_on.discard(nest)
-            elif nest not in named:
+            elif nest is not owner:
                 nest.spare_if_worthwhile()
 
     def _faulted(self, error: KernelError, nests: Sequence[Storage]) -> None:
