@@ -1,6 +1,7 @@
 """cunest calls the driver as its manual says. A stand-in driver records the calls."""
 
 import gc
+import itertools
 from ctypes import CFUNCTYPE, POINTER, addressof, c_int, c_size_t, c_uint, c_void_p, cast, string_at
 from functools import partial
 
@@ -11,12 +12,13 @@ import cunest as cn
 from cunest.backends.code import Binary
 from cunest.backends.cuda import _launch
 from cunest.heap import _native
-from cunest.heap.format import Mailroom
+from cunest.heap.format import SLABS, Mailroom
 
 OURS, ANOTHER = 0x1000, 0x2000
 BUFFER_POINTER, BUFFER_SIZE, END = 1, 2, None
 GLOBAL, RELAXED = 0, 2
 LEGACY_STREAM = 1
+OUT_OF_MEMORY = 2
 Out = POINTER(c_void_p)
 
 
@@ -116,10 +118,57 @@ def test_memory_is_mapped_in_our_context_and_spoils_no_capture():
     assert (driver.stack, driver.mode) == ([ANOTHER], GLOBAL)
 
 
+class Ledger(Driver):
+    """Fails the `turn`th call that may be refused, and keeps count of what the others hold."""
+
+    def __init__(self, turn):
+        super().__init__(ANOTHER)
+        self.calls_left, self.handles, self.mapped, self.usable = turn + 1, 0, set(), set()
+
+    def memory(self, name, out):
+        if name in ("Create", "GetInfo_v2", "Map", "SetAccess"):
+            self.calls_left -= 1
+            if self.calls_left == 0:
+                return OUT_OF_MEMORY
+        address = cast(out, c_void_p).value
+        self.handles += {"Create": 1, "Release": -1}.get(name, 0)
+        if name == "Map":
+            self.mapped.add(address)
+        elif name == "SetAccess":
+            self.usable.add(address)
+        elif name == "Unmap":
+            self.mapped.remove(address)
+            self.usable.discard(address)
+        return super().memory(name, out)
+
+
+def test_a_failed_mapping_call_leaves_nothing_and_the_pool_works():
+    def take_40_mib():
+        lease = _native.Lease(pool, 1, SLABS)
+        first = pool.take(lease.owner % SLABS, 640) if lease.owner else None
+        assert driver.mapped == driver.usable
+        lease.close()
+        return first is not None
+
+    refusals = 0
+    for turn in itertools.count():
+        driver, mailroom = Ledger(turn), Mailroom()
+        pool = _native.Pool(driver.addresses, 0, 0, addressof(mailroom))
+        refusals += not take_40_mib()
+        if driver.calls_left > 0:
+            break
+        assert take_40_mib(), f"call {turn}"
+        pool.trim()
+        assert (driver.handles, driver.mapped, driver.stack) == (0, set(), [ANOTHER])
+        assert pool.held_bytes() == pool.committed_bytes() == 0
+    # Three calls for each of five mappings: the nest's state, the table and three of data.
+    assert refusals >= 15
+
+
 class Bindings(Driver):
     """Also the functions of `cuda.bindings`. `bound` has each one's context, mode and arguments."""
 
-    def __init__(self, patch):
+    def __init__(self, patch, granularity=2 << 20):
         from cunest.backends.cuda import device, driver
 
         super().__init__(ANOTHER)
@@ -128,6 +177,7 @@ class Bindings(Driver):
             "cuDeviceGetCount": [1],
             "cuDeviceGetName": [b"stand-in"],
             "cuDevicePrimaryCtxRetain": [OURS],
+            "cuMemGetAllocationGranularity": [granularity],
             "cuMemHostAlloc": [addressof(self.memory_block)],
             "cuModuleGetGlobal": [9, 9],
             "cuGetErrorString": [b"refused"],
@@ -157,6 +207,13 @@ def bindings(monkeypatch):
     pytest.importorskip("cuda.bindings")
     yield Bindings(monkeypatch)
     gc.collect()  # finalisers must not reach the real bindings
+
+
+@needs_cpu
+def test_a_gpu_that_maps_memory_too_coarsely_is_refused(monkeypatch):
+    pytest.importorskip("cuda.bindings")
+    with pytest.raises(cn.Error, match="4,194,304 bytes at a time"):
+        Bindings(monkeypatch, granularity=4 << 20)
 
 
 @needs_cpu
