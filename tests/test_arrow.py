@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 import cunest as cn
 
 pa = pytest.importorskip("pyarrow")
+pc = pytest.importorskip("pyarrow.compute")
+arrow_columns = pytest.importorskip("cunest.interop.arrow_columns")
 
 
 class Colour(enum.Enum):
@@ -297,6 +299,34 @@ def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
         assert_round_trip(pa.table({"c": column}), [{"c": value} for value in expected])
 
 
+@pytest.mark.parametrize("encode", [pa.Array.dictionary_encode, pc.run_end_encode])
+def test_an_optional_struct_does_not_decode_the_columns_that_it_leaves_out(encode, monkeypatch):
+    @dataclass
+    class Only:
+        id: int
+
+    rows, text = 2000, "x" * 50_000
+    choice = pa.UnionArray.from_sparse(
+        pa.array([0] * rows, pa.int8()), [pa.array(["a"] * rows, pa.string_view())]
+    )
+    columns = [pa.array(range(rows)), encode(pa.array([text] * rows)), choice]
+    absent = pa.array(np.arange(rows) % 10 == 0)
+    structs = pa.StructArray.from_arrays(columns, ["id", "text", "choice"], mask=absent)
+    largest, plain = [], arrow_columns.plain
+
+    def measured(array):
+        result = plain(array)
+        largest.append(result.get_total_buffer_size())
+        return result
+
+    monkeypatch.setattr(arrow_columns, "plain", measured)
+    with cn.to_device(structs, list[Only | None]) as nest:
+        assert nest.to_host() == [Only(i) if i % 10 else None for i in range(rows)]
+    assert max(largest) < 10 * len(text)
+    with pytest.raises(cn.SchemaError, match=r"\.choice: .*union"):
+        cn.to_device(structs[:20])
+
+
 def test_empty_slices_among_the_chunks_are_passed_over():
     table = pa.table({"n": [1, 2, 3], "text": pa.array(["a", "b", "c"], pa.string_view())})
     table = pa.concat_tables([table[:2], table[1:1], table[2:]])
@@ -418,7 +448,7 @@ def test_an_index_outside_its_dictionary_is_refused():
 def test_a_type_must_be_a_list_and_columns_need_names_and_types():
     with pytest.raises(cn.DataError, match=r"type=list\[Row\]"):
         cn.to_device(pa.table({"id": [1]}), Row)
-    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"], ["__class__"], ["__dict__"]]:
+    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"], ["mro", "b"], ["__debug__"]]:
         with pytest.raises(cn.SchemaError, match=repr(names[0])):
             cn.to_device(pa.table([[1]] * len(names), names=names))
     with pytest.raises(cn.SchemaError, match=r"\.price: .*decimal"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cunest.errors import ArgumentError, DataError
+from cunest.errors import ArgumentError, DataError, SchemaError
 from cunest.interop.ragged import naming_bad_rows
 from cunest.interop.rows import RowReader
 from cunest.interop.workspace import Slots, Workspace
@@ -28,6 +28,8 @@ def from_arrow(
             address = arrow_in.upload(storage.region, chunks, root, handle)
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
         raise DataError(f"the Arrow data is not valid: {error}") from error
+    except pa.ArrowNotImplementedError as error:
+        raise SchemaError(f"pyarrow cannot hand over this type; cast it: {error}") from error
     return Nest(storage, root, address)
 
 

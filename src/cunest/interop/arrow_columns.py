@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _is = pa.types
@@ -29,15 +30,10 @@ def is_list(kind: pa.DataType) -> bool:
 
 def plain(array: pa.Array) -> pa.Array:
     """The same values, with no extension type, dictionary, runs, string view or map at the top."""
+    array = _unwrapped(array)
     kind = array.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return plain(array.storage)
     if _is.is_dictionary(kind):
-        return _take(array.dictionary, array.indices)
-    if _is.is_run_end_encoded(kind):
-        ends = np.clip(array.run_ends.to_numpy().astype(np.int64) - array.offset, 0, len(array))
-        runs = np.repeat(np.arange(len(ends)), _in_order(np.diff(ends, prepend=0)))
-        return _take(array.values, pa.array(runs))
+        return plain(_take(array.dictionary, array.indices))
     if _is.is_string_view(kind):
         return array.cast(pa.large_string())
     if _is.is_binary_view(kind) or _is.is_fixed_size_binary(kind):
@@ -69,7 +65,14 @@ def without_nulls(array: pa.Array) -> pa.Array:
         return array
     if _is_plain_throughout(array.type):
         return array.drop_null()
-    return _take(array, pa.array(np.flatnonzero(validity_of(array))))
+    valid = validity_of(array)
+    rows = pa.array(np.flatnonzero(valid))
+    if not _is.is_struct(array.type):
+        return _take(array, rows)
+    # pyarrow is quicker for the fields that it can be trusted with.
+    fields = map(array.field, range(array.type.num_fields))
+    kept = [f.filter(valid) if _is_plain_throughout(f.type) else _take(f, rows) for f in fields]
+    return pa.StructArray.from_arrays(kept, [field.name for field in array.type])
 
 
 def validity_of(array: pa.Array) -> NDArray[np.bool_]:
@@ -183,12 +186,55 @@ def _positions(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
+def _unwrapped(array: pa.Array) -> pa.Array:
+    """With no extension type at the top, and with runs as a dictionary of their values."""
+    while isinstance(array.type, pa.BaseExtensionType):
+        array = array.storage
+    if not _is.is_run_end_encoded(array.type):
+        return array
+    first, count = array.find_physical_offset(), array.find_physical_length()
+    ends = array.run_ends.slice(first, count).to_numpy().astype(np.int64) - array.offset
+    lengths = _in_order(np.diff(ends.clip(0, len(array)), prepend=0))
+    runs = np.repeat(np.arange(count), lengths)
+    return pa.DictionaryArray.from_arrays(runs, array.values.slice(first, count), safe=False)
+
+
+def _narrowed(array: pa.Array, rows: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Only the part that `rows` span, since a small slice has all of its parent's children."""
+    if len(rows) >= len(array):
+        return array, rows
+    low, high = pc.min_max(rows).as_py().values()
+    if low is None:
+        return array.slice(0, 1), rows
+    if low < 0 or high >= len(array):
+        raise pa.ArrowInvalid("an index lies outside its values")
+    return array.slice(low, high + 1 - low), pc.subtract(rows.cast(pa.int64()), low)
+
+
+def _take_strings(array: pa.Array, rows: pa.Array) -> pa.Array:
+    large = pa.large_string() if is_text(array.type) else pa.large_binary()
+    try:
+        return array.take(rows).cast(large)
+    except (pa.ArrowInvalid, pa.ArrowCapacityError):  # they pass 2 GiB
+        return array.cast(large).take(rows)
+
+
 def _take(array: pa.Array, rows: pa.Array) -> pa.Array:
-    """A null row gives a null. Rows may repeat, so all offsets are of 64 bits."""
+    """A null row gives a null. Rows may repeat, so all offsets are of 64 bits.
+
+    Dictionaries stay encoded, since the nest's type may leave their columns out.
+    """
+    array, rows = _narrowed(array, rows)
+    array = _unwrapped(array)
+    if _is.is_dictionary(array.type):
+        indices = array.indices.take(rows)
+        return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False)
     array = plain(array)
     kind = array.type
     if is_text(kind) or is_binary(kind):
-        return array.cast(pa.large_string() if is_text(kind) else pa.large_binary()).take(rows)
+        return _take_strings(array, rows)
+    if _is.is_union(kind):  # no type reads one, and pyarrow cannot select from them all
+        return pa.nulls(len(rows), kind)
     if not (_is.is_struct(kind) or is_list(kind)):
         return array.take(rows)
     valid = pa.array(validity_of(array)).take(rows).fill_null(False).to_numpy(zero_copy_only=False)

@@ -15,7 +15,6 @@ from cunest.errors import SchemaError
 from cunest.interop.arrow_columns import is_binary, is_list, is_text, items_of, plain, without_nulls
 
 _is = pa.types
-_UNASSIGNABLE = ("__class__", "__debug__", "__dict__", "__weakref__")
 
 
 def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
@@ -61,15 +60,21 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
         column = [chunk.field(index) for chunk in present]
         inner = annotation_of(column, f"{path}.{field.name}", f"{name}_{field.name}")
         fields.append((field.name, inner))
-    cls = dataclasses.make_dataclass(name, fields)
+    try:
+        cls = dataclasses.make_dataclass(name, fields)
+    except (SyntaxError, TypeError, ValueError) as error:
+        own = [field for field, _ in fields if hasattr(type, field) or field == "__debug__"]
+        raise SchemaError(
+            f"[*]{path}: Python has its own use for the column names {own}; "
+            f"rename them, or leave them out of type="
+        ) from error
     # Nothing can import the class, and this tells a pickled image to rebuild it.
     cls.__module__ = __name__
     return cls | None if any(chunk.null_count for chunk in chunks) else cls
 
 
 def _can_name_a_field(name: str) -> bool:
-    is_pythons = keyword.iskeyword(name) or name in _UNASSIGNABLE
-    return name.isascii() and name.isidentifier() and not is_pythons
+    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def sequence_of(item: Any) -> Any:
