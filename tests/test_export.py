@@ -298,9 +298,10 @@ def test_a_tensor_may_start_at_any_byte_and_have_no_strides(byte_offset):
 
 
 @needs_versions
-def test_a_misaligned_tensor_cannot_be_borrowed():
-    with pytest.raises(cn.DataError, match="aligned to 8 bytes"):
-        cn.to_device(cn.borrow(Relabelled(np.arange(3), byte_offset=1)), list[int])
+def test_borrowing_a_misaligned_tensor_gives_a_warning():
+    with pytest.warns(RuntimeWarning, match="not aligned to 8 bytes"):
+        nest = cn.to_device(cn.borrow(Relabelled(np.arange(3), byte_offset=1)), list[int])
+    assert nest.to_host() == [0, 1, 2]
 
 
 @needs_versions

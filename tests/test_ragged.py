@@ -160,6 +160,11 @@ def test_nulls_do_not_become_numbers():
     pa = pytest.importorskip("pyarrow")
     with pytest.raises(cn.DataError, match=r"values: .* nulls"):
         cn.from_offsets(pa.array([0, 2]), pa.array([1, None]))
+    with pytest.raises(cn.DataError, match=r"offsets: .* masked"):
+        cn.from_offsets(np.ma.masked_equal([0, 1], 1), [1])
+    for values in (pa.array([None, 2.0, None]), np.ma.masked_equal([0, 2.0, 0], 0)):
+        with cn.from_offsets([1, 2], values) as nest:
+            assert [row.tolist() for row in nest.to_host()] == [[2]]
 
 
 def test_rows_beyond_the_limit_are_refused():

@@ -29,18 +29,31 @@ def register_serialisers_when_needed() -> None:
         sys.meta_path.insert(0, _AfterImport())
 
 
+class _Reduced:
+    """Pickles as the nest does, with the image made once.
+
+    Given the nest, Dask's pickle would make it anew at each attempt, and call our serialiser again
+    when one fails.
+    """
+
+    def __init__(self, nest: Nest) -> None:
+        self._recipe = image.reduce(nest, 5)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe
+
+
 def _register_serialisers() -> None:
     from distributed.protocol import dask_deserialize, dask_serialize, pickle
 
     def serialise(nest: Nest) -> tuple[dict[str, Any], list[Any]]:
-        # Dask's pickle sends classes by value where workers could not import them. It must not
-        # see the nest: it would make the image anew at each attempt, and call this when one fails.
-        buffer, classes = image.dump(nest)
-        return {}, [pickle.dumps(classes), buffer.data]
+        # Dask's pickle sends classes by value where workers could not import them.
+        buffers: list[Any] = []
+        head = pickle.dumps(_Reduced(nest), buffer_callback=buffers.append, protocol=5)
+        return {}, [head, *(memoryview(buffer) for buffer in buffers)]
 
-    def deserialise(header: dict[str, Any], frames: Sequence[Any]) -> Nest:
-        classes, buffer = frames
-        return image.load(buffer, pickle.loads(classes))
+    def deserialise(header: dict[str, Any], frames: Sequence[Any]) -> Any:
+        return pickle.loads(frames[0], buffers=frames[1:])
 
     dask_serialize.register(Nest, serialise)
     dask_deserialize.register(Nest, deserialise)

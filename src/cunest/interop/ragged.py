@@ -34,10 +34,9 @@ from cunest.schema.annotations import scalar_of
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.transfer import staging
-from cunest.transfer.numeric import as_array
+from cunest.transfer.numeric import missing_in
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
-_VALUES = model.Vector(model.Scalar(np.dtype(np.float64)), as_array=True)
 
 
 def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
@@ -81,6 +80,8 @@ def from_offsets(
     Both may be host or device arrays, and may be changed once this returns. Each row gets a block
     of its own, so kernels can grow it. The rows of 2-D `values` are lists of tuples.
     """
+    if complaint := missing_in(offsets):
+        raise DataError(f"offsets: {complaint}")
     with (
         filling(limit, device, stream) as (storage, handle),
         Workspace(storage.device, handle) as work,
@@ -90,6 +91,7 @@ def from_offsets(
         items = _on_device(work, "values", values)
         type_ = model.Vector(_row_type(items))
         root = _write_rows(work, storage, type_, starts, items)
+        _refuse_missing(work, starts, values)
     return Nest(storage, type_, root)
 
 
@@ -149,7 +151,7 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
     try:
         if array := device_array(given, work.device, work.stream):
             return array
-        host = as_array(_OFFSETS if name == "offsets" else _VALUES, given)
+        host = np.asarray(given)
     except (ClosedError, PointerError):
         raise
     except ValueError as error:
@@ -164,6 +166,14 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
     return DeviceArray(
         address, host.shape, c_strides(host.shape, dtype.itemsize), dtype, False, None
     )
+
+
+def _refuse_missing(work: Workspace, offsets: DeviceArray, values: Any) -> None:
+    """Nulls before the first row and after the last do no harm."""
+    if missing_in(values):
+        first, end = staging.to_host(work.device, offsets, work.stream)[[0, -1]].tolist()
+        if complaint := missing_in(values[first:end]):
+            raise DataError(f"values: {complaint}")
 
 
 def _row_type(values: DeviceArray) -> model.Vector:

@@ -65,15 +65,21 @@ def _check_range(dtype: np.dtype[Any], number: int, where: str) -> None:
         raise DataError(f"{shown}{where} is out of range for {dtype} ({low} to {high})")
 
 
+def missing_in(value: object) -> str | None:
+    """The complaint, if an array lacks elements for which `np.asarray` would make up numbers."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
+        return "the array has masked elements; fill them first"
+    nulls = getattr(value, "null_count", 0)  # Polars counts them with a method
+    if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
+        return "the array has nulls; fill or drop them first"
+    return None
+
+
 def as_array(type: Type, value: object) -> NDArray[Any]:
     if isinstance(value, np.generic | str | bytes):
         raise misfit(type, value)
-    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
-        raise DataError("the array has masked elements; fill them first")
-    # NumPy would turn Arrow's nulls into NaN. Polars counts them with a method.
-    nulls = getattr(value, "null_count", 0)
-    if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
-        raise DataError("the array has nulls; fill or drop them first")
+    if complaint := missing_in(value):
+        raise DataError(complaint)
     try:
         return np.asarray(value)
     except (RuntimeError, TypeError, ValueError) as error:

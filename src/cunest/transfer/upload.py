@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
@@ -187,7 +188,8 @@ class Upload:
             raise DataError(f"{misfit(type, array)}; a borrowed array is not converted")
         if array.size:
             if array.address % (align := array.dtype.itemsize):
-                raise DataError(f"a borrowed array must be aligned to {align} bytes; pass a copy")
+                message = f"a borrowed array is not aligned to {align} bytes, so a GPU would fault"
+                warnings.warn(f"{message} on its elements; borrow a copy", RuntimeWarning, 2)
             region = self._spans.region
             # The loan would postpone the release of the nest that holds it, and so for ever.
             if region.arena.holder(array.address) == region.owner:
