@@ -12,7 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cunest.errors import SchemaError
-from cunest.interop.arrow_columns import is_binary, is_list, is_text, items_of, plain, without_nulls
+from cunest.interop.arrow_columns import (
+    empty,
+    is_binary,
+    is_list,
+    is_text,
+    items_of,
+    plain,
+    without_nulls,
+)
 
 _is = pa.types
 
@@ -33,7 +41,9 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
 
     A struct becomes a new dataclass, and an optional one if the column has nulls.
     """
-    chunks = [plain(chunk) for chunk in chunks]
+    # Only a struct's nulls depend on the values, so no other column is decoded for its type.
+    blank = empty(chunks[0].type)
+    chunks = [plain(chunk) for chunk in (chunks if _has_structs(blank.type) else [blank])]
     kind = chunks[0].type
     if (dtype := dtype_of(kind)) is not None:
         return dtype.type
@@ -71,6 +81,10 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
     # Nothing can import the class, and this tells a pickled image to rebuild it.
     cls.__module__ = __name__
     return cls | None if any(chunk.null_count for chunk in chunks) else cls
+
+
+def _has_structs(kind: pa.DataType) -> bool:
+    return _has_structs(kind.value_type) if is_list(kind) else bool(_is.is_struct(kind))
 
 
 def _can_name_a_field(name: str) -> bool:
