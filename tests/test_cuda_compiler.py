@@ -183,10 +183,9 @@ def test_an_architecture_that_the_linker_refuses_is_a_compile_error():
 
 
 @pytest.mark.parametrize(("behind", "usable"), [(-1, True), (0, True), (1, False)])
-def test_nvrtc_may_be_no_later_in_its_major_version_than_the_driver(monkeypatch, behind, usable):
+def test_nvrtc_may_be_no_later_in_its_major_version_than_the_driver(behind, usable):
     major = int(nvrtc.version().partition(".")[0])
-    monkeypatch.setattr(installation, "driver_version", lambda: 1000 * (major - behind))
-    assert installation.has_cuda_extra() == usable
+    assert installation.has_cuda_extra(1000 * (major - behind)) == usable
 
 
 @pytest.mark.parametrize(("gpus", "extra"), [([90, 70], "cu12"), ([61, 75], "cu13")])

@@ -441,7 +441,7 @@ def test_the_back_end_is_chosen_by_the_environment():
 def test_a_driver_without_the_extra_gets_a_warning(monkeypatch, version, extra):
     monkeypatch.delenv("CUNEST_BACKEND", raising=False)
     monkeypatch.setattr(installation, "driver_version", lambda: version)
-    monkeypatch.setattr(installation, "has_cuda_extra", lambda: False)
+    monkeypatch.setattr(installation, "has_cuda_extra", lambda version: False)
     with pytest.warns(RuntimeWarning, match=rf"pip install 'cunest\[{extra}\]'"):
         assert select.backend.__wrapped__() == "cpu"
 

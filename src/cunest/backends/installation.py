@@ -57,7 +57,7 @@ def install_command(version: int) -> str:
     return BACK_TO_CUDA_12 if has_13 else "pip install 'cunest[cu12]'"
 
 
-def has_cuda_extra() -> bool:
+def has_cuda_extra(version: int) -> bool:
     """A driver loads code from any NVRTC of its own major version or an earlier one."""
     if not find_spec("cuda") or not find_spec("cuda.bindings"):
         return False
@@ -67,4 +67,4 @@ def has_cuda_extra() -> bool:
         major: int = nvrtc.nvrtcVersion()[1]
     except (RuntimeError, OSError):
         return False
-    return major <= (driver_version() or 0) // 1000
+    return major <= version // 1000

@@ -34,7 +34,7 @@ def backend() -> Literal["cuda", "cpu"]:
         if os.path.exists("/dev/nvidiactl") and "CUDA_VISIBLE_DEVICES" not in os.environ:
             _warn("this machine has an NVIDIA driver, but CUDA does not start in this process")
         return "cpu"
-    if installation.has_cuda_extra():
+    if installation.has_cuda_extra(version):
         return "cuda"
     problem = (
         f"this machine has an NVIDIA GPU, which needs: {installation.install_command(version)}"

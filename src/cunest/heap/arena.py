@@ -13,7 +13,7 @@ from cunest.backends.protocol import Device
 from cunest.backends.streams import waited_for
 from cunest.errors import OutOfMemory
 from cunest.heap import _native
-from cunest.heap.format import ARENA_BYTES, SLAB_SHIFT, Context, Mailroom
+from cunest.heap.format import ARENA_BYTES, ENTRY, SLAB_SHIFT, Context, Mailroom
 
 
 class Arena:
@@ -51,6 +51,10 @@ class Arena:
 
     def address_of(self, slab: int) -> int:
         return self.base + (slab << SLAB_SHIFT)
+
+    def entry_address(self, slab: int) -> int:
+        """Where the slab table has that slab's entry."""
+        return self.base + ARENA_BYTES + slab * ENTRY.itemsize
 
     def attach(self, program: Program) -> int:
         """Tell a program where the heap is. Gives the address of its slots for launch owners."""

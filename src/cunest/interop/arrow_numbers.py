@@ -12,6 +12,7 @@ from cunest.errors import DataError
 from cunest.schema import model
 from cunest.schema.names import type_name
 from cunest.transfer.fitting import member_of
+from cunest.transfer.numeric import integer_range
 
 
 def converted(
@@ -24,7 +25,7 @@ def converted(
     wrong = []
     if dtype.kind != "f" and not np.can_cast(values.dtype, dtype):
         have = np.iinfo(values.dtype)
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = integer_range(dtype)
         if (outside := (values < max(low, have.min)) | (values > min(high, have.max))).any():
             wrong.append(int(outside.argmax()))
     if isinstance(type_, model.Enum) and (stranger := _first_stranger(values, type_)) is not None:

@@ -67,6 +67,9 @@ class Description:
     def kernel(self, declaration: str) -> KernelEntry:
         return next(entry for entry in self.kernels if entry.declaration == declaration)
 
+    def variable(self, declaration: str) -> VariableEntry:
+        return next(entry for entry in self.variables if entry.declaration == declaration)
+
     def offsets(self, declaration: str) -> list[int]:
         """Where the kernel's parameters lie, if the binary says."""
         return elf.parameter_offsets(self.build.binary.image, self.kernel(declaration).symbol)

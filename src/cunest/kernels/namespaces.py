@@ -176,6 +176,6 @@ class Globals(_Namespace[Any]):
             raise self._unknown(name)
         residence = self._runtime.on(get_device())
         description = residence.loaded.description
-        entry = next(each for each in description.variables if each.declaration == declaration)
+        entry = description.variable(declaration)
         type = self._catalogue.type_at(description.graphs[entry.unit], entry.type)
         return residence.storage(), type, partial(residence.address_of, declaration), entry.const

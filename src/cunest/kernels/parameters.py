@@ -38,6 +38,7 @@ from cunest.schema.model import (
 )
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import element
+from cunest.transfer.numeric import integer_range
 from cunest.transfer.upload import pack_value
 
 Binder: TypeAlias = Callable[[Any, Call], object]
@@ -104,7 +105,7 @@ class ScalarBinder:
             plain, high = float, float(np.finfo(type.dtype).max)
             low = -high
         elif type.dtype.kind in "iu":
-            plain, low, high = int, np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
+            plain, (low, high) = int, integer_range(type.dtype)
         self.ready = (plain, low, high, type.dtype.type)
         """What goes straight through: Python's type within two limits, and NumPy's exact type."""
         self._unpack = struct.Struct(f"={code}").unpack

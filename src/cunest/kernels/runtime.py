@@ -83,8 +83,7 @@ class Residence:
 
     def address_of(self, variable: str) -> int:
         loaded = self.loaded
-        entry = next(each for each in loaded.description.variables if each.declaration == variable)
-        return loaded.program.variable(entry.symbol)[0]
+        return loaded.program.variable(loaded.description.variable(variable).symbol)[0]
 
     def require_movable(self, instance: str) -> None:
         """Variables are moved by name, so any that share one must still be as they began."""

@@ -59,14 +59,13 @@ class SlabSource:
         if self._filled + count > _GROUP:
             self._stages.append(self._pool.take())
             self._filled = 0
-        host, device, base = self._stages[-1].address, self._region.device, self._region.arena.base
+        host, device, arena = self._stages[-1].address, self._region.device, self._region.arena
         data = host + self._filled * SLAB_BYTES
         entries = host + WINDOW_BYTES + self._filled * ENTRY.itemsize
         stream = device.own_stream
-        device.copy_out(data, base + slab * SLAB_BYTES, count * SLAB_BYTES, stream)
+        device.copy_out(data, arena.address_of(slab), count * SLAB_BYTES, stream)
         if slab < FIRST_CONTROL_SLAB:
-            table = base + ARENA_BYTES
-            device.copy_out(entries, table + slab * ENTRY.itemsize, count * ENTRY.itemsize, stream)
+            device.copy_out(entries, arena.entry_address(slab), count * ENTRY.itemsize, stream)
         self._filled += count
         self._fetched.update(range(slab, slab + count))
         self._asked[slab // _GROUP] = self._asked.get(slab // _GROUP, 0) + count

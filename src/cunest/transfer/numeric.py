@@ -57,8 +57,16 @@ def fit_number(type: Scalar, value: Any) -> int | float:
     return number
 
 
+def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The lowest and highest value of an integer type, or of bool."""
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return limits.min, limits.max
+
+
 def _check_range(dtype: np.dtype[Any], number: int, where: str) -> None:
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = integer_range(dtype)
     if not low <= number <= high:
         bits = number.bit_length()
         shown = number if bits <= 128 else f"an integer of {bits} bits"

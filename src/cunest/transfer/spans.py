@@ -103,7 +103,7 @@ class SpanWriter:
         _native.write_entries(
             entries.ctypes.data, first, slabs, LARGE, 0, nbytes, self.region.owner
         )
-        self.send(_entry_address(self.region, first), entries)
+        self.send(self.region.arena.entry_address(first), entries)
         return self.region.arena.address_of(first)
 
     def send(self, target: int, source: Any) -> None:
@@ -153,7 +153,7 @@ class SpanWriter:
         if region.arena.holder(region.arena.address_of(first)) != region.owner:
             return None
         data = staging.read(
-            region.device, _entry_address(region, first), ENTRY.itemsize, self.stream
+            region.device, region.arena.entry_address(first), ENTRY.itemsize, self.stream
         )
         entry = Slab.from_buffer_copy(data)
         kind, blocks = divmod(entry.state, 1 << 24)
@@ -174,7 +174,7 @@ class SpanWriter:
         address = region.arena.address_of(first)
         for start, end in parts:
             copy_in(address + start, host + start, end - start, stream)
-        copy_in(_entry_address(region, first), entries, slabs * ENTRY.itemsize, stream)
+        copy_in(region.arena.entry_address(first), entries, slabs * ENTRY.itemsize, stream)
         self._open.remove(window)
         self._pool.give_back(window.stage, stream)
 
@@ -197,7 +197,3 @@ def place(region: Region, sizes: Sequence[int], stream: int, align: int = GRANUL
         raise OutOfMemory(f"a block of {largest:,} bytes is more than a device can hold")
     with writing(region, stream) as spans:
         return _native.place(spans, sizes, align)
-
-
-def _entry_address(region: Region, slab: int) -> int:
-    return region.arena.base + ARENA_BYTES + slab * ENTRY.itemsize
