@@ -9,9 +9,10 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-include_directories(src/cunest/include)
+include_directories(include)
+install(DIRECTORY include DESTINATION cunest)
 
-add_subdirectory(native/cpu)
+add_subdirectory(emulator)
 add_subdirectory(native/heap)
 add_subdirectory(native/launch)
 add_subdirectory(native/transfer)

@@ -12,8 +12,8 @@ TEST_CUDA := cu13,nvcc
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
-SOURCES := pyproject.toml CMakeLists.txt $(shell find src native -name __pycache__ -prune -o -type f -print)
-NATIVE := $(shell find src native tests benchmarks examples -path 'tests/programs*' -prune \
+SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src native -name __pycache__ -prune -o -type f -print)
+NATIVE := $(shell find bindings core emulator include native src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
 .PHONY: demo test lint format sanitize clean

@@ -20,7 +20,7 @@ import cunest as cn
 
 HERE = Path(__file__).parent
 SOURCE = HERE / "kernels" / "checked.cu"
-SMALL_PROGRAM = HERE.parent / "tests" / "programs" / "tile_transpose.cu"
+SMALL_PROGRAM = HERE.parent / "tests" / "check" / "programs" / "tile_transpose.cu"
 
 # Threads, the kernel's `n`, and the sum of its output.
 WORKLOADS = {

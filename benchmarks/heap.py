@@ -14,8 +14,8 @@ from pathlib import Path
 from kernel_time import kernel_ms
 
 import cunest as cn
-from cunest.backends.code import Recipe, Unit
 from cunest.backends.select import get_device
+from cunest.compile.recipe import Recipe, Unit
 from cunest.nests.view_access import elements_of
 
 ON_GPU = cn.backend() == "cuda"

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from cuda.bindings import nvrtc
 
-from cunest.backends.code import INCLUDE_DIR
 from cunest.backends.cuda.driver import call, cu
 from cunest.backends.select import get_device
+from cunest.compile.recipe import INCLUDE_DIR
 
 HEAP_BYTES = 8 << 30
 BLOCK = 256

@@ -13,9 +13,9 @@ import struct
 import sys
 import time
 import zlib
-from pathlib import Path
 
 from shapes import Branch, make_chain, make_everything, make_traces
+from support import ROOT
 
 import cunest as cn
 from cunest.interop import image
@@ -38,7 +38,7 @@ WORDS = [
 
 def seeds() -> list[tuple[bytes, tuple[type, ...]]]:
     counts = {"Table.cells": ("rows", "cols"), "Tree.children": "count"}
-    structs = cn.Module(Path(__file__).parent / "kernels" / "pointers.cu", counts=counts).structs
+    structs = cn.Module(ROOT / "tests/sources/pointers.cu", counts=counts).structs
     values = [
         make_everything(),
         make_traces(5),

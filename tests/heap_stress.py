@@ -10,11 +10,10 @@ import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from heap_validator import validate
-from support import new_stream
+from support import ROOT, new_stream
 
 import cunest as cn
 
@@ -23,7 +22,7 @@ OPERATIONS, NULLS, SPOILED, COUNTS = range(4)
 
 @cache
 def module():
-    return cn.Module(Path(__file__).parent / "kernels" / "stress.cu")
+    return cn.Module(ROOT / "tests/sources/stress.cu")
 
 
 def check(nest, own_blocks):

@@ -12,6 +12,7 @@ import cunest as cn
 from cunest.backends.select import get_device
 
 ROOT = Path(__file__).parent.parent
+TEST_FOLDERS = sorted({str(path.parent) for path in (ROOT / "tests").rglob("test_*.py")})
 ON_GPU = cn.backend() == "cuda"
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
@@ -20,7 +21,7 @@ needs_cpu = pytest.mark.skipif(ON_GPU, reason="is about the CPU back end")
 
 def run_python(*arguments, env=None, timeout=240):
     """Run Python in a new process, which must succeed, and give its standard output."""
-    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [*TEST_FOLDERS, os.environ.get("PYTHONPATH")]))
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": path, **(env or {})},

@@ -12,6 +12,7 @@ SOURCE = ROOT / "src" / "cunest"
 LAYERS = [
     "errors",
     "schema",
+    "compile",
     "backends",
     "heap",
     "transfer",
@@ -35,7 +36,7 @@ def imported_layers(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - (
-        {"schema"} if layer == "backends" else set()
+        {"schema"} if layer in ("compile", "backends") else set()
     )
     paths = [*SOURCE.glob(f"{layer}.py"), *(SOURCE / layer).rglob("*.py")]
     assert paths

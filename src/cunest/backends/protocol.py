@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Literal, Protocol
 
-from cunest.backends.code import Binary, Compiler, Program
+from cunest.compile.recipe import Binary, Compiler, Program
 
 DEFAULT_STREAM = 0
 LEGACY_STREAM = 1

@@ -9,8 +9,8 @@ import warnings
 from functools import cache
 from typing import Literal
 
-from cunest.backends import installation
 from cunest.backends.protocol import Device
+from cunest.compile.cuda import installation
 from cunest.errors import ArgumentError, Error
 
 _devices: dict[int, Device] = {}

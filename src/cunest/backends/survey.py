@@ -7,9 +7,10 @@ import shutil
 import warnings
 from collections.abc import Iterator
 
-from cunest.backends import installation, select, store
-from cunest.backends.cpu import tools, translate
-from cunest.backends.cuda import nvcc
+from cunest.backends import select
+from cunest.compile import store
+from cunest.compile.cpu import tools, translate
+from cunest.compile.cuda import installation, nvcc
 from cunest.errors import Error
 
 
@@ -46,7 +47,7 @@ def _gpus() -> Iterator[tuple[str, str]]:
 
 def _nvrtc(driver: int | None) -> str:
     try:
-        from cunest.backends.cuda import nvrtc
+        from cunest.compile.cuda import nvrtc
 
         return nvrtc.version()
     except (ImportError, OSError, RuntimeError):

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cunest.backends.code import INCLUDE_DIR
-from cunest.backends.cpu import prelude, rewrite, tools, translate
-from cunest.backends.cpu.native import find_library
-from cunest.backends.cpu.options import read_options
-from cunest.backends.cpu.source import Source
-from cunest.backends.cpu.volatiles import add_turns
 from cunest.check.passes import merge_passes
 from cunest.check.stubs import add_stubs
+from cunest.compile.cpu import prelude, rewrite, tools, translate
+from cunest.compile.cpu.options import read_options
+from cunest.compile.cpu.source import Source
+from cunest.compile.cpu.volatiles import add_turns
+from cunest.compile.recipe import INCLUDE_DIR, LIBRARY_DIR
 from cunest.errors import CompileError
 
 _LIBRARY_CALLS = (
@@ -38,7 +37,7 @@ WRAPPED = (
     *_STREAM_CALLS,
     "__assert_fail",
 )
-"""Library functions that native/cpu/program replaces."""
+"""Library functions that emulator/runtime replaces."""
 
 _LANGUAGES = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _FLAGS = (
@@ -129,7 +128,7 @@ class _Builder:
         return source
 
     def link(self, objects: Sequence[Path]) -> Path:
-        output, runtime = self.scratch / "program", find_library("libcunest_check.so")
+        output, runtime = self.scratch / "program", LIBRARY_DIR / "libcunest_check.so"
         command: list[str | Path] = [tools.compiler(), "-pie", "-pthread", "-fuse-ld=bfd"]
         command += [*objects, runtime]
         command += ["-Xlinker", "-rpath", "-Xlinker", runtime.parent, "-Wl,-z,now,-z,separate-code"]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from cunest.backends.cpu.lines import Line
 from cunest.check.describe import count
 from cunest.check.findings import Finding, source_line, source_lines
+from cunest.compile.cpu.lines import Line
 
 _ALLOCATION = re.compile(r"\bcuda(?:Malloc\w*|HostAlloc)\s*\([^,&]*&\s*\(?\s*(\w+)\s*\)?\s*,")
 _HEADER = re.compile(r"\b(?!(?:if|for|while|switch)\b)(\w+)\s*\(([^(){};]*)\)\s*(?:const\s*)?\{")

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from cunest.backends.cpu.lines import Line, user_lines
 from cunest.check.layout import Layout
+from cunest.compile.cpu.lines import Line, user_lines
 
 _SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "failed")
 _ASSIGNED = re.compile(r"(\w+)(?:\s*\[[^=]*\])?\s*=(?!=)|cudaMalloc\s*\([^,]*?(\w+)\W*,")
@@ -18,7 +18,7 @@ _ASSIGNED = re.compile(r"(\w+)(?:\s*\[[^=]*\])?\s*=(?!=)|cudaMalloc\s*\([^,]*?(\
 
 @dataclass
 class Finding:
-    """native/cpu/program/ says which facts and sites each cause has."""
+    """emulator/runtime/ says which facts and sites each cause has."""
 
     kind: str
     cause: str

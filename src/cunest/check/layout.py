@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from cunest.backends import elf
-from cunest.backends.cpu.rewrite import SHARED_PREFIX
-from cunest.backends.cpu.variables import variables_of
+from cunest.compile import elf
+from cunest.compile.cpu.rewrite import SHARED_PREFIX
+from cunest.compile.cpu.variables import variables_of
 
 _THRUST_FUNCTION = re.compile(r"_ZZ?NK?[RO]?6thrust")
 # Given plain pointers and no policy, an algorithm runs on the host.
@@ -22,7 +22,7 @@ class Layout:
         self._variables = variables_of(self._symbols)
 
     def table(self) -> str:
-        """Lines of a word, an offset and a size, for native/cpu/program/image.cpp."""
+        """Lines of a word, an offset and a size, for emulator/runtime/image.cpp."""
         rows = {(found.space, found.address, found.size) for found in self._variables}
         every = sorted(self._other_rows() | rows)
         return "".join(f"{word} {start} {size}\n" for word, start, size in every)

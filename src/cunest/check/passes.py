@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cunest.backends.cpu.source import Place, Source, quote
+from cunest.compile.cpu.source import Place, Source, quote
 
 _BODY = re.compile(r"\)(?:\s|\b(?:const|noexcept|override|final|mutable)\b)*\{")
 _ON_DEVICE = "!__builtin_is_constant_evaluated() && cunest_check_on_device()"

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from cunest.backends.cpu.lines import Line
 from cunest.check.causes import likely_cause
 from cunest.check.describe import count, describe
 from cunest.check.findings import Finding, source_line
 from cunest.check.run import Verdict
+from cunest.compile.cpu.lines import Line
 
 _MOST_SHOWN = 20
 _MOST_CALLERS = 4

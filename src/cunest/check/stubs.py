@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from cunest.backends.cpu import rewrite
-from cunest.backends.cpu.parameters import parameters
-from cunest.backends.cpu.source import Source, quote
+from cunest.compile.cpu import rewrite
+from cunest.compile.cpu.parameters import parameters
+from cunest.compile.cpu.source import Source, quote
 
 _OWN_NAME = re.compile(r"\b__(func|FUNCTION)__\b")
 _SIGNATURE = "decltype(cunest_kernel::body)"

@@ -8,9 +8,9 @@ import os
 import threading
 from collections.abc import Callable
 
-from cunest.backends.code import Program
 from cunest.backends.protocol import Device
 from cunest.backends.streams import waited_for
+from cunest.compile.recipe import Program
 from cunest.errors import OutOfMemory
 from cunest.heap import _native
 from cunest.heap.format import ARENA_BYTES, ENTRY, SLAB_SHIFT, Context, Mailroom

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest.backends.cache import build
-from cunest.backends.code import Recipe, Unit
 from cunest.backends.streams import waited_for
+from cunest.compile.cache import build
+from cunest.compile.recipe import Recipe, Unit
 from cunest.heap.arena import Arena
 from cunest.heap.format import CLASSES, GRANULE, MAX_PACKED_SLABS, SHARDS, SLAB_BYTES, ZONE_SLABS
 

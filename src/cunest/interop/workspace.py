@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cunest.backends.cache import build
-from cunest.backends.code import Function, Recipe, Unit
 from cunest.backends.protocol import Device, Pinned
+from cunest.compile.cache import build
+from cunest.compile.recipe import Function, Recipe, Unit
 from cunest.heap.format import slabs_for
 from cunest.heap.region import Region
 from cunest.nests.storage import Storage

@@ -10,7 +10,7 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from cunest.backends import elf
+from cunest.compile import elf
 from cunest.schema import dies
 from cunest.schema.dies import Die
 from cunest.schema.dwarf import TypeReader

@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cunest.backends import cache, elf
-from cunest.backends.code import Compiler, Recipe
+from cunest.compile import cache, elf
+from cunest.compile.recipe import Compiler, Recipe
 from cunest.schema import graph as graphs
 from cunest.schema.graph import Graph
 from cunest.schema.model import Enum, Struct

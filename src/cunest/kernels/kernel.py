@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
-from cunest.backends.code import MAX_BLOCK, MAX_GRID, Dim3
+from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.errors import ArgumentError
 from cunest.kernels.launch import Launch
 from cunest.kernels.parameters import Parameter

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from cunest.backends.code import Dim3
 from cunest.backends.protocol import DEFAULT_STREAM
+from cunest.compile.recipe import Dim3
 from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels.call import Call, forget_moved, storage_of
 from cunest.kernels.parameters import Parameter, ScalarBinder, packer

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from cunest.backends import elf
 from cunest.backends.select import get_device
+from cunest.compile import elf
 from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels import symbols
 from cunest.kernels.catalogue import Catalogue

@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from cunest.backends.code import Compiler, Recipe
+from cunest.compile.recipe import Compiler, Recipe
 from cunest.errors import CompileError
 from cunest.kernels import debug_info, symbols
 from cunest.kernels.debug_info import DebugInfo, has_unknown_sign

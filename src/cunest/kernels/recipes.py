@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from cunest.backends.code import Recipe, Unit
+from cunest.compile.recipe import Recipe, Unit
 from cunest.errors import ArgumentError, CompileError
 
 _SHORT_NAMES = {

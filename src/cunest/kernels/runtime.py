@@ -14,8 +14,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cunest.backends.code import Function, Program, Recipe
 from cunest.backends.protocol import Device
+from cunest.compile.recipe import Function, Program, Recipe
 from cunest.errors import CompileError
 from cunest.kernels.description import Description
 from cunest.nests.launching import Launcher

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 
 from cunest.backends.arrays import DeviceArray
-from cunest.backends.code import Dim3, Function, Program
 from cunest.backends.protocol import DEFAULT_STREAM, Device, Fence
 from cunest.backends.streams import drain
+from cunest.compile.recipe import Dim3, Function, Program
 from cunest.errors import ClosedError, Error, KernelError
 from cunest.heap.arena import arena_of
 from cunest.heap.faults import explain

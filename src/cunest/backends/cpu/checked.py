@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from cunest.backends.cpu import native
-from cunest.backends.cpu.lines import Line, first_line
-from cunest.backends.cpu.variables import variables_of
-from cunest.backends.elf import Symbol
+from cunest.compile.cpu.lines import Line, first_line
+from cunest.compile.cpu.variables import variables_of
+from cunest.compile.elf import Symbol
 
 # A block may outlive the module that allocated it, so these stay. Equal modules share one.
 _serials: dict[bytes, int] = {}

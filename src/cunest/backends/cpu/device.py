@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from cunest.backends.code import Binary, Compiler, Program
 from cunest.backends.cpu import checked
-from cunest.backends.cpu.compiler import CpuCompiler
 from cunest.backends.cpu.program import CpuProgram
 from cunest.backends.protocol import DEFAULT_STREAM
 from cunest.backends.streams import handle_of
+from cunest.compile.cpu.compiler import CpuCompiler
+from cunest.compile.recipe import Binary, Compiler, Program
 from cunest.errors import OutOfMemory
 
 

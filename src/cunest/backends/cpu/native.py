@@ -1,24 +1,17 @@
-"""The executor's C interface. The structures mirror cpu/abi.hpp and the headers of native/cpu."""
+"""The executor's C interface. The structures mirror cpu/abi.hpp and the headers of emulator."""
 
 from __future__ import annotations
 
 import ctypes
 from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint, c_void_p
 from functools import cache
-from pathlib import Path
 
-import cunest.backends.cpu
+from cunest.compile.recipe import LIBRARY_DIR
 
 MAX_SHARED = 227 << 10
 
 
-def find_library(name: str) -> Path:
-    """An editable install keeps built files in a second folder of the package."""
-    paths = [Path(folder, name) for folder in cunest.backends.cpu.__path__]
-    return next((path for path in paths if path.exists()), paths[0])
-
-
-LIBRARY = find_library("libcunest_cpu.so")
+LIBRARY = LIBRARY_DIR / "libcunest_cpu.so"
 
 Index = c_uint * 3
 Trace = c_size_t * 24

@@ -9,12 +9,12 @@ import tempfile
 import weakref
 from collections.abc import Iterable
 
-from cunest.backends import elf
-from cunest.backends.code import MAX_BLOCK, MAX_GRID, Binary, Dim3
 from cunest.backends.cpu import checked, native
-from cunest.backends.cpu.compiler import kernel_entries
-from cunest.backends.cpu.lines import Line, first_line
-from cunest.backends.cpu.variables import variables_of
+from cunest.compile import elf
+from cunest.compile.cpu.compiler import kernel_entries
+from cunest.compile.cpu.lines import Line, first_line
+from cunest.compile.cpu.variables import variables_of
+from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Binary, Dim3
 from cunest.errors import ArgumentError, CompileError, KernelError
 
 _MAX_PARAMETER_BYTES = 32764

@@ -1,4 +1,4 @@
-from cunest.backends.code import Dim3
+from cunest.compile.recipe import Dim3
 
 kOwnerSlots: int
 

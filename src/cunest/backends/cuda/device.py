@@ -10,13 +10,13 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
-from cunest.backends.code import Binary, Compiler, Program
 from cunest.backends.cuda import _launch
-from cunest.backends.cuda.compiler import CudaCompiler
 from cunest.backends.cuda.driver import NOT_READY, call, cu, error_for, forked, result_of
 from cunest.backends.cuda.program import CudaProgram
 from cunest.backends.protocol import LEGACY_STREAM, PER_THREAD_STREAM
 from cunest.backends.streams import handle_of
+from cunest.compile.cuda.compiler import CudaCompiler
+from cunest.compile.recipe import Binary, Compiler, Program
 from cunest.errors import ArgumentError, Error
 
 _NATIVE_CALLS = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from cunest.backends.code import Binary, Dim3
 from cunest.backends.cuda.driver import cu, error_for
+from cunest.compile.recipe import Binary, Dim3
 
 if TYPE_CHECKING:
     from cunest.backends.cuda.device import CudaDevice

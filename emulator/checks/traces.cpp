@@ -1,0 +1,75 @@
+#include "traces.hpp"
+
+#include <pthread.h>
+
+#include <mutex>
+#include <unordered_set>
+
+#include "../executor/worker.hpp"
+
+namespace cunest::cpu {
+namespace {
+
+struct SameSite {
+    std::size_t operator()(const Site& site) const {
+        Word hash = site.binary;
+        for (const Address* at = site.trace.frames; at != std::end(site.trace.frames) && *at;
+             ++at) {
+            hash = (hash ^ *at) * 0x9e3779b97f4a7c15;
+        }
+        return hash >> 24;
+    }
+    bool operator()(const Site& a, const Site& b) const { return !std::memcmp(&a, &b, sizeof(a)); }
+};
+
+const Site* intern(const Site& site) {
+    static thread_local const Site* recent[16];
+    const Site*& slot = recent[SameSite()(site) % std::size(recent)];
+    if (slot && SameSite()(*slot, site)) return slot;
+    static std::mutex lock;
+    static auto& sites = *new std::unordered_set<Site, SameSite, SameSite>;
+    std::lock_guard guard(lock);
+    return slot = &*sites.insert(site).first;
+}
+
+Extent thread_stack() {
+    pthread_attr_t attributes;
+    void* start = nullptr;
+    std::size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &start, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return {Address(start), size};
+}
+
+}  // namespace
+
+Extent current_stack() {
+    if (Worker* worker = Worker::running()) {
+        return {Address(worker->fiber().stack.base()), Stack::kBytes};
+    }
+    static thread_local const Extent stack = thread_stack();
+    return stack;
+}
+
+const Site* site_of(const Trace& trace, Extent image, Word binary) {
+    Site site{binary, {}};
+    int depth = 0;
+    for (Address at : trace.frames) {
+        if (image.holds(at)) site.trace.frames[depth++] = at - image.start;
+    }
+    return intern(site);
+}
+
+const Site* site_here(Extent image, Word binary) {
+    Site site{binary, {}};
+    int depth = 0;
+    walk_frames([&](Address at) {
+        if (image.holds(at)) site.trace.frames[depth++] = at - image.start;
+        return depth < Trace::kDepth;
+    });
+    return intern(site);
+}
+
+}  // namespace cunest::cpu

@@ -1,0 +1,84 @@
+// The interface between compiled kernels and the executor in emulator.
+#pragma once
+
+namespace cunest::cpu {
+
+using Word = unsigned long long;
+
+struct Index {
+    unsigned x, y, z;
+};
+
+// Where one OS thread keeps a module's threadIdx and its kin. They are the module's own variables,
+// so that a kernel finds all of its thread-local data with one look-up.
+struct Builtins {
+    Index* thread;
+    Index* block;
+    Index* block_size;
+    Index* grid_size;
+};
+
+// One for each kernel. backends/cpu/native.py mirrors it.
+struct Entry {
+    void (*call)(void (*body)(), const char* params);
+    void (*body)();
+    Builtins (*builtins)();
+    unsigned param_bytes;
+    unsigned max_block;
+};
+
+// One argument of a launch that a whole program makes.
+struct Argument {
+    const void* address;
+    unsigned size, offset;
+    bool is_reference;
+};
+
+enum class WarpOp : unsigned {
+    kSync,
+    kShuffle,
+    kBallot,
+    kMatch,
+    kAdd,
+    kMin,
+    kMax,
+    kAnd,
+    kOr,
+    kXor,
+};
+
+struct Tally {
+    unsigned arrived, agreed;
+};
+
+}  // namespace cunest::cpu
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+cunest::cpu::Tally cunest_cpu_barrier(bool vote);
+// Waits for the live lanes of `mask`. `source` is the lane that a shuffle reads.
+cunest::cpu::Word cunest_cpu_warp(cunest::cpu::WarpOp op, unsigned mask, cunest::cpu::Word value,
+                                  unsigned source);
+unsigned cunest_cpu_active_mask(const char* file, unsigned line);
+unsigned cunest_cpu_lane();
+unsigned cunest_cpu_worker();
+void* cunest_cpu_dynamic_shared();
+
+void cunest_cpu_yield();
+// Waits until each lane of the warp has stopped somewhere.
+void cunest_cpu_converge();
+// One round of what may be a spin loop. It yields now and then.
+void cunest_cpu_spin();
+
+[[noreturn]] void cunest_cpu_trap();
+[[noreturn]] void cunest_cpu_fail(const char* kind, const char* text);
+int cunest_cpu_print(const char* format, __builtin_va_list args);
+
+// For checked builds.
+void cunest_cpu_suspend_checks(int change);
+void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
+void cunest_cpu_freed(const void* block);
+void cunest_cpu_check_read(const void* p, cunest::cpu::Word bytes);
+}
+#pragma GCC visibility pop

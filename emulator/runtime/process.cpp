@@ -1,0 +1,73 @@
+// The start and the end of the checked program, and signals in its host code.
+#include <signal.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "../executor/signals.hpp"
+#include "access.hpp"
+#include "crossing.hpp"
+#include "findings.hpp"
+#include "image.hpp"
+#include "memory.hpp"
+#include "state.hpp"
+
+namespace cunest::cpu::program {
+namespace {
+
+void on_host_signal(int number, siginfo_t* info, void*) {
+    const Address p = Address(info->si_addr);
+    const bool memory_fault = number == SIGSEGV || number == SIGBUS;
+    const bool admitted = memory_fault && admit_host(p);
+    // From here on, a fault in this handler ends the process.
+    if (!admitted) signal(number, SIG_DFL);
+    const Site* site = site_of(Trace::here(), image.zone);
+    if (admitted) {
+        Finding finding("host-deref", "device-variable", site);
+        if (const Extent* variable = image.device_variables.near(p, kVariableGap + 1)) {
+            finding.object("variable", *variable);
+        }
+        return;
+    }
+    if (memory_fault && p < kNullRange && info->si_code != SI_KERNEL) {
+        report_null({p, 0, Use::kRead}, site);
+    } else if (memory_fault) {
+        Finding("crash", "on-host", site).number("address", p);
+    } else {
+        Finding("stopped", "signal", site).number("signal", number);
+    }
+    write_counts();
+    raise(number);
+}
+
+// Registered before any of the program's own handlers and destructors, so it runs after them all.
+void finish() {
+    print_kernel_output();
+    report_leaks();
+    write_counts();
+}
+
+__attribute__((constructor)) void start() {
+    load_image();
+    reserve_memory();
+    make_mirrors();
+    // So that a crash or a time-out loses no whole line.
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    forever<SignalStack>();
+    struct sigaction action{};
+    action.sa_sigaction = on_host_signal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+        sigaction(number, &action, nullptr);
+    std::atexit(finish);
+}
+
+}  // namespace
+
+std::string run_file(const char* name) {
+    // A copy, in case the program changes its environment.
+    static const char* const folder = strdup(std::getenv("CUNEST_CHECK_FOLDER") ?: ".");
+    return std::string(folder) + "/" + name;
+}
+
+}  // namespace cunest::cpu::program

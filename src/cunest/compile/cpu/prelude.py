@@ -1,0 +1,75 @@
+"""What every build shares, made once and kept in the cache: precompiled headers and objects."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from cunest.compile import store
+from cunest.compile.cpu import tools
+from cunest.compile.recipe import INCLUDE_DIR
+
+_KEPT = 10
+
+
+def precompiled_header(header: str, flags: Sequence[str], scratch: Path) -> Path:
+    """A header for `-include`. If the compiler rejects the precompiled form, it reads the text."""
+    text = f"#include <{header}>\n"
+    return _product(text, [*flags, "-x", "c++-header"], "prelude.h.gch", scratch).with_suffix("")
+
+
+def shared_object(source: str, flags: Sequence[str], scratch: Path) -> Path:
+    return _product(f"#include <{source}>\n", [*flags, "-c", "-x", "c++"], "prelude.o", scratch)
+
+
+def _product(text: str, flags: list[str], name: str, scratch: Path) -> Path:
+    stamps = [(path, path.stat().st_mtime_ns) for path in sorted(INCLUDE_DIR.rglob("*.*"))]
+    key = hashlib.sha256(repr((text, flags, stamps, tools.compiler_identity())).encode())
+    home = store.cache_dir() / "cpu-prelude" / key.hexdigest()[:32]
+    if _intact(home, name):
+        return home / name
+    work = Path(tempfile.mkdtemp(dir=scratch))
+    (work / "prelude.h").write_text(text)
+    tools.run([tools.compiler(), *flags, work / "prelude.h", "-o", work / name])
+    (work / "checksum").write_bytes(_checksum(work, name))
+    # A cache that is full or read-only costs time, and nothing else.
+    with contextlib.suppress(OSError):
+        _publish(work, home)
+    return work / name
+
+
+def _checksum(folder: Path, name: str) -> bytes:
+    header, product = ((folder / file).read_bytes() for file in ("prelude.h", name))
+    return b"%d" % zlib.crc32(product, zlib.crc32(header))
+
+
+def _intact(home: Path, name: str) -> bool:
+    """An entry appears whole, so one that is there and does not match is damaged, and goes."""
+    if not os.path.isdir(home):
+        return False
+    try:
+        intact = (home / "checksum").read_bytes() == _checksum(home, name)
+    except OSError:
+        intact = False
+    with contextlib.suppress(OSError):
+        if intact:
+            os.utime(home)
+        else:
+            shutil.rmtree(home)
+    return intact
+
+
+def _publish(work: Path, home: Path) -> None:
+    store.cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home.parent) as staging:
+        shutil.copytree(work, Path(staging, "entry")).rename(home)
+    by_last_use = sorted(home.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
+    for old in by_last_use[:-_KEPT]:
+        shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""The steps from CUDA source to an object file, for modules and for whole programs."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+from cunest.compile.cpu import tools
+from cunest.compile.cpu.source import Source
+from cunest.compile.cpu.variables import label_variables
+from cunest.compile.recipe import INCLUDE_DIR
+
+TOOLKIT_DIR = INCLUDE_DIR / "cunest" / "cpu" / "toolkit"
+
+_ALIGNED = ("", "St11align_val_t")
+
+COMMON_FLAGS = (
+    *("-w", "-fmax-errors=10", "-ftrack-macro-expansion=0", "-fno-show-column", "-gdwarf-4"),
+    # Kernels pun types freely, and nvcc lets them.
+    *("-fno-strict-aliasing", "-fno-math-errno", "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+    *("-ffunction-sections", "-fdata-sections", "-fno-plt", "-fno-ipa-icf"),
+    # Debug information then names each file as the compiler was given it.
+    "-fdebug-prefix-map=/proc/self/cwd=.",
+    # A tail call would take its line out of a fault's backtrace.
+    "-fno-optimize-sibling-calls",
+    # The host writes device variables that no code in the unit writes.
+    "-fno-ipa-reference-addressable",
+    # An allocation counts even if nothing reads it, and a null pointer faults where it is used.
+    *(f"-fno-builtin-{name}" for name in ("malloc", "calloc", "realloc", "free", "printf")),
+    *("-fno-allocation-dce", "-fno-lifetime-dse", "-fno-delete-null-pointer-checks"),
+    *(f"-I{INCLUDE_DIR}", f"-I{TOOLKIT_DIR}"),
+)
+CUDA_FLAGS = (
+    *("-D__CUDACC__", "-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"),
+    *("-Wno-narrowing", "-fno-gnu-unique"),
+)
+ALLOCATING = (
+    *("malloc", "calloc", "realloc", "free"),
+    # The mangled names of every operator new and delete.
+    *map("".join, product(("_Znwm", "_Znam"), _ALIGNED, ("", "RKSt9nothrow_t"))),
+    *map("".join, product(("_ZdlPv", "_ZdaPv"), ("", "m"), _ALIGNED)),
+)
+COPYING = ("memcpy", "memmove", "memset")
+# AddressSanitizer's instrumentation without its library: each access calls a hook of ours.
+CHECKED_FLAGS = (
+    *("-Og", "-fno-omit-frame-pointer", "-fsanitize=kernel-address", "-U__SANITIZE_ADDRESS__"),
+    *("--param=asan-instrumentation-with-call-threshold=0", "-DCUNEST_CPU_HOOKS"),
+    # A load stays on its own line, rather than moving to that of its use.
+    "-fno-tree-ter",
+    *("--param=asan-stack=0", "--param=asan-globals=0", "--param=asan-memintrin=0"),
+    # These are checked as copies, which may move unwritten bytes.
+    *(f"-fno-builtin-{name}" for name in COPYING),
+)
+HOOKS = (
+    *(f"__asan_{use}{size}_noabort" for use in ("load", "store") for size in (1, 2, 4, 8, 16, "N")),
+    *("__asan_handle_no_return", "__asan_before_dynamic_init", "__asan_after_dynamic_init"),
+)
+
+_LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+\.o: ?|(?<!\S)\./")
+
+
+def find_cccl() -> Path | None:
+    """The folder with Thrust and libcu++, from NVIDIA's wheels or from a toolkit."""
+    in_wheels = ("nvidia/cu13/include/cccl", "nvidia/cuda_cccl/include")
+    folders = [Path(entry, inside) for inside in in_wheels for entry in sys.path if entry]
+    folders += [Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include/cccl")]
+    return next((folder for folder in folders if (folder / "thrust").is_dir()), None)
+
+
+def cccl_flags() -> list[str]:
+    folder = find_cccl()
+    return ["-isystem", str(folder)] if folder else []
+
+
+def preprocess(file: str | Path, flags: Sequence[str | Path]) -> Source:
+    return Source(
+        tools.run([tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file])
+    )
+
+
+def compile_text(text: str, flags: Sequence[str], output: Path, gaps: bool) -> str:
+    """Compile preprocessed `text`, and return its assembly. `gaps` sets device variables apart."""
+    command = [tools.compiler(), *flags, "-S", "-o-", "-x", "c++-cpp-output", "-"]
+    assembly = label_variables(tools.run(command, text), gaps)
+    tools.run([tools.compiler(), "-c", "-x", "assembler", "-", "-o", output], assembly)
+    return assembly
+
+
+def tidy_link_errors(messages: str) -> str:
+    """Without the names of the linker and of temporary files."""
+    return _LINKER_NOISE.sub("", messages).strip()

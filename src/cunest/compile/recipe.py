@@ -1,0 +1,105 @@
+"""What the rest of cunest needs of a compiler, and of the code that it makes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+# An editable install keeps what CMake installs in a second folder of the package.
+_FOLDERS = map(Path, sys.modules["cunest"].__path__)
+_INSTALLED = next(folder for folder in _FOLDERS if (folder / "lib").is_dir())
+INCLUDE_DIR, LIBRARY_DIR = _INSTALLED / "include", _INSTALLED / "lib"
+
+Dim3: TypeAlias = tuple[int, int, int]
+
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One source. Messages call it `name`; quoted includes are looked for in `folder` first."""
+
+    name: str
+    text: str
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a build.
+
+    Each unit is compiled as `#include <cunest/cunest.cuh>`, then `preamble`, then its own text with
+    its own line numbers. `CUNEST_FIRST_UNIT` is defined in the first alone, `CUNEST_CHECKED` in all
+    when `checked`, and `CUNEST_CPU` on the CPU.
+    """
+
+    units: tuple[Unit, ...]
+    preamble: str = ""
+    options: tuple[str, ...] = ()
+    """Each is one word, such as `-DN=3`, `-std=c++20` or `-include=config.h`."""
+    include_dirs: tuple[Path, ...] = ()
+    compiler: Literal["auto", "nvrtc", "nvcc"] = "auto"
+    checked: bool = False
+    instances: tuple[str, ...] = ()
+    """Template kernels to instantiate, such as `ns::scale<float>`."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A linked cubin or shared object."""
+
+    image: bytes
+    kernels: tuple[str, ...]
+    """The symbol of each kernel."""
+    instances: Mapping[str, str] = field(default_factory=dict)
+    """The symbol of each of the recipe's instances."""
+    headers: tuple[Path, ...] = ()
+    """The user's files that the build read, apart from the units."""
+    compiler: Literal["nvcc"] | None = None
+    """Set if "auto" had to use this one for all units, as their debug objects then must too."""
+
+
+class Compiler(Protocol):
+    """Both methods raise `CompileError`, at the user's own file and line."""
+
+    def identity(self) -> str:
+        """Text that changes when the same recipe could give other code. Runs no compiler."""
+
+    def build(self, recipe: Recipe) -> Binary: ...
+
+    def debug_objects(self, recipe: Recipe) -> list[bytes]:
+        """For each unit, an ELF file whose DWARF describes its kernels, variables and types."""
+
+
+class Function(Protocol):
+    """A loaded kernel."""
+
+    max_block: int
+    """The most threads that one of its blocks may have."""
+    spare_shared: int
+    """Dynamic shared memory that a launch may ask for, in bytes."""
+
+    def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
+        """Queue the kernel. `params` has each parameter at its next aligned offset.
+
+        The CPU runs it now, without the GIL, and raises `KernelError` if it faults.
+        """
+
+    def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: Any) -> None:
+        """`launch` in the default stream and `fence.record`, in one quicker step.
+
+        The `Fence` has been recorded before, and `shared` is only a few bytes.
+        """
+
+
+class Program(Protocol):
+    """A binary that is loaded on a device. It is unloaded with its last reference."""
+
+    def function(self, symbol: str) -> Function: ...
+
+    def variable(self, symbol: str) -> tuple[int, int]:
+        """The address and size of a `__device__` or `__constant__` variable."""
