@@ -1,20 +1,19 @@
-# Plain shared libraries with a C interface: compiled kernels link against them.
+# Plain shared libraries, which need no Python. Compiled kernels link against them.
+find_package(Threads REQUIRED)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # A fortified longjmp refuses to leave a fiber, and a shadow stack refuses to switch to one.
 add_compile_options(-U_FORTIFY_SOURCE -fno-omit-frame-pointer)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_compile_options(-fcf-protection=none)
 endif()
 
-include_directories(include ../include)
-
 set(EXECUTOR executor/fiber.cpp executor/intrinsics.cpp executor/pool.cpp executor/signals.cpp
-             executor/warps.cpp executor/worker.cpp checks/traces.cpp checks/variables.cpp)
+             executor/warps.cpp executor/worker.cpp checks/symbols.cpp checks/traces.cpp
+             checks/variables.cpp)
 
-# Python loads this one, for modules.
-add_library(cunest_cpu SHARED ${EXECUTOR} executor/modules.cpp checks/nests.cpp)
-target_link_libraries(cunest_cpu PRIVATE Threads::Threads)
+# Loads and runs modules: see module.hpp.
+add_library(cunest_cpu SHARED ${EXECUTOR} module.cpp checks/nests.cpp)
+target_sources(cunest_cpu PRIVATE executor/legacy.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Before 2.39, glibc's usual thread-local look-up turns slow once another library is loaded.
   target_compile_options(cunest_cpu PRIVATE -mtls-dialect=gnu2)
@@ -22,14 +21,21 @@ endif()
 
 # The CUDA runtime of the programs that `cunest check` builds. They load it at their start, which
 # allows the faster thread-local model. It runs inside them, so it is never sanitized.
-add_library(cunest_check SHARED ${EXECUTOR} runtime/access.cpp runtime/allocation.cpp
-            runtime/copies.cpp runtime/crossing.cpp runtime/device.cpp runtime/findings.cpp
-            runtime/host_memory.cpp runtime/image.cpp runtime/input.cpp
-            runtime/launches.cpp runtime/library.cpp runtime/memory.cpp
-            runtime/output.cpp runtime/process.cpp runtime/ring.cpp runtime/streams.cpp)
+file(GLOB RUNTIME CONFIGURE_DEPENDS runtime/*.cpp)
+add_library(cunest_check SHARED EXCLUDE_FROM_ALL ${EXECUTOR} ${RUNTIME})
 target_compile_options(cunest_check PRIVATE -ftls-model=initial-exec -fno-sanitize=all)
 target_link_options(cunest_check PRIVATE -fno-sanitize=all)
-target_link_libraries(cunest_check PRIVATE Threads::Threads)
 
-install(TARGETS cunest_cpu cunest_check LIBRARY DESTINATION cunest/lib)
+foreach(library cunest_cpu cunest_check)
+  target_compile_features(${library} PUBLIC cxx_std_17)
+  target_include_directories(${library} PUBLIC .. include ../include)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+install(TARGETS cunest_cpu LIBRARY DESTINATION cunest/lib)
 install(DIRECTORY include DESTINATION cunest)
+option(CUNEST_BUILD_CHECK "Build and install the runtime of `cunest check`" ${Python_FOUND})
+if(CUNEST_BUILD_CHECK)
+  set_target_properties(cunest_check PROPERTIES EXCLUDE_FROM_ALL OFF)
+  install(TARGETS cunest_check LIBRARY DESTINATION cunest/lib)
+endif()

@@ -73,7 +73,7 @@ public:
         if (!worker_) {
             worker_ = &worker;
             checks_ = static_cast<const ModuleChecks*>(worker.launch().checks);
-            arena_ = {Address(checks_->context->arena)};
+            arena_ = {*checks_->arena};
             watched_arena = arena_.base;
             data_ = {arena_.base, arena_.base ? kDataBytes : 0};
             if (!(notes_ = notes())) worker.fail("out-of-memory", "found no room for its checks");
@@ -129,7 +129,7 @@ public:
         for (std::size_t i = 0; i < (bytes + kGranule - 1) / kGranule; ++i) first[i].unwritten = ~0;
         ++first->version;
         first->owner = arena_.tag(p);
-        first->site = site_here(checks_->image, checks_->serial);
+        first->site = site_here(checks_->image, checks_->file);
         first->freed = nullptr;
     }
 
@@ -139,7 +139,7 @@ public:
         ++note.version;
         if (note.owner != arena_.tag(p)) note.site = nullptr;
         note.owner = arena_.tag(p);
-        note.freed = site_here(checks_->image, checks_->serial);
+        note.freed = site_here(checks_->image, checks_->file);
     }
 
 private:
@@ -261,8 +261,7 @@ CUNEST_EXPORT void* __wrap_memset(void* to, int value, std::size_t bytes) {
     return std::memset(to, value, bytes);
 }
 
-// Where a checked kernel allocated the live block at `p`, or null.
-CUNEST_EXPORT const Site* cunest_cpu_allocation_site(Address p) {
+const Site* allocated_at(Address p) {
     const Arena arena{watched_arena};
     if (!arena.base || !notes() || p - arena.base >= kDataBytes) return nullptr;
     const Note& note = arena.note(p);

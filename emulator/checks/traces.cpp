@@ -10,9 +10,11 @@
 namespace cunest::cpu {
 namespace {
 
+std::mutex lock;
+
 struct SameSite {
     std::size_t operator()(const Site& site) const {
-        Word hash = site.binary;
+        Word hash = Word(site.file);
         for (const Address* at = site.trace.frames; at != std::end(site.trace.frames) && *at;
              ++at) {
             hash = (hash ^ *at) * 0x9e3779b97f4a7c15;
@@ -26,7 +28,6 @@ const Site* intern(const Site& site) {
     static thread_local const Site* recent[16];
     const Site*& slot = recent[SameSite()(site) % std::size(recent)];
     if (slot && SameSite()(*slot, site)) return slot;
-    static std::mutex lock;
     static auto& sites = *new std::unordered_set<Site, SameSite, SameSite>;
     std::lock_guard guard(lock);
     return slot = &*sites.insert(site).first;
@@ -53,8 +54,14 @@ Extent current_stack() {
     return stack;
 }
 
-const Site* site_of(const Trace& trace, Extent image, Word binary) {
-    Site site{binary, {}};
+const std::string* keep_file(const std::string& file) {
+    static auto& files = *new std::unordered_set<std::string>;
+    std::lock_guard guard(lock);
+    return &*files.insert(file).first;
+}
+
+const Site* site_of(const Trace& trace, Extent image, const std::string* file) {
+    Site site{file, {}};
     int depth = 0;
     for (Address at : trace.frames) {
         if (image.holds(at)) site.trace.frames[depth++] = at - image.start;
@@ -62,8 +69,8 @@ const Site* site_of(const Trace& trace, Extent image, Word binary) {
     return intern(site);
 }
 
-const Site* site_here(Extent image, Word binary) {
-    Site site{binary, {}};
+const Site* site_here(Extent image, const std::string* file) {
+    Site site{file, {}};
     int depth = 0;
     walk_frames([&](Address at) {
         if (image.holds(at)) site.trace.frames[depth++] = at - image.start;

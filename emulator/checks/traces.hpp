@@ -21,8 +21,12 @@ __attribute__((always_inline)) inline void walk_frames(Visit visit) {
     }
 }
 
+// A copy of a module's file that is never freed, since a block may outlive the module that
+// allocated it. Equal files share one.
+const std::string* keep_file(const std::string& file);
+
 // Equal sites are one object, which is never freed.
-const Site* site_of(const Trace& trace, Extent image, Word binary = 0);
-const Site* site_here(Extent image, Word binary = 0);
+const Site* site_of(const Trace& trace, Extent image, const std::string* file = nullptr);
+const Site* site_here(Extent image, const std::string* file = nullptr);
 
 }  // namespace cunest::cpu

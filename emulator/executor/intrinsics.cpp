@@ -18,6 +18,7 @@ unsigned cunest_cpu_active_mask(const char* file, unsigned line) {
 unsigned cunest_cpu_lane() { return Worker::running()->fiber().thread % kWarpSize; }
 unsigned cunest_cpu_worker() { return Worker::running()->index(); }
 void* cunest_cpu_dynamic_shared() { return Worker::own().dynamic_shared(); }
+unsigned cunest_cpu_padded_shared() { return Worker::running()->launch().padded_shared; }
 void cunest_cpu_yield() { Worker::running()->yield(); }
 
 void cunest_cpu_converge() {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "cunest/cpu/abi.hpp"
+#include "../module.hpp"
 
 #define CUNEST_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -23,11 +23,11 @@ struct Trace {
 
 // A trace within one binary, as offsets from its start.
 struct Site {
-    Word binary;
+    const std::string* file;  // a checked module's, which is never freed, or else null
     Trace trace;
 };
 
-// backends/cpu/native.py mirrors `Site` and these two.
+// It has no strings to allocate, since a signal handler may fill it in.
 struct Fault {
     char kind[24];
     char text[320];
@@ -35,16 +35,6 @@ struct Fault {
     Index thread, block;
     Trace trace;
     const Site *allocated, *freed;  // of the block concerned, in a checked launch
-};
-
-struct Request {
-    const Entry* entry;
-    const char* params;
-    Index grid, block;
-    unsigned shared;
-    unsigned workers;    // 0 is one for each core
-    unsigned gather;     // whether __activemask() waits for the rest of the warp
-    const void* checks;  // what a checked module's hooks need, or null
 };
 
 class Worker;
@@ -58,9 +48,12 @@ protected:
     ~Observer() = default;
 };
 
-struct Launch : Request {
+struct Launch : LaunchConfig {
+    const Entry* entry;
+    const char* params;
+    const void* checks = nullptr;  // what a checked module's hooks need
     Observer* observer = nullptr;
-    Fault* fault = nullptr;  // written by whoever sets `stopped`
+    Fault fault{};  // written by whoever sets `stopped`
     std::atomic<bool> stopped{false};
     alignas(64) std::atomic<std::uint64_t> next_block{0};
 

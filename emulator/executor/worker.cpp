@@ -186,8 +186,7 @@ Tally Worker::barrier(bool vote) {
 
 Fault* Worker::claim_fault(const char* kind, const char* text, Address address) {
     if (launch_->stopped.exchange(true)) return nullptr;
-    Fault* fault = launch_->fault;
-    *fault = {};
+    Fault* fault = &launch_->fault;
     std::snprintf(fault->kind, sizeof(fault->kind), "%s", kind);
     std::snprintf(fault->text, sizeof(fault->text), "%s", text);
     fault->address = address;

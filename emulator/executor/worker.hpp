@@ -15,7 +15,6 @@ namespace cunest::cpu {
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
-constexpr unsigned kMaxShared = 227 << 10;
 constexpr unsigned kSharedMargin = 64 << 10;  // an overrun this long harms nothing
 
 struct Fiber {

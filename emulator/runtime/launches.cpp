@@ -102,14 +102,13 @@ void explain(const Fault& fault) {
 
 void execute(const Job& job) {
     const Shape& shape = job.shape;
-    Fault fault;
-    Launch launch{{&job.entry, job.params[0].bytes, shape.grid, shape.block, unsigned(shape.shared),
-                   0, true, nullptr}};
+    Launch launch{{shape.grid, shape.block, unsigned(shape.shared), 0, 0, true},
+                  &job.entry,
+                  job.params[0].bytes};
     if (launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
-    launch.fault = &fault;
     launch.observer = &program_observer();
     begin_kernel(job.name, shape.site);
-    if (!run(launch) && !device().sticky) explain(fault);
+    if (!run(launch) && !device().sticky) explain(launch.fault);
     write_counts();
     if (device().sticky) mute_findings(true);
 }

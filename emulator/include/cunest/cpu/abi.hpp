@@ -18,7 +18,7 @@ struct Builtins {
     Index* grid_size;
 };
 
-// One for each kernel. backends/cpu/native.py mirrors it.
+// One for each kernel.
 struct Entry {
     void (*call)(void (*body)(), const char* params);
     void (*body)();
@@ -64,6 +64,8 @@ unsigned cunest_cpu_active_mask(const char* file, unsigned line);
 unsigned cunest_cpu_lane();
 unsigned cunest_cpu_worker();
 void* cunest_cpu_dynamic_shared();
+// The running launch's `LaunchConfig::padded_shared`, by which the heap finds the launch's owner.
+unsigned cunest_cpu_padded_shared();
 
 void cunest_cpu_yield();
 // Waits until each lane of the warp has stopped somewhere.

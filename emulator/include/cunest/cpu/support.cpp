@@ -7,9 +7,6 @@
 
 extern "C" {
 
-// Its address tells where the module was loaded.
-__attribute__((visibility("default"))) char cunest_anchor;
-
 #ifdef CUNEST_CHECKED
 __attribute__((visibility("default"))) char cunest_checked;
 #endif

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from cunest.backends.cpu import checked
+from cunest.backends.cpu import native
 from cunest.backends.cpu.program import CpuProgram
 from cunest.backends.protocol import DEFAULT_STREAM
 from cunest.backends.streams import handle_of
@@ -89,7 +89,7 @@ class CpuDevice:
         return CpuProgram(binary)
 
     def allocation_site(self, address: int) -> tuple[str, int] | None:
-        return checked.allocation_site(address)
+        return native.executor().cunest_cpu_allocation_site(address).line()
 
     def driver_calls(self) -> dict[str, int]:
         return {}

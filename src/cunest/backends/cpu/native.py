@@ -1,11 +1,13 @@
-"""The executor's C interface. The structures mirror cpu/abi.hpp and the headers of emulator."""
+"""The executor's C interface. The structures mirror emulator/executor/legacy.cpp."""
 
 from __future__ import annotations
 
 import ctypes
 from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint, c_void_p
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
+from cunest.compile.cpu.lines import Line, first_line
 from cunest.compile.recipe import LIBRARY_DIR
 
 MAX_SHARED = 227 << 10
@@ -27,50 +29,42 @@ class Entry(Structure):
     )
 
 
-class Request(Structure):
+class Config(Structure):
     _fields_ = (
-        ("entry", POINTER(Entry)),
-        ("params", c_char_p),
         ("grid", Index),
         ("block", Index),
         ("shared", c_uint),
+        ("padded_shared", c_uint),
         ("workers", c_uint),
-        ("gather", c_uint),
-        ("checks", c_void_p),
+        ("gather", c_bool),
     )
 
 
-class Site(Structure):
-    _fields_ = (("binary", c_size_t), ("trace", Trace))
+class Stack(Structure):
+    _fields_ = (("image", c_void_p), ("image_bytes", c_size_t), ("offsets", Trace))
+
+    def line(self) -> Line | None:
+        if not self.image:
+            return None
+        return _line(ctypes.string_at(self.image, self.image_bytes), (*filter(None, self.offsets),))
 
 
-class Extent(Structure):
-    _fields_ = (("start", c_size_t), ("size", c_size_t))
+_line = lru_cache(maxsize=64)(first_line)
 
 
-class ModuleChecks(Structure):
-    _fields_ = (
-        ("serial", c_size_t),
-        ("image", Extent),
-        ("context", c_void_p),
-        ("variables", POINTER(Extent)),
-        ("variable_count", c_size_t),
-        ("shared", POINTER(Extent)),
-        ("shared_count", c_size_t),
-        ("thread_index", c_size_t),
-    )
+class Variable(Structure):
+    _fields_ = (("address", c_size_t), ("size", c_size_t))
 
 
 class Fault(Structure):
     _fields_ = (
         ("kind", c_char * 24),
         ("text", c_char * 320),
-        ("address", c_size_t),
         ("thread", Index),
         ("block", Index),
-        ("trace", Trace),
-        ("allocated", POINTER(Site)),
-        ("freed", POINTER(Site)),
+        ("at", Stack),
+        ("allocated", Stack),
+        ("freed", Stack),
     )
 
 
@@ -78,8 +72,15 @@ class Fault(Structure):
 def executor() -> ctypes.CDLL:
     """Its calls release the GIL."""
     library = ctypes.CDLL(str(LIBRARY))
-    library.cunest_cpu_launch.argtypes = (POINTER(Request), POINTER(Fault))
-    library.cunest_cpu_launch.restype = c_bool
-    library.cunest_cpu_allocation_site.argtypes = (c_size_t,)
-    library.cunest_cpu_allocation_site.restype = POINTER(Site)
+    signatures: dict[str, tuple[Any, ...]] = {
+        "load": (c_void_p, c_char_p, c_size_t, POINTER(Fault)),
+        "unload": (None, c_void_p),
+        "kernel": (POINTER(Entry), c_void_p, c_char_p),
+        "variable": (Variable, c_void_p, c_char_p),
+        "launch": (c_bool, c_void_p, POINTER(Entry), POINTER(Config), c_char_p, POINTER(Fault)),
+        "allocation_site": (Stack, c_size_t),
+    }
+    for name, types in signatures.items():
+        function = getattr(library, f"cunest_cpu_{name}")
+        function.restype, function.argtypes = types[0], types[1:]
     return library

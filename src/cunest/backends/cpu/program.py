@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import _ctypes
 import ctypes
 import os
-import tempfile
 import weakref
-from collections.abc import Iterable
 
-from cunest.backends.cpu import checked, native
+from cunest.backends.cpu import native
 from cunest.compile import elf
-from cunest.compile.cpu.compiler import kernel_entries
-from cunest.compile.cpu.lines import Line, first_line
-from cunest.compile.cpu.variables import variables_of
 from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Binary, Dim3
 from cunest.errors import ArgumentError, CompileError, KernelError
 
@@ -22,50 +16,27 @@ _MAX_PARAMETER_BYTES = 32764
 
 class CpuProgram:
     def __init__(self, binary: Binary) -> None:
-        native.executor()
-        self._image = binary.image
-        symbols = elf.symbols(binary.image)
-        self._symbols = {symbol.name: symbol for symbol in symbols}
-        self._entries = kernel_entries(self._symbols)
-        self._function_statics = {s.name for s in symbols if s.name[:3] == "_ZZ" and s.is_variable}
-        self._variables = {
-            found.symbol: found for found in variables_of(symbols) if found.space != "shared"
-        }
-        try:
-            with tempfile.NamedTemporaryFile(prefix="cunest-", suffix=".so") as file:
-                file.write(binary.image)
-                file.flush()
-                library = ctypes.CDLL(file.name)
-        except OSError as error:
+        library, fault = native.executor(), native.Fault()
+        self.module = library.cunest_cpu_load(binary.image, len(binary.image), fault)
+        if not self.module:
             raise CompileError(
-                f"could not load the module: {error}; TMPDIR must be a folder that allows programs"
-            ) from None
-        anchor = ctypes.addressof(ctypes.c_char.in_dll(library, "cunest_anchor"))
-        self._base = anchor - self._symbols["cunest_anchor"].value
-        self._extent = self._symbols["cunest_image_end"].value
-        self.checks = None
-        if "cunest_checked" in self._symbols:
-            self.checks = checked.module_checks(binary.image, symbols, self._base, self._extent)
+                f"could not load the module: {fault.text.decode()}; "
+                "TMPDIR must be a folder that allows programs"
+            )
         # Not at exit, when another thread may still be running a kernel.
-        weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
+        weakref.finalize(self, library.cunest_cpu_unload, self.module).atexit = False
 
     def function(self, symbol: str) -> CpuFunction:
-        symbols = self._symbols
-        stored = native.Entry.from_address(self._base + symbols[self._entries[symbol]].value)
-        entry = native.Entry.from_buffer_copy(stored)
-        entry.body = self._base + symbols[symbol].value
-        return CpuFunction(self, symbol, entry)
+        entry = native.executor().cunest_cpu_kernel(self.module, symbol.encode())
+        if not entry:
+            raise KeyError(symbol)
+        return CpuFunction(self, symbol, entry[0])
 
     def variable(self, symbol: str) -> tuple[int, int]:
-        # The support object's variables have no labels, nor have a function's static ones.
-        if symbol == "cunest_context" or symbol in self._function_statics:
-            return self._base + self._symbols[symbol].value, self._symbols[symbol].size
-        found = self._variables[symbol]
-        return self._base + found.address, found.size
-
-    def line_of(self, trace: Iterable[int]) -> Line | None:
-        offsets = [at - self._base for at in trace if 0 <= at - self._base < self._extent]
-        return first_line(self._image, offsets)
+        found = native.executor().cunest_cpu_variable(self.module, symbol.encode())
+        if not found.address:
+            raise KeyError(symbol)
+        return found.address, found.size
 
 
 class CpuFunction:
@@ -85,11 +56,9 @@ class CpuFunction:
                 f"a kernel may take at most {_MAX_PARAMETER_BYTES}"
             )
         gather = os.environ.get("CUNEST_CPU_WARPS") == "gather"
-        request = native.Request(self._pointer, params, grid, block, shared, _workers(), gather)
-        if self._program.checks is not None:
-            request.checks = ctypes.addressof(self._program.checks)
-        fault = native.Fault()
-        if not native.executor().cunest_cpu_launch(request, fault):
+        config = native.Config(grid, block, shared, shared, _workers(), gather)
+        fault, module = native.Fault(), self._program.module
+        if not native.executor().cunest_cpu_launch(module, self._pointer, config, params, fault):
             raise self._error(fault)
 
     def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: object) -> None:
@@ -112,12 +81,12 @@ class CpuFunction:
         return elf.demangle(self._symbol).removeprefix("void ").partition("(")[0]
 
     def _error(self, fault: native.Fault) -> KernelError:
-        line = self._program.line_of(fault.trace)
+        line = fault.at.line()
         message = f"kernel {self._name()} {fault.text.decode(errors='replace')}"
         message += f" at {line}" if line else ""
         message += f", in thread {tuple(fault.thread)} of block {tuple(fault.block)}"
         for verb, site in (("allocated", fault.allocated), ("freed", fault.freed)):
-            if site and (place := checked.line_of_site(site[0])):
+            if place := site.line():
                 message += f"; the block was {verb} at {place}"
         return KernelError(message, fault.kind.decode(), *(line or (None, None)))
 
