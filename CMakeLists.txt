@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.21)
 project(cunest LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -7,12 +7,6 @@ add_compile_options(-Wall -Wextra)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-find_package(Threads REQUIRED)
 
-include_directories(include)
-install(DIRECTORY include DESTINATION cunest)
-
-add_subdirectory(emulator)
-add_subdirectory(native/heap)
-add_subdirectory(native/launch)
-add_subdirectory(native/transfer)
+add_subdirectory(core)
+add_subdirectory(bindings)

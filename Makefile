@@ -12,17 +12,24 @@ TEST_CUDA := cu13,nvcc
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
-SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src native -name __pycache__ -prune -o -type f -print)
-NATIVE := $(shell find bindings core emulator include native src tests benchmarks examples -path 'tests/check/programs*' -prune \
+SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src -name __pycache__ -prune -o -type f -print)
+NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
-.PHONY: demo test lint format sanitize clean
+.PHONY: demo test test-core lint format sanitize clean
 
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
 
-test: lint
+test: lint test-core
 	$(BIN)/pytest $(ARGS)
+
+# The core's own tests, with CMake alone. `make sanitize` runs them again with other flags.
+CORE_BUILD := build/core
+test-core: .venv/tools
+	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=-O1 $(CORE_FLAGS)'
+	cmake --build $(CORE_BUILD)
+	ctest --test-dir $(CORE_BUILD) --output-on-failure
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
@@ -35,11 +42,12 @@ format: .venv/installed-for-tests
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
 
-# The tests again, with the native code under AddressSanitizer and UBSan. The CPU back end handles
-# its kernels' own faults, NVIDIA's compilers do not run under AddressSanitizer, and its quarantine
-# of freed memory looks like growth.
+# The core's tests under ThreadSanitizer, then the others under AddressSanitizer and UBSan. The CPU
+# back end handles its kernels' own faults, NVIDIA's compilers do not run under AddressSanitizer,
+# and its quarantine of freed memory looks like growth.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
 sanitize: .venv/installed-for-tests
+	$(MAKE) test-core CORE_BUILD=build/core-tsan 'CORE_FLAGS=-fsanitize=thread -g'
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized . \
 		-Cbuild-dir=build/sanitizing -Cinstall.strip=false '-Ccmake.define.CMAKE_CXX_FLAGS=$(SANITIZE)'
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \

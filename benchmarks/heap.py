@@ -14,9 +14,10 @@ from pathlib import Path
 from kernel_time import kernel_ms
 
 import cunest as cn
-from cunest.backends.select import get_device
 from cunest.compile.recipe import Recipe, Unit
-from cunest.nests.view_access import elements_of
+from cunest.devices.code import compiler_of
+from cunest.devices.select import get_device
+from cunest.views.access import elements_of
 
 ON_GPU = cn.backend() == "cuda"
 if ON_GPU:
@@ -41,7 +42,7 @@ class Table:
 
     def __init__(self, count: int) -> None:
         self.nest = cn.zeros(cn.u64, count)
-        self.address = elements_of(self.nest).address
+        self.address = elements_of(self.nest.root).address
 
 
 class Allocator:
@@ -121,7 +122,7 @@ def measure(
         run_once(allocator, size, threads, blocks, faults if run in (0, repeats) else None)
         for run in range(repeats + 1)
     ]
-    get_device().wait(0)
+    get_device().synchronize(0)
     if wrong := faults.nest.to_host()[0]:
         raise SystemExit(f"{wrong:,} blocks were null or overwritten")
     return statistics.median_low((sum(run), run) for run in runs[1:] or runs)[1]
@@ -197,7 +198,9 @@ def capacity(module: cn.Module) -> None:
         print(f"{name} blocks fill {shares[0]:.1%} of a limit, and {shares[1]:.1%} after freeing")
     if ON_GPU:
         recipe = Recipe((Unit(SOURCE.name, SOURCE.read_text()),))
-        registers = plain_cuda.registers(get_device().compiler.build(recipe).image, "bare_malloc")
+        registers = plain_cuda.registers(
+            compiler_of(get_device()).build(recipe).image, "bare_malloc"
+        )
         print(f"a kernel that only calls malloc uses {registers} registers")
 
 

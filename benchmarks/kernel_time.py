@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 
 import cunest as cn
-from cunest.backends.select import get_device
 
 _SPIN = """
 __global__ void spin(long long cycles) {
@@ -25,9 +24,9 @@ def kernel_ms(queue: Callable[[], object]) -> float:
         start = time.perf_counter()
         queue()
         return (time.perf_counter() - start) * 1e3
-    from cunest.backends.cuda.driver import call, cu
+    from driver import call, cu
 
-    before, after = (get_device().call(cu.cuEventCreate, 0) for _ in range(2))
+    before, after = (call(cu.cuEventCreate, 0) for _ in range(2))
     # The device is kept busy until everything is queued.
     _spin()()
     call(cu.cuEventRecord, before, 0)

@@ -6,6 +6,7 @@ Each figure is the median of 21 batches of 500 launches of a one-thread kernel, 
 driver's queue never fills. The kernels count their launches, and the counts are checked.
 """
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -50,9 +51,12 @@ def main() -> None:
     module = cn.Module(SOURCE, types=[Counter])
     on_struct, on_array = module.kernels.on_struct, module.kernels.on_array
     struct, other, array = cn.zeros(Counter), cn.zeros(Counter), cn.zeros(cn.f32, 1)
+    pair = cn.zeros(Counter), cn.zeros(Counter)
+    turns = itertools.cycle(pair)
     cases = {
         "a nest and a scalar": lambda: on_struct[1, 1](struct, 1.0),
         "the same by forall": lambda: on_struct.forall(1)(other, 0.0),
+        "two nests in turn": lambda: on_struct[1, 1](next(turns), 1.0),
         "a nest's array and a scalar": lambda: on_array[1, 1](array, 1.0),
     }
     wait = cn.synchronize
@@ -73,6 +77,7 @@ def main() -> None:
 
     results = microseconds(cases, wait)
     assert struct.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)
+    assert sum(nest.root.total for nest in pair) == struct.root.total
     baseline = results.get("CuPy, unchecked")
     for name, time_each in results.items():
         ratio = f"{time_each / baseline:6.2f} times CuPy" if baseline else ""

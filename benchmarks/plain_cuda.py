@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from cuda.bindings import nvrtc
+from driver import call, cu
 
-from cunest.backends.cuda.driver import call, cu
-from cunest.backends.select import get_device
 from cunest.compile.recipe import INCLUDE_DIR
+from cunest.devices.select import get_device
 
 HEAP_BYTES = 8 << 30
 BLOCK = 256
@@ -23,7 +23,7 @@ def _ok(result: tuple) -> object:
 
 def enlarge_heap() -> None:
     """Call this before any kernel has used CUDA's heap."""
-    get_device().call(cu.cuCtxSetLimit, cu.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE, HEAP_BYTES)
+    call(cu.cuCtxSetLimit, cu.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE, HEAP_BYTES)
 
 
 def compile_cubin(text: str, names: Sequence[str], arch: str) -> tuple[bytes, dict[str, bytes]]:
@@ -43,7 +43,7 @@ def compile_cubin(text: str, names: Sequence[str], arch: str) -> tuple[bytes, di
 
 
 def registers(cubin: bytes, kernel: str) -> int:
-    module = get_device().call(cu.cuModuleLoadData, cubin)
+    module = call(cu.cuModuleLoadData, cubin)
     function = call(cu.cuModuleGetFunction, module, kernel.encode())
     return call(cu.cuFuncGetAttribute, cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, function)
 
@@ -51,8 +51,8 @@ def registers(cubin: bytes, kernel: str) -> int:
 class PlainModule:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         device = get_device()
-        cubin, symbols = compile_cubin(text, names, device.arch)
-        module = device.call(cu.cuModuleLoadData, cubin)
+        cubin, symbols = compile_cubin(text, names, f"sm_{device.capability}")
+        module = call(cu.cuModuleLoadData, cubin)
         self._kernels = {n: call(cu.cuModuleGetFunction, module, s) for n, s in symbols.items()}
 
     def launch(self, name: str, threads: int, *arguments: int | bytes) -> None:

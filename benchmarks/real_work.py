@@ -20,8 +20,8 @@ from kernel_time import kernel_ms, warm_median
 from numpy.typing import NDArray
 
 import cunest as cn
-from cunest.nests.nest import Nest
-from cunest.nests.view_access import address_of
+from cunest.nest import Nest
+from cunest.views.access import address_of
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "examples"))
@@ -164,7 +164,7 @@ def bench_muons(args: argparse.Namespace) -> None:
     report("ten batches, Arrow to Arrow (wall)", ms)
     if args.cuda_heap:
         rows = on_cuda_heap.Rows(muon_pairs.SOURCE, types, ["pair_masses"], n)
-        arguments = address_of(events), address_of(calibration)
+        arguments = address_of(events.root), address_of(calibration.root)
         report("CUDA's heap", time_on_cuda_heap(rows, "pair_masses", n, arguments, expected), ours)
 
 
@@ -228,7 +228,7 @@ def bench_graph(args: argparse.Namespace) -> None:
         launch = functools.partial(rows.launch, "apply_changes", size, rows.address)
         report(
             "CUDA's heap, rows that start full",
-            each_batch(lambda b: launch(address_of(b), chains.data_ptr())),
+            each_batch(lambda b: launch(address_of(b.root), chains.data_ptr())),
             ours,
         )
         assert torch.equal(keys(rows.unload(torch.int32)), expected)

@@ -9,6 +9,7 @@ forms copy into device memory that is already allocated. Every result is checked
 from __future__ import annotations
 
 import argparse
+import ctypes
 import gc
 import itertools
 import pickle
@@ -25,8 +26,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cunest as cn
-from cunest.backends.select import get_device
-from cunest.nests.view_access import elements_of
+from cunest.devices.select import get_device
+from cunest.views.access import elements_of
 
 
 @dataclass
@@ -92,18 +93,21 @@ class Scratch:
 
     def __init__(self, nbytes: int) -> None:
         self.nest = cn.zeros(cn.u8, nbytes)
-        self.address = elements_of(self.nest).address
+        self.address = elements_of(self.nest.root).address
         self.device = get_device()
 
     def copy(self, arrays: list[NDArray[Any]], up: bool) -> None:
         device, address = self.device, self.address
         for array in arrays:
-            if up:
-                device.copy_in(address, array.ctypes.data, array.nbytes, device.own_stream)
+            ends = (address, array.ctypes.data) if up else (array.ctypes.data, address)
+            if device.is_gpu:
+                from driver import cu
+
+                cu.cuMemcpyAsync(*ends, array.nbytes, device.own_stream)
             else:
-                device.copy_out(array.ctypes.data, address, array.nbytes, device.own_stream)
+                ctypes.memmove(*ends, array.nbytes)
             address += array.nbytes
-        device.wait(device.own_stream)
+        device.synchronize(device.own_stream)
 
 
 def rows(scale: float) -> None:

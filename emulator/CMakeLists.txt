@@ -13,7 +13,6 @@ set(EXECUTOR executor/fiber.cpp executor/intrinsics.cpp executor/pool.cpp execut
 
 # Loads and runs modules: see module.hpp.
 add_library(cunest_cpu SHARED ${EXECUTOR} module.cpp checks/nests.cpp)
-target_sources(cunest_cpu PRIVATE executor/legacy.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Before 2.39, glibc's usual thread-local look-up turns slow once another library is loaded.
   target_compile_options(cunest_cpu PRIVATE -mtls-dialect=gnu2)

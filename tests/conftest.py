@@ -1,12 +1,11 @@
 import gc
 
+import probes
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cunest as cn
-from cunest.heap.arena import arenas
-from cunest.heap.format import SLAB_BYTES
-from cunest.nests.storage import storages
+from cunest._native import SLAB_BYTES
 
 settings.register_profile(
     "cunest",
@@ -21,16 +20,33 @@ settings.load_profile("cunest")
 @pytest.fixture(autouse=True)
 def nothing_leaks():
     """Each test leaves memory as it found it, but for the heaps of modules that outlive it."""
-    before = set(storages())
+    before = {nest.owner for nest in probes.nests()}
 
     def left_open():
         cn.synchronize()
-        return [s for s in storages() if s not in before and s.bytes_in_use() and not s.rootless]
+        return [
+            n for n in probes.nests() if n.owner not in before and n.bytes_in_use and not n.rootless
+        ]
 
     yield
     if left_open():
         gc.collect()
         assert not left_open(), "the test left a nest open"
-    held = sum(arena.pool.held_bytes() for arena in arenas())
-    unused_heaps = [s for s in storages() if not s.closed and not s.bytes_in_use()]
-    assert held == cn.memory_in_use() + len(unused_heaps) * SLAB_BYTES
+    unused_heaps = [n for n in probes.nests() if not n.closed and not n.bytes_in_use]
+    assert probes.held_bytes() == cn.memory_in_use() + len(unused_heaps) * SLAB_BYTES
+
+
+@pytest.fixture
+def watched(nothing_leaks):
+    """The watched device is the current one. On the CPU, it defers its work."""
+    probes.watch()
+    yield
+    probes.wait_for_device()
+    probes.watch(False)
+
+
+@pytest.fixture(params=["own"] if probes.ON_GPU else ["own", "deferring"])
+def each_device(request):
+    """A test with this runs again, where there is no GPU, on a device that is as late as one."""
+    if request.param == "deferring":
+        request.getfixturevalue("watched")

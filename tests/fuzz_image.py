@@ -15,7 +15,7 @@ import time
 import zlib
 
 from shapes import Branch, make_chain, make_everything, make_traces
-from support import ROOT
+from support import ROOT, dump
 
 import cunest as cn
 from cunest.interop import image
@@ -49,7 +49,7 @@ def seeds() -> list[tuple[bytes, tuple[type, ...]]]:
         structs.Record("name", [1, 2, 3], structs.Record()),
         structs.Wide(1, structs.Wide(2)),
     ]
-    dumps = (image.dump(cn.to_device(value)) for value in values)
+    dumps = (dump(cn.to_device(value)) for value in values)
     return [(data.tobytes(), classes) for data, classes in dumps]
 
 
@@ -97,7 +97,7 @@ def outcome(data: bytes, classes: tuple[type, ...]) -> str:
         nest.leaks()
         try:
             nest.to_host()
-            image.dump(nest)
+            dump(nest)
         except (cn.DataError, cn.PointerError, cn.SchemaError):
             return "loaded, then refused"
     return "read"

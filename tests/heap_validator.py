@@ -7,10 +7,9 @@ independent answer for `stats()`.
 import ctypes
 from functools import cache
 
+import heap_format as f
 import numpy as np
-
-from cunest.heap import format as f
-from cunest.nests.nest import parts
+import probes
 
 CLOSED, DRY = 1 << 22, 1 << 23
 CLASS_BYTES = [
@@ -39,52 +38,54 @@ def bits(words):
 
 def validate(nest):
     """The nest's live blocks, as sorted arrays of addresses and sizes."""
-    storage = parts(nest)[0]
-    with storage.settled():
-        region = storage.region
-        if not region.prepared:
-            region.prepare(region.device.own_stream)
-        addresses, sizes = _Audit(region).blocks()
+    stats = nest.stats()
+    with nest._core.settled():
+        addresses, sizes = _Audit(nest._core, stats.reserved_bytes).blocks()
     assert (addresses % f.GRANULE == 0).all()
     assert (addresses[:-1] + np.maximum(sizes[:-1], 1) <= addresses[1:]).all(), "blocks overlap"
-    stats = nest.stats()
     assert (stats.live_blocks, stats.live_bytes) == (len(sizes), sizes.sum())
     return addresses, sizes
 
 
 class _Audit:
-    def __init__(self, region):
-        self.region, self.arena = region, region.arena
-        self.state = f.Nest()
-        self.arena.read(self.state, self.arena.address_of(region.slab))
+    def __init__(self, nest, reserved_bytes):
+        self.nest, self.slab, self.reserved_bytes = nest, nest.owner % f.SLABS, reserved_bytes
+        self.pages = np.zeros(f.ZONES, np.uint32)
+        self.limit = probes.library().prepare_nest(nest.owner, self.pages.ctypes.data)
+        assert ctypes.sizeof(f.Nest) == probes.library().size_of_nest_state()
+        self.state = f.Nest.from_buffer(
+            self.read(self.address_of(self.slab), ctypes.sizeof(f.Nest))
+        )
         assert self.state.lock % 2 == 0, "the lock is held"
         assert self.state.moving == 0, "slabs are on the move"
-        assert self.state.directory.owner == region.owner
+        assert self.state.directory.owner == nest.owner
         self.entries = {}
-        for first, count in region.runs():
-            at = self.arena.base + f.ARENA_BYTES + first * f.ENTRY.itemsize
+        for first, count in nest.runs():
+            at = nest.device.base + f.ARENA_BYTES + first * f.ENTRY.itemsize
             table = self.read(at, count * f.ENTRY.itemsize).view(f.ENTRY)
             self.entries.update(zip(range(first, first + count), table, strict=True))
         self.sets = self.read_sets()
         self.unused = self.read_cursors()
 
+    def address_of(self, slab):
+        return self.nest.device.base + slab * f.SLAB_BYTES
+
     def read(self, address, nbytes):
-        device, data = self.region.device, np.empty(nbytes, np.uint8)
-        device.copy_out(data.ctypes.data, address, nbytes, device.own_stream)
-        device.wait(device.own_stream)
+        device, data = self.nest.device, np.empty(nbytes, np.uint8)
+        device.receive(data, address, device.own_stream)
         return data
 
     def read_sets(self):
         pages = {z: slab for z, slab in enumerate(self.state.directory.pages) if slab}
-        assert pages == dict(self.arena.pool.pages(self.region.slab))
+        assert list(self.state.directory.pages) == self.pages.tolist()
         assert {slab // f.ZONE_SLABS for slab in self.entries} <= set(pages), "a slab has no page"
         assert all(zone // 64 < self.state.directory.zone_words for zone in pages)
-        held = len(self.entries) + len({self.region.slab, *pages.values()})
-        assert held * f.SLAB_BYTES == self.region.reserved_bytes
-        assert self.region.limit is None or self.region.reserved_bytes <= self.region.limit
+        held = len(self.entries) + len({self.slab, *pages.values()})
+        assert held * f.SLAB_BYTES == self.reserved_bytes
+        assert self.reserved_bytes <= self.limit
         sets = [set() for _ in range(f.SETS)]
         for zone, slab in pages.items():
-            page = f.Page.from_buffer(self.read(self.arena.address_of(slab), ctypes.sizeof(f.Page)))
+            page = f.Page.from_buffer(self.read(self.address_of(slab), ctypes.sizeof(f.Page)))
             for number, members in enumerate(sets):
                 slabs = np.flatnonzero(bits(page.slabs[number]))
                 assert all(page.chunks[number] >> int(c) & 1 for c in np.unique(slabs // 64))
@@ -121,9 +122,9 @@ class _Audit:
         for slab, entry in self.entries.items():
             kind = int(entry["state"]) >> 24
             if slab in self.sets[f.SPARE_SET]:
-                assert entry["owner"] != self.region.owner or kind == 0, "a spare slab is in use"
+                assert entry["owner"] != self.nest.owner or kind == 0, "a spare slab is in use"
                 continue
-            assert entry["owner"] == self.region.owner, f"slab {slab} is lost"
+            assert entry["owner"] == self.nest.owner, f"slab {slab} is lost"
             if kind == f.TAIL:
                 assert slab in tails, "a tail has no head"
                 continue
@@ -140,14 +141,14 @@ class _Audit:
             else:
                 assert 1 <= kind <= f.CLASSES, f"slab {slab} is lost"
                 offsets, sizes = self.classed(slab, entry, kind - 1)
-            found.append((offsets + self.arena.address_of(slab), sizes))
+            found.append((offsets + self.address_of(slab), sizes))
         return tuple(np.concatenate(column) for column in zip(*found, strict=True))
 
     def packed(self, slab, entry):
         lowest = int(entry["length"]) * f.SLAB_BYTES // f.GRANULE**2
         end = int(entry["bytes"]) // f.GRANULE
         assert entry["length"] <= f.MAX_PACKED_SLABS
-        marks = self.read(self.arena.address_of(slab), end)
+        marks = self.read(self.address_of(slab), end)
         starts = lowest + np.flatnonzero(marks[lowest:])
         assert (marks[starts] & f.MARK_START).all()
         sizes = np.diff(starts, append=end) * f.GRANULE - (marks[starts] & 0x1F)
@@ -161,7 +162,7 @@ class _Audit:
             freed, sizes = bits(entry["inline_bits"][:4]), entry["inline_sizes"]
         else:
             split = bitmap_bytes(capacity)
-            records = self.read(self.arena.address_of(slab) + capacity * size, split + 2 * capacity)
+            records = self.read(self.address_of(slab) + capacity * size, split + 2 * capacity)
             freed, sizes = bits(records[:split]), records[split:].view(np.uint16)
         handed = capacity - self.unused.get(slab, 0)
         count = int(entry["state"]) & 0xFFFFFF

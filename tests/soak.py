@@ -7,11 +7,10 @@ import argparse
 import time
 from pathlib import Path
 
+import probes
 from support import ON_GPU
 
 import cunest as cn
-from cunest.backends.select import get_device
-from cunest.heap.arena import arena_of
 
 SOURCE = "__global__ void push(cunest::vector<int64_t>& items) { items.push_back(items[0] + 1); }"
 MIB = 1 << 20
@@ -20,14 +19,14 @@ MIB = 1 << 20
 def footprint():
     """Bytes of host memory, of the pool, and of the whole GPU."""
     cn.trim()
-    device, in_use = get_device(), 0
+    in_use = 0
     if ON_GPU:
-        from cunest.backends.cuda.driver import cu
+        from driver import call, cu
 
-        free, total = device.call(cu.cuMemGetInfo)
+        free, total = call(cu.cuMemGetInfo)
         in_use = total - free
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
-    return resident, arena_of(device).pool.committed_bytes(), in_use
+    return resident, probes.committed_bytes(), in_use
 
 
 def cycle(push, count):

@@ -1,27 +1,32 @@
 """What several test files share."""
 
+import itertools
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import probes
 import pytest
 
-import cunest as cn
-from cunest.backends.select import get_device
+from cunest.interop import pickling
 
 ROOT = Path(__file__).parent.parent
 TEST_FOLDERS = sorted({str(path.parent) for path in (ROOT / "tests").rglob("test_*.py")})
-ON_GPU = cn.backend() == "cuda"
+ON_GPU = probes.ON_GPU
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 needs_cpu = pytest.mark.skipif(ON_GPU, reason="is about the CPU back end")
+once = pytest.mark.parametrize("each_device", ["own"], indirect=True)
+"""For a test that has nothing to gain from the deferring device."""
 
 
 def run_python(*arguments, env=None, timeout=240):
     """Run Python in a new process, which must succeed, and give its standard output."""
-    path = os.pathsep.join(filter(None, [*TEST_FOLDERS, os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(
+        filter(None, [*TEST_FOLDERS, str(ROOT / "benchmarks"), os.environ.get("PYTHONPATH")])
+    )
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": path, **(env or {})},
@@ -35,13 +40,22 @@ def run_python(*arguments, env=None, timeout=240):
 
 def run_isolated(code, env=None, timeout=240):
     """For code whose kernel faults, which on a GPU ends CUDA for the whole process."""
-    return run_python("-c", textwrap.dedent(code), env=env, timeout=timeout)
+    start = "import probes; probes.watch()\n" * probes.is_watching
+    return run_python("-c", start + textwrap.dedent(code), env=env, timeout=timeout)
+
+
+def dump(nest):
+    """The image that pickle would store, and the classes that it refers to."""
+    return pickling.dump(nest._core)
+
+
+_CPU_STREAMS = itertools.count(1 << 30, 64)
 
 
 def new_stream():
     """The handle of a stream that waits for no other."""
     if not ON_GPU:
-        return 0
-    from cunest.backends.cuda.driver import cu
+        return next(_CPU_STREAMS)
+    from driver import call, cu
 
-    return int(get_device().call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+    return int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))

@@ -1,7 +1,7 @@
 """Pointer-holding data on CUDA GPUs: one deep copy up, a fast in-kernel malloc, one copy back."""
 
-from cunest.backends.arrays import borrow
-from cunest.backends.select import backend
+from cunest.devices.arrays import borrow
+from cunest.devices.select import backend
 from cunest.errors import (
     ArgumentError,
     ClosedError,
@@ -13,15 +13,8 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
-from cunest.interop import arrow as _arrow
-from cunest.interop import dask as _dask
-from cunest.interop import image as _image
-from cunest.interop import ragged as _ragged
-from cunest.interop.ragged import from_offsets
 from cunest.kernels.module import Module
-from cunest.nests import hooks as _hooks
-from cunest.nests.nest import to_device, zeros
-from cunest.nests.process import memory_in_use, synchronize, trim
+from cunest.nest import from_offsets, memory_in_use, synchronize, to_device, trim, zeros
 from cunest.schema.markers import (
     Bag,
     Ref,
@@ -38,12 +31,6 @@ from cunest.schema.markers import (
     u32,
     u64,
 )
-
-_hooks.from_arrow = _arrow.from_arrow
-_hooks.to_arrow = _arrow.to_arrow
-_hooks.flatten = _ragged.flatten
-_hooks.reduce = _image.reduce
-_dask.register_serialisers_when_needed()
 
 __all__ = [
     "ArgumentError",

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from cunest.backends.survey import survey
 from cunest.check import report, run
+from cunest.devices.info import machine_info
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -56,7 +56,7 @@ def check(
 @app.command()
 def info() -> None:
     """Show the back end, devices, compilers and cache, and what to install if any is missing."""
-    for name, value in survey():
+    for name, value in machine_info():
         typer.echo(f"{name:<12}{value}")
 
 

@@ -7,10 +7,11 @@ import threading
 import pytest
 
 import cunest as cn
-from cunest.backends.select import get_device
 from cunest.compile import cache, store
 from cunest.compile.includes import possible_headers
 from cunest.compile.recipe import Binary, Recipe, Unit
+from cunest.devices.code import compiler_of
+from cunest.devices.select import get_device
 
 
 class Copier:
@@ -155,7 +156,9 @@ def test_a_cached_module_runs_no_compiler_until_a_header_changes(tmp_path, monke
     old, _ = load()
     with monkeypatch.context() as patch:
         for method in ("build", "debug_objects"):
-            patch.setattr(get_device().compiler, method, lambda _: pytest.fail("a compiler ran"))
+            patch.setattr(
+                compiler_of(get_device()), method, lambda _: pytest.fail("a compiler ran")
+            )
         assert load()[1] == 11
     header.write_text("#define M 20\nstruct Cell { int n; int* data; };")
     assert load()[1] == 21

@@ -9,9 +9,10 @@ from test_launches import Colour, Point, Trace
 from test_modules import EVERYTHING, KERNELS, LINKED, UNLINKABLE, Everything
 
 import cunest as cn
-from cunest.backends import select
+from cunest import _native
 from cunest.compile import elf
 from cunest.compile.cuda import installation
+from cunest.devices import select
 from cunest.kernels.description import Description
 from cunest.kernels.recipes import make_recipe
 from cunest.schema.annotations import types_of
@@ -44,6 +45,13 @@ def describe(*sources, types=(), options=(), compiler="auto", checked=False, ins
 
 def declarations(entries):
     return {entry.declaration for entry in entries}
+
+
+@both_compilers
+def test_a_table_that_fills_constant_memory_compiles(compiler):
+    source = """__constant__ int table[16384];
+        __global__ void pick(int** out, int i) { *out = new int(table[i]); }"""
+    assert "table" in declarations(describe(source, compiler=compiler).variables)
 
 
 @both_compilers
@@ -192,12 +200,12 @@ def test_nvrtc_may_be_no_later_in_its_major_version_than_the_driver(behind, usab
 
 @pytest.mark.parametrize(("gpus", "extra"), [([90, 70], "cu12"), ([61, 75], "cu13")])
 def test_volta_needs_cuda_12_under_any_driver(monkeypatch, gpus, extra):
-    monkeypatch.setattr(installation, "_capabilities", lambda: gpus)
+    monkeypatch.setattr(_native, "gpus", lambda: [("GPU", 0, each) for each in gpus])
     assert extra in installation.install_command(13000)
 
 
 def test_the_capabilities_are_those_of_the_gpus():
     if cn.backend() == "cuda":
-        assert select.get_device().arch in {f"sm_{each}" for each in installation._capabilities()}
+        assert select.get_device().capability in {each for *_, each in _native.gpus()}
     else:
-        assert any(installation._capabilities()) == bool(installation.driver_version())
+        assert bool(_native.gpus()) == bool(_native.driver_version())

@@ -5,21 +5,19 @@ import itertools
 import pickle
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
+import probes
 import pyarrow as pa
 import pytest
 from heap_validator import validate
 from shapes import Trace, assert_same, make_everything, make_traces
-from support import ON_GPU, needs_cpu, run_isolated
+from support import needs_cpu, run_isolated
 
 import cunest as cn
-from cunest.backends.select import get_device
-from cunest.heap.arena import arena_of
-from cunest.heap.format import ARENA_BYTES
-from cunest.heap.service import service_of
-from cunest.transfer.staging import StagePool
+from cunest._native import ARENA_BYTES
+from cunest.devices.select import get_device
 
 SOURCE = """
 __global__ void mark(cunest::vector<Trace>& traces) {
@@ -72,107 +70,30 @@ def kernels():
     return cn.Module(SOURCE, types=[Trace]).kernels
 
 
-class Saboteur:
-    """Fails the `turn`th call of all those that it wraps."""
-
-    def __init__(self, turn):
-        self.calls_left = turn + 1
-
-    def wrap(self, function):
-        def wrapped(*arguments):
-            self.calls_left -= 1
-            if self.calls_left == 0:
-                raise cn.OutOfMemory("injected")
-            return function(*arguments)
-
-        return wrapped
-
-
-@contextmanager
-def sabotage(turn):
-    """Every call into the driver goes through one of these."""
-    saboteur, device = Saboteur(turn), get_device()
-    function = service_of(arena_of(device))._function("free_blocks")
-    calls = [
-        (device, "fence pinned copy_in copy_out copy_within zero store wait load"),
-        (type(device.fence()), "record record_all wait hold"),
-        (type(function), "launch relaunch"),
-    ]
-    with pytest.MonkeyPatch.context() as patch:
-        for holder, names in calls:
-            for name in names.split():
-                patch.setattr(holder, name, saboteur.wrap(getattr(holder, name)))
-        yield saboteur
-
-
-@pytest.fixture
-def in_flight(monkeypatch):
-    """The host's own copies that nobody has waited for, as pairs of addresses.
-
-    A GPU may finish one at any later time, so it must not outlive a call, nor its staging buffer's
-    return to the pool. The CPU copies at once, and would never show that.
-    """
-    device, copies, fenced = get_device(), [], {}
-    fence = type(device.fence())
-    if not ON_GPU:
-        monkeypatch.setattr(device, "own_stream", 7)
-
-    def after(holder, name, note):
-        function = getattr(holder, name)
-
-        def noted(*arguments):
-            function(*arguments)
-            note(*arguments)
-
-        monkeypatch.setattr(holder, name, noted)
-
-    def copied(target, source, nbytes, stream):
-        if stream == device.own_stream:
-            copies.append([target, source])
-
-    def recorded(fence, stream):
-        fenced[fence] = copies[:] if stream == device.own_stream else []
-
-    def passed(fence):
-        copies[:] = [copy for copy in copies if not any(copy is c for c in fenced.get(fence, ()))]
-
-    def given_back(pool, stage, busy_in=None):
-        touched = [at for copy in copies for at in copy if 0 <= at - stage.address < pool.nbytes]
-        assert busy_in is not None or not touched, "a buffer is reused under a copy"
-
-    for name in ("copy_in", "copy_out", "copy_within"):
-        after(device, name, copied)
-    after(device, "wait", lambda stream: stream == device.own_stream and copies.clear())
-    after(fence, "record", recorded)
-    after(fence, "wait", passed)
-    after(StagePool, "give_back", given_back)
-    return copies
-
-
 def held_bytes():
     cn.synchronize()
-    return arena_of(get_device()).pool.held_bytes()
+    return probes.held_bytes()
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels, in_flight):
+def test_a_failed_device_call_leaves_nothing_and_the_library_works(job, kernels, watched):
     job(kernels)
     gc.collect()
     start = held_bytes()
     for turn in itertools.count():
-        with sabotage(turn) as saboteur, suppress(cn.OutOfMemory):
+        with probes.failing(turn), suppress(cn.OutOfMemory):
             job(kernels)
-        assert in_flight == [], f"call {turn}"
+        assert probes.copies_in_flight() == 0, f"call {turn}"
         if held_bytes() != start:
             gc.collect()
         assert held_bytes() == start, f"call {turn}"
         job(kernels)
-        if saboteur.calls_left > 0:
+        if not probes.has_failed():
             break
     assert turn > 5
 
 
-def test_a_nest_whose_first_launch_failed_is_set_up_in_full_by_the_next(kernels):
+def test_a_nest_whose_first_launch_failed_is_set_up_in_full_by_the_next(kernels, watched):
     for turn in range(4):
         used = [cn.zeros(cn.u8) for _ in range(3)]
         for nest in used:
@@ -182,22 +103,18 @@ def test_a_nest_whose_first_launch_failed_is_set_up_in_full_by_the_next(kernels)
         # It spans two zones, and so takes a second slab of state: one of those above.
         with cn.zeros(cn.u8, 300 << 20) as owner, cn.to_device(TRACES[:1]) as traces:
             kernels.mark[1, 1](traces)
-            with sabotage(turn), suppress(cn.OutOfMemory):
+            with probes.failing(turn), suppress(cn.OutOfMemory):
                 kernels.mark[1, 1](traces, owner=owner)
             validate(owner)
     cn.trim()
 
 
-def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(monkeypatch):
-    def capturing(fence):
-        raise cn.ArgumentError("a stream is being captured")
-
+def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(watched):
     gc.collect()
     start = held_bytes()
     with cn.to_device(np.ones(1000)) as nest:
         export = nest.root.__dlpack__()
-    with monkeypatch.context() as patch:
-        patch.setattr(type(get_device().fence()), "record_all", capturing)
+    with probes.broken("record_everywhere", "capturing"):
         del export
         assert held_bytes() > start
     deadline = time.monotonic() + 10
@@ -205,18 +122,14 @@ def test_exported_memory_is_kept_until_the_whole_device_can_be_fenced(monkeypatc
         assert time.monotonic() < deadline
 
 
-def test_a_device_that_has_faulted_is_not_reported_as_full(monkeypatch):
-    def faulted(stream):
-        raise cn.KernelError("a kernel trapped", "trap")
-
+def test_a_device_that_has_faulted_is_not_reported_as_full(watched):
     device = get_device()
     too_much = device.total_memory + (1 << 30)
     if too_much > ARENA_BYTES:
         pytest.skip("the device has more memory than a nest can address")
-    with cn.zeros(cn.u8) as nest, monkeypatch.context() as patch:
+    with cn.zeros(cn.u8) as nest:
         nest.reserve(1 << 20)
-        patch.setattr(device, "wait", faulted)
-        with pytest.raises(cn.KernelError):
+        with probes.broken("synchronize", "faulted"), pytest.raises(cn.KernelError):
             nest.reserve(too_much)
 
 

@@ -7,15 +7,15 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import probes
 import pytest
 from shapes import Trace, make_traces
-from support import ON_GPU, needs_cpu, needs_gpu, new_stream, run_isolated
+from support import ON_GPU, needs_cpu, needs_gpu, new_stream, once, run_isolated
 
 import cunest as cn
-from cunest.backends import select
+from cunest import _native
 from cunest.compile.cuda import installation
-from cunest.heap.arena import arenas
-from cunest.nests.nest import parts
+from cunest.devices import select
 
 SOURCE = """
 __global__ void grow(cunest::vector<int64_t>& items, size_t count) { items.resize(count); }
@@ -27,6 +27,8 @@ __global__ void scribble_late(cunest::vector<int64_t>& items, long long cycles) 
 __global__ void crash(cunest::vector<int64_t>& items) { *(volatile int*)items[0] = 1; }
 """
 PRELUDE = "import cunest as cn, test_nests; kernels = cn.Module(test_nests.SOURCE).kernels"
+
+pytestmark = pytest.mark.usefixtures("each_device")
 
 
 @pytest.fixture(scope="module")
@@ -118,15 +120,16 @@ def test_more_than_the_device_has_is_refused_quickly(n):
         nest.reserve(n)
 
 
+@once
 def test_one_nest_too_many_is_refused():
     run_isolated("""
         import pytest, cunest as cn
-        from cunest.backends.select import get_device
-        from cunest.nests.storage import Storage
+        from cunest.devices.select import get_device
+        from cunest._native import Nest
         held = []
         with pytest.raises(cn.OutOfMemory, match="65,536 open nests"):
             while len(held) <= 65_536:
-                held.append(Storage(get_device(), None))
+                held.append(Nest(get_device()))
         del held[-2:]
         assert cn.to_device([1, 2]).to_host() == [1, 2]
     """)
@@ -158,7 +161,6 @@ def test_synchronize_raises_each_nests_error_once(kernels):
         assert nest.to_host() == [1, 2]
 
 
-@needs_gpu
 def test_a_closed_nests_memory_is_not_reused_under_its_kernel(kernels):
     nest = cn.to_device([0] * 100)
     kernels.scribble_late[1, 1, new_stream()](nest, 200_000_000)
@@ -168,22 +170,21 @@ def test_a_closed_nests_memory_is_not_reused_under_its_kernel(kernels):
         assert other.to_host() == [7] * 100
 
 
-@needs_gpu
 def test_launches_with_more_owners_than_slots_keep_them_apart():
     source = """__global__ void late(int64_t* out, long long cycles) {
         for (long long start = clock64(); clock64() - start < cycles;) {}
         *out = int64_t(malloc(*out));
     }"""
     late = cn.Module(source).kernels.late
-    nests = [cn.to_device(size) for size in range(1, 41)]
+    nests = [cn.to_device(size) for size in range(1, 151)]
     for nest in nests:
-        late[1, 1, new_stream()](nest, 20_000_000)
-    assert [[leak.size for leak in nest.leaks()] for nest in nests] == [[n] for n in range(1, 41)]
+        late[1, 1, new_stream()](nest, 20_000_000 if ON_GPU else 100_000)
+    assert [[leak.size for leak in nest.leaks()] for nest in nests] == [[n] for n in range(1, 151)]
 
 
 @needs_gpu
 def test_a_capturing_stream_is_refused(kernels):
-    from cunest.backends.cuda.driver import call, cu
+    from driver import call, cu
 
     stream = new_stream()
     with cn.to_device([1]) as nest:
@@ -221,7 +222,7 @@ def test_dropping_an_export_never_waits_for_its_nest():
     start, nest = cn.memory_in_use(), cn.to_device(np.arange(3))
     exports = [nest.root.__dlpack__()]
     dropper = threading.Thread(target=lambda: (nest.close(), exports.clear()))
-    with parts(nest)[0].lock:
+    with nest._core.settled():
         dropper.start()
         dropper.join(10)
         assert not dropper.is_alive()
@@ -249,6 +250,26 @@ def test_ctrl_c_in_a_launch_leaves_the_nests_usable_by_other_threads(kernels):
     """)
 
 
+@once
+def test_a_launch_that_names_no_owner_gets_the_default_heap():
+    """The sizes of shared memory that such a launch might have are in core/nest_test.cpp."""
+    run_isolated("""
+        import numpy as np, probes
+        import cunest as cn
+
+        module = cn.Module('extern "C" __global__ void keep(long* p) { *p = (long)malloc(9); }')
+        raw = module.kernels._loader.home.code.function("keep")
+        with cn.zeros(int, 1) as nest:
+            module.kernels.keep[1, 1](nest)
+            device, mine = nest._core.device, nest.root[0]
+            where = np.uint64(nest._core.known[None].address)
+            raw.launch((1, 1, 1), (1, 1, 1), 0, where.tobytes())
+            probes.wait_for_device()
+            (default,) = [each.owner for each in probes.nests() if each.rootless]
+            assert (device.holder(mine), device.holder(nest.root[0])) == (nest._core.owner, default)
+    """)
+
+
 def test_modules_may_use_each_others_heaps():
     source = "__device__ void* kept; __global__ void keep(int n) { kept = malloc(n); }"
     first, second = cn.Module(source), cn.Module(source)
@@ -259,8 +280,24 @@ def test_modules_may_use_each_others_heaps():
 
 
 @needs_gpu
+def test_the_default_stream_is_refused_and_leaves_a_blocking_capture_whole(kernels):
+    from driver import call, cu
+
+    stream = call(cu.cuStreamCreate, 0)
+    with cn.to_device([1]) as nest:
+        kernels.add_one[1, 1](nest)
+        nest.synchronize()
+        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        for use in (lambda: cn.to_device([1]), lambda: kernels.add_one[1, 1](nest)):
+            with pytest.raises(cn.ArgumentError, match="non-blocking"):
+                use()
+        call(cu.cuGraphDestroy, call(cu.cuStreamEndCapture, stream))
+        assert nest.to_host() == [1, 2]
+
+
+@needs_gpu
 def test_waiting_does_not_spoil_a_graph_that_another_library_captures(kernels):
-    from cunest.backends.cuda.driver import call, cu
+    from driver import call, cu
 
     stream = new_stream()
     with cn.to_device([1]) as nest:
@@ -272,9 +309,7 @@ def test_waiting_does_not_spoil_a_graph_that_another_library_captures(kernels):
 
 
 def test_trim_gives_the_pool_back():
-    def committed():
-        return sum(arena.pool.committed_bytes() for arena in arenas())
-
+    committed = probes.committed_bytes
     cn.zeros(cn.u8).close()
     cn.trim()
     start = committed()
@@ -319,11 +354,11 @@ def test_a_fault_is_a_kernel_error_and_close_still_works(kernels):
     run_isolated(f"""
         {PRELUDE}
         import pytest
-        nest, other = cn.to_device([8]), cn.to_device([1])
+        nest, other, is_fatal = cn.to_device([8]), cn.to_device([1]), {probes.queues_work()}
         kernels.crash[1, 1](nest)
-        with pytest.raises(cn.KernelError, match="only close" if {ON_GPU} else "crash"):
+        with pytest.raises(cn.KernelError, match="only close" if is_fatal else "crash"):
             nest.to_host()
-        if {ON_GPU}:
+        if is_fatal:
             with pytest.raises(cn.KernelError, match="only close"):
                 other.to_host()
         else:
@@ -380,10 +415,10 @@ def test_a_host_that_does_not_answer_costs_a_bounded_wait(kernels):
     run_isolated(f"""
         {PRELUDE}
         import pytest
-        from cunest.heap.arena import arenas
+        import probes
         from heap_validator import validate
         nest = cn.to_device([1])
-        arenas()[0].grower.stop()
+        probes.library().stop_growth({ON_GPU})
         kernels.grow[1, 1](nest, 1 << 20)
         with pytest.raises(cn.OutOfMemory, match="did not answer in time.*reserve"):
             nest.synchronize()
@@ -395,10 +430,11 @@ def test_a_host_that_does_not_answer_costs_a_bounded_wait(kernels):
 
 
 @needs_cpu
+@once
 def test_a_full_device_gives_a_clear_error_and_memory_moves_between_nests(kernels):
     run_isolated(f"""
-        from cunest.backends.select import get_device
-        get_device().total_memory = 256 << 20
+        import probes
+        probes.library().set_cpu_memory(256 << 20)
         {PRELUDE}
         import pytest, test_heap
         heap = cn.Module(test_heap.SOURCE).kernels
@@ -424,6 +460,7 @@ def test_a_full_device_gives_a_clear_error_and_memory_moves_between_nests(kernel
     """)
 
 
+@once
 def test_the_back_end_is_chosen_by_the_environment():
     code = """
         import cunest as cn
@@ -439,15 +476,17 @@ def test_the_back_end_is_chosen_by_the_environment():
 
 
 @pytest.mark.parametrize(("version", "extra"), [(12080, "cu12"), (13000, "cu13")])
+@once
 def test_a_driver_without_the_extra_gets_a_warning(monkeypatch, version, extra):
     monkeypatch.delenv("CUNEST_BACKEND", raising=False)
-    monkeypatch.setattr(installation, "driver_version", lambda: version)
+    monkeypatch.setattr(_native, "driver_version", lambda: version)
     monkeypatch.setattr(installation, "has_cuda_extra", lambda version: False)
     with pytest.warns(RuntimeWarning, match=rf"pip install 'cunest\[{extra}\]'"):
         assert select.backend.__wrapped__() == "cpu"
 
 
 @needs_cpu  # on a GPU, the driver's own buffers take longer to settle
+@once
 def test_many_cycles_leave_memory_flat():
     run_isolated("""
         import soak

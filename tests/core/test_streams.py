@@ -10,12 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import probes
 import pytest
 from numpy.typing import NDArray
-from support import ON_GPU, needs_gpu, run_isolated
+from support import ON_GPU, needs_cpu, needs_gpu, new_stream, run_isolated
 
 import cunest as cn
-from cunest.nests.storage import Storage
 
 SOURCE = """
 __device__ void dawdle(long long cycles) {
@@ -34,6 +34,8 @@ __global__ void await_flag(int& seen, const int* flag, long long cycles) {
 """
 
 LONG = 400_000_000
+
+pytestmark = pytest.mark.usefixtures("each_device")
 
 
 @pytest.fixture(scope="module")
@@ -73,22 +75,18 @@ class WithStream:
         }
 
 
-@needs_gpu
 @pytest.mark.parametrize(("ordered", "expected"), [(True, 70), (False, 7)])
-def test_launches_on_one_nest_are_ordered_across_streams(
-    kernels, torch, monkeypatch, ordered, expected
-):
-    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+def test_launches_on_one_nest_are_ordered_across_streams(kernels, watched, ordered, expected):
+    first, second = new_stream(), new_stream()
     with cn.zeros(cn.i32) as nest:
         # A kernel's first launch may wait for the whole device.
         kernels.set_late[1, 1, first](nest, 0, 0)
         kernels.times_ten[1, 1, second](nest)
         nest.synchronize()
-        if not ordered:
-            monkeypatch.setattr(Storage, "join", lambda self, stream: None)
-        kernels.set_late[1, 1, first](nest, 7, LONG)
-        kernels.times_ten[1, 1, second](nest)
-        torch.cuda.synchronize()
+        with probes.broken("stream_wait", "" if ordered else "dropped"):
+            kernels.set_late[1, 1, first](nest, 7, LONG)
+            kernels.times_ten[1, 1, second](nest)
+        probes.wait_for_device()
         assert nest.to_host() == expected
 
 
@@ -192,7 +190,7 @@ def test_work_beside_a_capture_does_not_spoil_it(work):
         import gc
         import numpy as np
         import cunest as cn
-        from cunest.backends.cuda.driver import call, cu
+        from driver import call, cu
         from support import new_stream
         from test_streams import SOURCE
 
@@ -224,7 +222,7 @@ def test_python_threads_run_while_one_waits_for_a_kernel(kernels, torch):
 
 
 def test_eight_threads_share_one_nest(kernels):
-    streams = [pytest.importorskip("torch").cuda.Stream() if ON_GPU else None for _ in range(8)]
+    streams = [new_stream() for _ in range(7)] + [2]
 
     def work(stream):
         for _ in range(50):
@@ -235,6 +233,52 @@ def test_eight_threads_share_one_nest(kernels):
     with cn.zeros(list[cn.i32]) as nest, ThreadPoolExecutor(8) as pool:
         list(pool.map(work, streams))
         assert nest.to_host() == list(range(400))
+
+
+@needs_cpu
+def test_a_launch_and_a_close_do_not_wait_and_the_memory_is_kept(kernels, watched):
+    stream = new_stream()
+    kernels.append_size[1, 1](warm := cn.zeros(list[cn.i32]))
+    warm.synchronize()
+    start = probes.held_bytes()
+    with probes.paused(stream):
+        nest = cn.to_device([5], list[cn.i32], stream=stream)
+        kernels.append_size[1, 1, stream](nest)
+        assert "busy" in repr(nest.root)
+        nest.close()
+        time.sleep(0.02)
+        assert probes.held_bytes() > start
+    deadline = time.monotonic() + 10
+    while probes.held_bytes() > start:  # with no further call of cunest's
+        assert time.monotonic() < deadline
+
+
+@needs_cpu
+def test_exported_memory_is_kept_under_any_stream_s_work(watched):
+    start, stream = probes.held_bytes(), new_stream()
+    with cn.to_device(np.ones(1000)) as nest:
+        export = nest.root.__dlpack__()
+    with probes.paused(stream):
+        del export
+        time.sleep(0.02)
+        assert probes.held_bytes() > start
+    cn.synchronize()
+    assert probes.held_bytes() == start
+
+
+def test_two_nests_in_turn_keep_their_own_slots(kernels, watched):
+    with cn.zeros(list[cn.i32]) as first, cn.zeros(list[cn.i32]) as second:
+        before = probes.count("store")
+        for nest in (first, second) * 50:
+            kernels.append_size[1, 1](nest)
+        assert probes.count("store") - before <= 2
+        assert first.to_host() == second.to_host() == list(range(50))
+
+
+@pytest.mark.parametrize("size", [3, 1024, 48 << 10])
+def test_a_size_in_the_place_of_the_stream_is_refused_with_the_order(kernels, size):
+    with cn.zeros(cn.i32) as nest, pytest.raises(cn.ArgumentError, match="stream, shared_bytes"):
+        kernels.times_ten[1, 1, size](nest)
 
 
 def test_eight_threads_convert_their_own_rows():

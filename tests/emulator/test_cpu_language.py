@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT, needs_cpu
 
 import cunest as cn
-from cunest.nests.nest import Nest
+from cunest.nest import Nest
 
 words = st.integers(0, 2**32 - 1)
 quick = settings(max_examples=25)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from support import ON_GPU, ROOT, needs_cpu, needs_gpu, run_isolated
 
 import cunest as cn
-from cunest.backends.select import get_device
+from cunest.devices.select import get_device
 
 SOURCE = ROOT / "tests/sources/heap.cu"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30

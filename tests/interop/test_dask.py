@@ -1,6 +1,7 @@
 """Dask's view of a nest. The example on a cluster runs with the other examples."""
 
 import os
+import pickle
 import tomllib
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import pytest
 from support import ROOT, run_isolated
 
 import cunest as cn
-from cunest.interop import image
+from cunest.interop import pickling
 
 protocol = pytest.importorskip("distributed.protocol")
 
@@ -46,6 +47,19 @@ def test_a_nest_is_weighed_and_serialised_whichever_is_imported_first(entry_poin
     assert run_isolated(code, env=entry_point) == "dask [Local(values=[1, 2])]\n"
 
 
+def test_a_process_that_has_made_no_nest_receives_one(tmp_path):
+    with cn.to_device([1, 2]) as nest:
+        header, frames = protocol.serialize(nest, serializers=["dask"])
+    (tmp_path / "message").write_bytes(pickle.dumps((header, [bytes(frame) for frame in frames])))
+    code = f"""
+    import pathlib, pickle, cunest
+    from distributed.protocol import deserialize
+    message = pathlib.Path({str(tmp_path / "message")!r}).read_bytes()
+    print(deserialize(*pickle.loads(message)).to_host())
+    """
+    assert run_isolated(code) == "[1, 2]\n"
+
+
 def sent(value):
     message = {"value": protocol.to_serialize(value)}
     frames = protocol.dumps(message, context={"compression": "zlib"}, frame_split_size=20_001)
@@ -62,8 +76,8 @@ def test_a_nest_of_a_local_class_is_read_once_and_survives_compression(move, mon
     class Local:
         values: list[int]
 
-    dump, dumped = image.dump, []
-    monkeypatch.setattr(image, "dump", lambda nest: dumped.append(1) or dump(nest))
+    dump, dumped = pickling.dump, []
+    monkeypatch.setattr(pickling, "dump", lambda nest: dumped.append(1) or dump(nest))
     rows = [Local(list(range(n))) for n in range(200)]
     with cn.to_device(rows) as nest, move(nest) as moved:
         assert moved.to_host() == rows

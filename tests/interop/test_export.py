@@ -23,6 +23,8 @@ __global__ void double_all(float* values) { values[threadIdx.x] *= 2; }
 __global__ void add_up(float& sum, const float* values) { atomicAdd(&sum, values[threadIdx.x]); }
 """
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 @pytest.fixture(scope="module")
 def kernels():
@@ -381,7 +383,7 @@ def test_an_interface_that_cannot_be_used_is_refused(kernels):
 
 @needs_gpu
 def test_an_interface_whose_stream_is_being_captured_is_refused():
-    from cunest.backends.cuda.driver import call, cu
+    from driver import call, cu
 
     array, stream = CuPy().make(PIXELS), new_stream()
     captured = OnlyInterface(array, stream=stream)

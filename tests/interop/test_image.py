@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from fuzz_image import fuzz
 from shapes import Colour, Link, Trace, assert_same, make_chain, make_everything, make_traces
-from support import ROOT, run_isolated
+from support import ROOT, dump, run_isolated
 
 import cunest as cn
 from cunest.interop import image
@@ -84,6 +84,17 @@ def test_the_stored_image_of_version_1_loads():
         assert_same(nest.to_host(), make_everything())
 
 
+def test_a_stored_nest_that_kernels_grew_and_a_stored_cpp_value_load():
+    """They name `cunest.interop.image.load` and `cunest.interop.image_types.load_class`."""
+    nest, value = pickle.loads((DATA / "grown-v1.pickle").read_bytes())
+    with nest:
+        assert [(t.id, t.samples.tolist(), t.peaks) for t in nest.to_host()] == [
+            (i, [0.5] * i, list(range(100 * i))) for i in range(4)
+        ]
+        assert nest.leaks() == []
+    assert (type(value).__name__, value.n, value.data.tolist()) == ("Pair", 1, [3, 4])
+
+
 def test_a_stored_image_of_cpp_structs_loads_with_no_module():
     run_isolated(
         f"""
@@ -108,7 +119,7 @@ def test_cpp_structs_come_back_as_the_modules_classes():
 @pytest.fixture
 def dumped():
     with cn.to_device([Trace(1, [2.0], [3])]) as nest:
-        data, classes = image.dump(nest)
+        data, classes = dump(nest)
     return data.tobytes(), classes
 
 
@@ -145,7 +156,7 @@ class TestRefusals:
 
     def test_an_enum_with_other_values(self):
         with cn.to_device([Colour.GREEN]) as nest:
-            data, _ = image.dump(nest)
+            data, _ = dump(nest)
         with pytest.raises(cn.DataError, match=r"Colour\.GREEN was 5"):
             image.load(data, [enum.Enum("Colour", {"RED": 0, "GREEN": 6, "BLUE": -7})])
 

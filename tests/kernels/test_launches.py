@@ -4,15 +4,18 @@ import enum
 import gc
 import time
 import weakref
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, make_dataclass
 
 import numpy as np
+import probes
 import pytest
 from numpy.typing import NDArray
 from support import ON_GPU, ROOT, needs_gpu
 
 import cunest as cn
-from cunest.nests.storage import Storage
+
+pytestmark = pytest.mark.usefixtures("each_device")
 
 
 class Colour(enum.Enum):
@@ -192,22 +195,29 @@ def test_elements_are_found_again_after_they_move(kernels):
         assert samples[0] == 3
 
 
-def test_launches_on_elements_that_cannot_have_moved_do_not_wait(kernels, monkeypatch):
+@contextmanager
+def no_waiting():
+    """A launch that waited would read the nest, or on the CPU hang behind the paused stream."""
+    before = probes.count("bytes to host")
+    with nullcontext() if probes.ON_GPU else probes.paused(0):
+        yield
+    assert probes.count("bytes to host") == before, "a launch waited"
+
+
+def test_launches_on_elements_that_cannot_have_moved_do_not_wait(kernels, watched):
     with cn.to_device(floats(0)) as nest, cn.to_device(Trace(0, floats(0))) as trace:
         targets = (nest, trace.root.samples)
         for target in targets:
             kernels.add[1, 1](target, 1, 1.0)
-        with monkeypatch.context() as patch:
-            patch.setattr(Storage, "settled", lambda self: pytest.fail("a launch waited"))
+        with no_waiting():
             for target in targets * 2:
                 kernels.add[1, 1](target, 1, 1.0)
         assert nest.root[0] == trace.root.samples[0] == 3
 
 
-def test_a_launch_on_a_new_nest_or_its_fields_does_not_wait(kernels, monkeypatch):
+def test_a_launch_on_a_new_nest_or_its_fields_does_not_wait(kernels, watched):
     with cn.to_device(floats()) as nest, cn.to_device(Trace(0, floats())) as trace:
-        with monkeypatch.context() as patch:
-            patch.setattr(Storage, "settled", lambda self: pytest.fail("a launch waited"))
+        with no_waiting():
             kernels.grow[1, 1](nest, 2)
             kernels.grow[1, 1](trace.root.samples, 3)
         assert (len(nest.root), len(trace.root.samples)) == (2, 3)

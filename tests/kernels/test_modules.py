@@ -21,6 +21,15 @@ def result_of(kernel, type=cn.i32):
         return out.to_host()
 
 
+def test_a_source_may_use_all_64_kib_of_constant_memory():
+    module = cn.Module(
+        """__constant__ int table[16384];
+           __global__ void last(cunest::vector<int>& out) { out.push_back(table[16383]); }"""
+    )
+    module.globals.table = range(16384)
+    assert result_of(module.kernels.last, list[cn.i32]) == [16383]
+
+
 class Wide(enum.Enum):
     LOW = -(2**63)
     HIGH = 2**63 - 1

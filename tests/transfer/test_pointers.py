@@ -12,8 +12,7 @@ from shapes import Branch, Link, assert_same, make_chain, make_everything, make_
 from support import ROOT
 
 import cunest as cn
-from cunest.nests.view_access import address_of, describe, elements_of
-from cunest.transfer import staging
+from cunest.views.access import address_of, describe, elements_of
 
 COUNTS = {"Matrix.data": "rows * cols", "Table.cells": ("rows", "cols"), "Tree.children": "count"}
 
@@ -24,21 +23,21 @@ def module():
 
 
 def idle_device(view):
-    storage = describe(view)[0]
-    storage.wait()
-    return storage.device
+    nest = describe(view)[0]
+    with nest.settled():
+        return nest.device
 
 
 def poke(view, word, bits):
     """Overwrite one 64-bit word of what a view shows, as a faulty kernel would."""
     device = idle_device(view)
-    staging.send(device, address_of(view) + 8 * word, struct.pack("Q", bits), device.own_stream)
-    device.wait(device.own_stream)
+    device.send(address_of(view) + 8 * word, struct.pack("Q", bits), device.own_stream)
+    device.synchronize(device.own_stream)
 
 
 def peek(view, word):
     device = idle_device(view)
-    data = staging.read(device, address_of(view) + 8 * word, 8, device.own_stream)
+    device.receive(data := bytearray(8), address_of(view) + 8 * word, device.own_stream)
     return struct.unpack("Q", data)[0]
 
 

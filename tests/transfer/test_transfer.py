@@ -32,9 +32,6 @@ from shapes import (
 from support import run_isolated
 
 import cunest as cn
-from cunest.backends.select import get_device
-from cunest.nests.view_access import elements_of
-from cunest.transfer import staging
 
 Grid = Annotated[NDArray[np.int16], cn.ndim(2)]
 
@@ -439,35 +436,32 @@ def test_threads_share_the_staging_buffers():
         list(pool.map(work, range(8)))
 
 
-def test_ordinary_memory_outlives_its_queued_copy(monkeypatch):
-    """A driver may read it as late as the stream allows."""
-    device, queued = get_device(), []
-    copy_in, wait = device.copy_in, device.wait
+def test_ordinary_memory_outlives_its_queued_copy():
+    """A driver may read it as late as the stream allows, as the deferring device does."""
+    run_isolated("""
+        import numpy as np, probes
+        import cunest as cn
 
-    def catch_up(stream):
-        while queued:
-            copy_in(*queued.pop(0))
-        wait(stream)
-
-    with cn.to_device(np.zeros(20 << 20, np.uint8)) as nest, monkeypatch.context() as patch:
+        probes.watch()
+        probes.library().limit_pinned_buffers(probes.ON_GPU, 0, 0)
         data = np.random.default_rng(0).integers(256, size=20 << 20, dtype=np.uint8)
-        address = elements_of(nest).address
-        nest.synchronize()
-        patch.setattr(staging, "_pools", {})
-        patch.setattr(staging, "_MOST_BULK", 0)
-        patch.setattr(device, "copy_in", lambda *copy: queued.append(copy))
-        patch.setattr(device, "wait", catch_up)
-        staging.send(device, address, data, device.own_stream)
-        assert queued == []
-        patch.undo()
-        assert np.array_equal(nest.to_host(), data)
+        with cn.to_device(np.zeros(20 << 20, np.uint8)) as nest:
+            nest.root[:] = data
+            assert probes.copies_in_flight() == 0
+            assert np.array_equal(nest.to_host(), data)
+        assert np.array_equal(cn.to_device(data).to_host(), data)
+    """)
 
 
-def test_a_transfer_that_outgrows_the_pinned_buffers(monkeypatch):
-    monkeypatch.setattr(staging, "_pools", {})
-    monkeypatch.setattr(staging, "_MOST_WINDOWS", 2)
-    monkeypatch.setattr(staging, "_MOST_BULK", 1)
-    value = [make_graph(5000) for _ in range(20)]
-    assert_same(round_trip(value), value)
-    array = np.arange(4_000_000)
-    assert_same(round_trip(array), array)
+def test_a_transfer_that_outgrows_the_pinned_buffers():
+    run_isolated("""
+        import numpy as np, probes
+        from test_transfer import assert_same, make_graph, round_trip
+
+        probes.watch()
+        probes.library().limit_pinned_buffers(probes.ON_GPU, 2, 1)
+        value = [make_graph(5000) for _ in range(20)]
+        assert_same(round_trip(value), value)
+        array = np.arange(4_000_000)
+        assert_same(round_trip(array), array)
+    """)

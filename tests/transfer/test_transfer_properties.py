@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.typing import NDArray
 from shapes import Colour, Graph, Vertex, assert_same
+from support import dump
 
 import cunest as cn
 from cunest.interop import image
@@ -59,7 +60,7 @@ TYPES = st.recursive(
 
 
 def assert_survives(value, annotation):
-    with cn.to_device(value, annotation) as nest, image.load(*image.dump(nest)) as loaded:
+    with cn.to_device(value, annotation) as nest, image.load(*dump(nest)) as loaded:
         assert_same(nest.to_host(), value)
         assert_same(loaded.to_host(), value)
         assert nest.leaks() == loaded.leaks() == []

@@ -7,15 +7,15 @@ import pickle
 import threading
 
 import numpy as np
+import probes
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapes import Colour, Link, Point, Trace, assert_same, make_everything, make_graph, make_traces
 
 import cunest as cn
-from cunest.backends.select import get_device
-from cunest.nests.view_access import describe, elements_of
-from cunest.nests.view_index import ROOT
+from cunest.views.access import elements_of
+from cunest.views.index import ROOT
 
 
 @pytest.fixture
@@ -178,7 +178,7 @@ def test_a_failed_change_leaves_the_nest_as_it_was(nest, change, error, message)
 )
 def test_a_new_nest_knows_where_its_elements_are(make):
     with make() as nest:
-        assert describe(nest)[0].known[ROOT] == elements_of(nest)
+        assert nest._core.known[ROOT] == elements_of(nest._core)
 
 
 def test_small_writes_share_slabs():
@@ -203,18 +203,11 @@ def test_growth_near_the_limit_takes_only_what_it_needs():
         assert nest.root[-2:].tolist() == [1, 2]
 
 
-def test_one_field_of_a_large_nest_moves_little(monkeypatch):
-    device, moved = get_device(), []
-    copy_out = type(device).copy_out
-
-    def counting(self, target, source, nbytes, stream):
-        moved.append(nbytes)
-        copy_out(self, target, source, nbytes, stream)
-
+def test_one_field_of_a_large_nest_moves_little(watched):
     with cn.to_device([Trace(i, np.full(1000, i, np.float32)) for i in range(10_000)]) as nest:
-        monkeypatch.setattr(type(device), "copy_out", counting)
+        before = probes.count("bytes to host")
         assert nest.root[7777].samples[5] == 7777
-        assert 0 < sum(moved) < 600_000
+        assert 0 < probes.count("bytes to host") - before < 600_000
 
 
 def test_repr_shows_the_type_the_path_and_some_data(nest):
@@ -301,7 +294,7 @@ def test_the_root_is_assigned():
         counter.root += 5
         rows.root = [[3, 4]]
         assert (counter.root, rows.to_host(), rows.leaks()) == (5, [[3, 4]], [])
-        assert elements_of(rows).shape == (1,)
+        assert elements_of(rows._core).shape == (1,)
 
 
 def test_a_slice_takes_a_device_array():

@@ -11,8 +11,8 @@
 namespace cunest::heap {
 
 // A block of a classed slab: the slab above the index.
-using Place = u64;
-constexpr Place kNowhere = ~0ull;
+using BlockId = u64;
+constexpr BlockId kNoBlock = ~0ull;
 
 // The cursor as it was, with the calling lane's own ticket as `next`.
 CUNEST_HOT Cursor draw(u32 mask, CursorId id) {
@@ -22,7 +22,7 @@ CUNEST_HOT Cursor draw(u32 mask, CursorId id) {
     return {__shfl_sync(mask, word, group.leader()) + (u64(group.rank()) << Cursor::kNextShift)};
 }
 
-CUNEST_HOT Place place_of(Cursor ticket, Geometry g) {
+CUNEST_HOT BlockId block_of(Cursor ticket, Geometry g) {
     const u32 slabs = __umulhi(ticket.next(), g.capacity_inverse);
     return u64(ticket.first() + slabs) << 32 | (ticket.next() - slabs * g.capacity);
 }
@@ -32,14 +32,15 @@ CUNEST_HOT Place place_of(Cursor ticket, Geometry g) {
 constexpr u32 kRoundsBeforeGrowth = 3, kRoundsBeforeSweep = 12;
 
 // What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost.
-CUNEST_HOT Reservation forage(CursorId id, u32 wanted, u32 round, bool hungry) {
+CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool prefer_growth) {
     constexpr Reservation kLookAgain{kNone, 0, 0};
     if (has_spares(id.nest())) {
         reopen(id);
         return kLookAgain;
     }
-    hungry = hungry && !load(&id.nest()->sated) && load(&id.nest()->restless) == launch_number();
-    if (!hungry) {
+    prefer_growth = prefer_growth && !load(&id.nest()->no_optional_growth) &&
+                    load(&id.nest()->growing_launch) == launch_number();
+    if (!prefer_growth) {
         const Reservation reserved = reserve_freed(id.nest(), id.size_class(), wanted);
         if (reserved.slab != kNone) return reserved;
     }
@@ -48,8 +49,8 @@ CUNEST_HOT Reservation forage(CursorId id, u32 wanted, u32 round, bool hungry) {
     if (turn & 1) return kLookAgain;
     fence();  // slabs that were granted before this turn must show in the next look
     if (has_spares(id.nest())) return kLookAgain;
-    if (hungry || !was_refused(id.nest(), 1)) {
-        grow(id.nest(), turn, hungry ? 0 : 1, 0);
+    if (prefer_growth || !was_refused(id.nest(), 1)) {
+        grow(id.nest(), turn, prefer_growth ? 0 : 1, 0);
         return kLookAgain;
     }
     return {kNone, 0, u16(round < kRoundsBeforeSweep ? 0 : scavenge(id.nest()))};
@@ -57,7 +58,7 @@ CUNEST_HOT Reservation forage(CursorId id, u32 wanted, u32 round, bool hungry) {
 
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
 // so groups stay whole and none can starve a lane of its own warp.
-CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
+CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
     // One register holds the patience spent, above the round's number.
     for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {
         if (elected) refill(id);
@@ -69,13 +70,14 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
         const bool hop = !is_open(ours) && has_tickets(theirs);
         const bool dry = is_dry(ours) && !hop, drawing = is_open(ours) || hop;
         if (hop) id = other;
-        Place place = kNowhere;
+        BlockId place = kNoBlock;
         // Tickets are drawn last: a lane that they elect must not then wait for the host.
         if (__any_sync(mask, dry)) {
             const Group group(mask, dry ? id.at : 0);
             Reservation found{kNone, 0, 0};
             if (dry && group.rank() == 0) {
-                found = forage(id, group.size(), effort % 256, ours.word & Cursor::kHungry);
+                found =
+                    find_or_grow(id, group.size(), effort % 256, ours.word & Cursor::kPreferGrowth);
             }
             const u32 numbers = __shfl_sync(mask, found.blocks | found.left << 16, group.leader());
             found = {__shfl_sync(mask, found.slab, group.leader()), u16(numbers),
@@ -89,10 +91,10 @@ CUNEST_COLD Place place_slowly(u32 mask, CursorId id, bool elected) {
         const u32 open = __ballot_sync(mask, drawing);
         if (drawing) {
             const Cursor ticket = draw(open, id);
-            if (has_tickets(ticket)) place = place_of(ticket, geometry(id.size_class()));
+            if (has_tickets(ticket)) place = block_of(ticket, geometry(id.size_class()));
             elected = elects(ticket);
         }
-        const bool done = place != kNowhere || effort / 256 >= kPatience;
+        const bool done = place != kNoBlock || effort / 256 >= kPatience;
         const bool urgent = __any_sync(mask, elected || done);
         mask = __ballot_sync(mask, !done);
         if (done) return place;
@@ -108,15 +110,15 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
     const Cursor ticket = draw(mask, id);
     const bool spent = !has_tickets(ticket);
     const u32 unserved = __ballot_sync(mask, spent);
-    Place place = place_of(ticket, g);
+    BlockId place = block_of(ticket, g);
     if (spent) {
         place = place_slowly(unserved, id, elects(ticket));
-        if (place == kNowhere) record_failure(id.nest(), bytes);
+        if (place == kNoBlock) record_failure(id.nest(), bytes);
         g = geometry(id.size_class());  // cheaper than keeping it in registers through the call
     }
     // Lanes that have slept do not rejoin their warp unless told to.
     __syncwarp(mask);
-    if (place == kNowhere) return nullptr;
+    if (place == kNoBlock) return nullptr;
     const u32 slab = u32(place >> 32), index = u32(place);
     asked_sizes(slab, g)[index] = u16(bytes);
     return at_offset<char>(slab_offset(slab) + index * g.bytes);

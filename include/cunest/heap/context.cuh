@@ -4,13 +4,23 @@
 #include "bits.cuh"
 #include "lookup.hpp"
 
-extern "C" {
 #ifdef CUNEST_FIRST_UNIT
-__constant__ cunest::heap::Context cunest_context;
+#define CUNEST_EXTERN
 #else
-extern __constant__ cunest::heap::Context cunest_context;
+#define CUNEST_EXTERN extern
 #endif
+
+extern "C" {
+// The compilers define this macro for a source that needs all 64 KiB of constant memory.
+#ifdef CUNEST_NO_CONSTANTS
+CUNEST_EXTERN __device__ cunest::heap::ModuleContext cunest_context;
+#else
+CUNEST_EXTERN __constant__ cunest::heap::ModuleContext cunest_context;
+#endif
+// Not __constant__, which the host must not write while any of the module's kernels runs.
+CUNEST_EXTERN __device__ cunest::heap::u32 cunest_owners[cunest::heap::kOwnerSlots];
 }
+#undef CUNEST_EXTERN
 
 namespace cunest::heap {
 
@@ -26,7 +36,12 @@ CUNEST_HOT bool in_arena(const void* p) { return offset_of(p) < slab_offset(kFir
 CUNEST_HOT Slab* entry_of(u32 slab) { return at_offset<Slab>(entry_offset(slab)); }
 CUNEST_HOT Nest* nest_at(u32 slab) { return at_offset<Nest>(slab_offset(slab)); }
 CUNEST_HOT Nest* holder_of(u32 slab) { return nest_at(nest_slab_of(load(&entry_of(slab)->owner))); }
-CUNEST_HOT Nest* launch_owner() { return nest_at(cunest_context.owners[owner_slot()]); }
+
+CUNEST_HOT Nest* launch_owner() {
+    const u32 bytes = dynamic_shared_bytes();
+    const u32 slot = cunest_owners[bytes % kOwnerSlots];
+    return nest_at(owner_in(slot, bytes, cunest_context.default_owner));
+}
 
 // The nest that holds `p`, or null if `p` is outside the arena.
 CUNEST_HOT Nest* nest_of(const void* p) {

@@ -63,14 +63,14 @@ CUNEST_HOT void format_classed(CursorId id, Run run) {
 
 // What a busy cursor keeps in place of a slab when it runs dry. It stays the same until the launch
 // ends or the nest grows, and is never 0.
-CUNEST_HOT u32 moment(u32 turn) { return (launch_number() << 10 ^ turn << 1 | 1) % kSlabs; }
+CUNEST_HOT u32 dry_stamp(u32 turn) { return (launch_number() << 10 ^ turn << 1 | 1) % kSlabs; }
 
 // Taking freed blocks is several times slower than taking tickets, and keeps slabs from emptying.
 // So in a launch that is growing anyway, or whose blocks are short-lived, a busy cursor would
 // rather have a little more memory. Space that earlier launches freed is always used first.
 CUNEST_HOT u64 busy_and_dry(Nest* nest) {
-    const bool hungry = load(&nest->restless) == launch_number();
-    return kDryCursor | (hungry ? Cursor::kHungry : 0) | moment(load(&nest->lock));
+    const bool prefer_growth = load(&nest->growing_launch) == launch_number();
+    return kDryCursor | (prefer_growth ? Cursor::kPreferGrowth : 0) | dry_stamp(load(&nest->lock));
 }
 
 CUNEST_HOT void refill(CursorId id) {
@@ -110,7 +110,8 @@ CUNEST_HOT void reopen(CursorId id) {
     if (!is_dry(dry)) return;
     store(id.word(), 0ull);
     // Spare slabs without growth have emptied since the cursor ran dry.
-    if (dry.first() == moment(load(&id.nest()->lock))) store(&id.nest()->restless, launch_number());
+    if (dry.first() == dry_stamp(load(&id.nest()->lock)))
+        store(&id.nest()->growing_launch, launch_number());
 }
 
 // Closes a cursor, and turns the tickets that it has left into freed blocks and spare slabs.

@@ -112,7 +112,7 @@ struct alignas(128) Slab {
     u32 inline_bits[8];
     u16 inline_sizes[kInlineBlocks];
 };
-static_assert(sizeof(Slab) == 128, "geometry_of and heap/format.py rely on these offsets");
+static_assert(sizeof(Slab) == 128, "geometry_of relies on these offsets");
 
 CUNEST_SHARED constexpr u32 make_state(u32 kind, u32 count) { return kind << 24 | count; }
 CUNEST_SHARED constexpr u32 kind_of(u32 state) { return state >> 24; }
@@ -151,7 +151,7 @@ struct Cursor {
 
     static constexpr u64 kClosed = 1ull << 22;  // no run, and no ticket elects a refiller
     static constexpr u64 kDry = 1ull << 23;     // closed for want of spare slabs: take freed blocks
-    static constexpr u64 kHungry = 1ull << 24;  // dry, and growth is better than freed blocks
+    static constexpr u64 kPreferGrowth = 1ull << 24;  // dry, but grow rather than take freed blocks
     static constexpr u32 kLimitShift = 25;
     static constexpr u32 kNextShift = 40;
 
@@ -183,12 +183,12 @@ struct Nest {
     u64 refusal;  // `Mailroom::generation` above the fewest slabs that the host refused in it
     u64 stocked[kShards / 64];  // shards that were refilled since they were last swept
     u32 moving;                 // threads that are carrying slabs to or from a cursor
-    u32 lock;      // on the mailbox; odd while held. It counts, so a missed turn shows.
-    u32 sated;     // the host has refused to grow it merely for speed
-    u32 restless;  // the last launch that made it grow, or whose blocks were short-lived
-    u64 owner;
-    u32 zone_words;     // how many words of each of `zones` are in use
-    u32 pages[kZones];  // the control slab with each zone's `Page`, or 0
+    u32 lock;                // on the mailbox; odd while held. It counts, so a missed turn shows.
+    u32 no_optional_growth;  // the host has refused to grow it merely for speed
+    u32 growing_launch;      // the last launch that made it grow, or whose blocks were short-lived
+    u64 owner;               // the host writes this and the next two
+    u32 zone_words;          // how many words of each of `zones` are in use
+    u32 pages[kZones];       // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
     alignas(32) u64 cursors[kShards][kClasses];
 };
@@ -241,13 +241,27 @@ struct Mailroom {
     Mailbox boxes[kControlSlabs];  // by the slab of the `Nest`, from kFirstControlSlab
 };
 
-// Each module has one, named `cunest_context`. A launch picks its slot of `owners`.
-constexpr u32 kOwnerSlots = 16;
+// ---- In each module -----------------------------------------------------------------------------
 
-struct Context {
+// `cunest_context`. The host writes it once, before the first launch.
+struct ModuleContext {
     char* arena;
     Mailroom* mailroom;
-    u32 owners[kOwnerSlots];  // slabs of `Nest`s
+    u32 default_owner;  // the slab of the `Nest` for a launch that names none
 };
+
+// `cunest_owners`. The one thing that a launch can tell every function of a kernel without a
+// parameter is the size of its dynamic shared memory. So a launch with `bytes` of it has the owner
+// in slot `bytes % kOwnerSlots`, if that slot was written for exactly that size.
+constexpr u32 kOwnerSlots = 128;
+
+CUNEST_SHARED constexpr u32 size_tag(u32 bytes) { return bytes / kOwnerSlots + 1; }
+CUNEST_SHARED constexpr u32 make_slot(u32 bytes, u32 nest) {
+    return size_tag(bytes) * kControlSlabs + (nest - kFirstControlSlab);
+}
+CUNEST_SHARED constexpr u32 owner_in(u32 slot, u32 bytes, u32 default_owner) {
+    const bool named = slot / kControlSlabs == size_tag(bytes);
+    return named ? kFirstControlSlab + slot % kControlSlabs : default_owner;
+}
 
 }  // namespace cunest::heap

@@ -69,20 +69,20 @@ CUNEST_HOT u32 grow(Nest* nest, u32 turn, u32 slabs, u32 keep) {
     const Mailbox* box = mailbox_of(nest);
     u32 kept = kNone;
     if (!await_answer(nest, slabs)) {
-        store(&nest->sated, 1u);
+        store(&nest->no_optional_growth, 1u);
         // Reread: launches that were queued during the wait must not each start another.
         store(&nest->refusal, u64(load_host(&cunest_context.mailroom->generation)) << 32 | 1);
     } else if (const u32 count = load_host(&box->grant.count)) {
         const u32 first = load_host(&box->grant.first);
         install_pages(nest, &box->grant, {first, count});
-        store(&nest->restless, launch_number());
+        store(&nest->growing_launch, launch_number());
         if (keep > count) keep = 0;
         if (keep) kept = first;
         add_spares(nest, first + keep, count - keep);
     } else if (const u32 wanted = load_host(&box->wanted)) {
         store(&nest->refusal, generation | wanted);
     } else {
-        store(&nest->sated, 1u);
+        store(&nest->no_optional_growth, 1u);
     }
     __threadfence_system();  // the next holder must see the new slabs, and the mailbox as it is now
     fetch_add(&nest->lock, 1u);

@@ -1,4 +1,4 @@
-// All that the heap needs of the processor: the only part that differs between the GPU and the CPU.
+// All that the heap needs of the processor: nearly all that differs between the GPU and the CPU.
 //
 // Loads, stores and atomics here are relaxed and reach the whole device. An access that depends on
 // the result of an earlier one cannot start before that result is back, and the heap relies on
@@ -46,7 +46,7 @@ CUNEST_ATOMICS(u64)
 CUNEST_HOT void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 CUNEST_HOT u32 lane() { return cpu::lane_index(); }
 CUNEST_HOT u32 processor() { return cpu::worker_index(); }
-CUNEST_HOT u32 owner_slot() { return 0; }
+CUNEST_HOT u32 dynamic_shared_bytes() { return cunest_cpu_padded_shared(); }
 CUNEST_HOT u32 launch_number() { return 0; }
 
 CUNEST_HOT u64 nanoseconds() {
@@ -123,10 +123,6 @@ CUNEST_REGISTER(cycles, "clock")
 CUNEST_REGISTER(dynamic_shared_bytes, "dynamic_smem_size")
 #undef CUNEST_REGISTER
 
-// The one thing that a launch can tell every function of a kernel without a parameter is how much
-// dynamic shared memory it has. The host pads that size to name a slot.
-CUNEST_HOT u32 owner_slot() { return dynamic_shared_bytes() % kOwnerSlots; }
-
 CUNEST_HOT u64 nanoseconds() {
     u64 now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
@@ -135,9 +131,10 @@ CUNEST_HOT u64 nanoseconds() {
 
 CUNEST_HOT u32 entropy() { return cycles() + (processor() << 24) + (lane() << 19); }
 
-// A kernel gets as many registers as its hungriest path needs, slow ones included, and that limits
-// how many threads run at once. These two keep the compiler from working addresses out ahead of a
-// loop and holding them all. For the same reason slow paths are rolled up and call no functions.
+// A kernel gets as many registers as its most demanding path needs, slow ones included, and that
+// limits how many threads run at once. These two keep the compiler from working addresses out ahead
+// of a loop and holding them all. For the same reason slow paths are rolled up and call no
+// functions.
 CUNEST_HOT u32 afresh(u32 value) {
     asm volatile("" : "+r"(value));
     return value;

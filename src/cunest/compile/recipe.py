@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 # An editable install keeps what CMake installs in a second folder of the package.
 _FOLDERS = map(Path, sys.modules["cunest"].__path__)
@@ -73,33 +73,3 @@ class Compiler(Protocol):
 
     def debug_objects(self, recipe: Recipe) -> list[bytes]:
         """For each unit, an ELF file whose DWARF describes its kernels, variables and types."""
-
-
-class Function(Protocol):
-    """A loaded kernel."""
-
-    max_block: int
-    """The most threads that one of its blocks may have."""
-    spare_shared: int
-    """Dynamic shared memory that a launch may ask for, in bytes."""
-
-    def launch(self, grid: Dim3, block: Dim3, shared: int, stream: int, params: bytes) -> None:
-        """Queue the kernel. `params` has each parameter at its next aligned offset.
-
-        The CPU runs it now, without the GIL, and raises `KernelError` if it faults.
-        """
-
-    def relaunch(self, grid: Dim3, block: Dim3, shared: int, params: bytes, fence: Any) -> None:
-        """`launch` in the default stream and `fence.record`, in one quicker step.
-
-        The `Fence` has been recorded before, and `shared` is only a few bytes.
-        """
-
-
-class Program(Protocol):
-    """A binary that is loaded on a device. It is unloaded with its last reference."""
-
-    def function(self, symbol: str) -> Function: ...
-
-    def variable(self, symbol: str) -> tuple[int, int]:
-        """The address and size of a `__device__` or `__constant__` variable."""

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cunest._native import Nest
 from cunest.errors import DataError, SchemaError
-from cunest.heap.region import Region
 from cunest.interop import arrow_columns, arrow_types
 from cunest.interop.arrow_numbers import converted
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
@@ -24,8 +24,7 @@ from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.annotations import type_of
 from cunest.schema.names import type_name
-from cunest.transfer.spans import place
-from cunest.transfer.staging import send
+from cunest.transfer.new_nest import place
 
 Chunks: TypeAlias = Sequence[pa.Array]
 Path: TypeAlias = Callable[[int], str]
@@ -61,13 +60,13 @@ def root_type(chunks: Chunks, annotation: object) -> model.Vector | model.Bag:
     return root
 
 
-def upload(region: Region, chunks: Chunks, root: model.Vector | model.Bag, stream: int) -> int:
-    """Copy the rows into `region`, wait for that, and return the root's address."""
-    (address,) = place(region, [root.size], stream)
-    region.arena.device.zero(address, root.size, stream)
+def upload(nest: Nest, chunks: Chunks, root: model.Vector | model.Bag, stream: int) -> int:
+    """Copy the rows into `nest`, wait for that, and return the root's address."""
+    (address,) = place(nest, [root.size], stream)
+    nest.device.zero(address, root.size, stream)
     offsets = np.array([0, sum(map(len, chunks))])
-    with Workspace(region.arena.device, stream) as work:
-        filler = _Filler(work, RowWriter(work, region))
+    with Workspace(nest.device, stream) as work:
+        filler = _Filler(work, RowWriter(work, nest))
         filler.rows(Slots(address, root.size), root, [offsets], chunks, lambda _: "")
     return address
 
@@ -136,12 +135,12 @@ class _Filler:
 
     def _sent(self, values: NDArray[Any]) -> int:
         address = self._work.scratch(values.nbytes)
-        send(self._work.device, address, values, self._work.stream)
+        self._work.device.send(address, values, self._work.stream)
         return address
 
     def _store(self, slots: Slots, values: NDArray[Any]) -> None:
         if slots.stride == values.itemsize:
-            send(self._work.device, slots.base, values, self._work.stream)
+            self._work.device.send(slots.base, values, self._work.stream)
             return
         with self._work.scope():
             source = Slots(self._sent(values), values.itemsize)

@@ -18,7 +18,6 @@ from cunest.interop.rows import Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
-from cunest.transfer.staging import receive
 
 _MOST_SMALL_OFFSETS = 2**31 - 1
 
@@ -94,7 +93,7 @@ class Collector:
         buffer = pa.allocate_buffer(count * dtype.itemsize)
         if count:
             source = self._packed(slots, count, dtype.itemsize)
-            receive(self._work.device, np.frombuffer(buffer, np.uint8), source, self._work.stream)
+            self._work.device.receive(np.frombuffer(buffer, np.uint8), source, self._work.stream)
         if dtype == np.bool_:
             buffer = pa.py_buffer(np.packbits(np.frombuffer(buffer, np.uint8), bitorder="little"))
         return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), count, [None, buffer])

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, assert_never
 
 import numpy as np
 
+from cunest._native import ARENA_BYTES
 from cunest.errors import DataError, SchemaError
-from cunest.heap.format import ARENA_BYTES
 from cunest.interop.image_format import LARGEST_ALIGN_BITS, damaged
 from cunest.schema import model
 from cunest.schema.annotations import type_of

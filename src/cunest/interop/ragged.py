@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cunest.backends.arrays import DeviceArray, c_strides, device_array
+from cunest._native import Nest, header
+from cunest.devices import copies
+from cunest.devices.arrays import DeviceArray, c_strides, device_array
 from cunest.errors import ArgumentError, ClosedError, DataError, PointerError
 from cunest.interop.rows import (
     BadRow,
@@ -25,84 +26,64 @@ from cunest.interop.rows import (
     new_block,
 )
 from cunest.interop.workspace import Slots, Workspace
-from cunest.nests.nest import Nest, filling
-from cunest.nests.storage import Storage
-from cunest.nests.view import ArrayView, ListView, elements
-from cunest.nests.view_access import describe
 from cunest.schema import model
 from cunest.schema.annotations import scalar_of
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
-from cunest.transfer import staging
+from cunest.transfer.new_nest import filling
 from cunest.transfer.numeric import missing_in
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
 
 
-def flatten(view: ListView, field: str | None) -> tuple[ArrayView, ArrayView]:
-    """See `ListView.flatten`."""
-    source, type_ = describe(view)
-    at, row = _ragged_part(view, type_, field)
+def flatten(source: Nest, address: int, item: model.Type, rows: int, at: int, row: Row) -> Nest:
+    """A nest with `offsets` and `values`, of the `row` at `at` in each item of an idle nest."""
     form, device = format_of(row), source.device
     result, inner = _flat_type(row)
     stream = device.own_stream
-    with source.settled(), filling(None, device.index, stream) as (storage, _):
-        address, item, (rows,), _ = elements(view)
-        slots = Slots(address + at, item.size)
-        region = storage.region
-        with Workspace(device, stream, region) as work, naming_bad_rows(view):
-            reader = RowReader(work, source.region, source.borrowed)
-            offsets = new_block(work, region, 8 * (rows + 1))
-            column = reader.measure(offsets, slots, rows, form)
-            items = column.items
-            values = new_block(work, region, items * form.item_bytes)
-            move(work, column._replace(address=values), gather=True)
-            # The rest of the host's work overlaps that kernel. The root has a span of its own,
-            # since adding to the last one would wait to read its entry.
-            region.open_span = None
-            root = new_block(work, region, result.size)
-            words = (offsets, rows + 1, rows + 1, values, items, *inner, items * math.prod(inner))
-            staging.send(device, root, struct.pack(f"{len(words)}Q", *words), stream)
-            flat = Nest(storage, result, root).root
-            return flat.offsets, flat.values
+    with filling(None, device.index, stream) as (nest, _), Workspace(device, stream, nest) as work:
+        offsets = new_block(work, nest, 8 * (rows + 1))
+        column = RowReader(work, source).measure(
+            offsets, Slots(address + at, item.size), rows, form
+        )
+        items = column.items
+        values = new_block(work, nest, items * form.item_bytes)
+        move(work, column._replace(address=values), gather=True)
+        # The rest of the host's work overlaps that kernel. The root has a span of its own, since
+        # adding to the last one would wait to read its entry.
+        nest.close_span()
+        nest.type, nest.address = result, new_block(work, nest, result.size)
+        root = header(offsets, [rows + 1], rows + 1)
+        root += header(values, [items, *inner], items * math.prod(inner))
+        device.send(nest.address, root, stream)
+    return nest
 
 
-def from_offsets(
-    offsets: object,
-    values: object,
-    *,
-    limit: int | None = None,
-    device: object = None,
-    stream: object = None,
-) -> Nest:
-    """A nest with a list of arrays, of which the ith is `values[offsets[i] : offsets[i + 1]]`.
-
-    Both may be host or device arrays, and may be changed once this returns. Each row gets a block
-    of its own, so kernels can grow it. The rows of 2-D `values` are lists of tuples.
-    """
+def from_offsets(offsets: object, values: object, *options: object) -> Nest:
+    """See `cunest.from_offsets`. `options` are those of `filling`."""
     if complaint := missing_in(offsets):
         raise DataError(f"offsets: {complaint}")
     with (
-        filling(limit, device, stream) as (storage, handle),
-        Workspace(storage.device, handle) as work,
+        filling(*options) as (nest, handle),
+        Workspace(nest.device, handle) as work,
     ):
         # These two keep their producers' memory until the workspace has waited.
         starts = _on_device(work, "offsets", offsets)
         items = _on_device(work, "values", values)
-        type_ = model.Vector(_row_type(items))
-        root = _write_rows(work, storage, type_, starts, items)
+        nest.type = model.Vector(_row_type(items))
+        nest.address = _write_rows(work, nest, nest.type, starts, items)
         _refuse_missing(work, starts, values)
-    return Nest(storage, type_, root)
+    return nest
 
 
 @contextmanager
-def naming_bad_rows(view: ListView) -> Iterator[None]:
+def naming_bad_rows(path: str, download: Callable[[], object]) -> Iterator[None]:
     """The kernels only see that a pointer is bad. The host's walk says which, and why."""
     try:
         yield
     except BadRow:
-        view.to_host()
-        raise PointerError(f"{view._cunest_place}: a row has a bad pointer or length") from None
+        download()
+        raise PointerError(f"{path}: a row has a bad pointer or length") from None
 
 
 @dataclass
@@ -111,9 +92,9 @@ class Flattened:
     values: Any
 
 
-def _ragged_part(view: ListView, type_: model.Type, field: str | None) -> tuple[int, Row]:
+def row_in(type_: model.Type, field: str | None, where: str) -> tuple[int, Row]:
     """The offset and type of the row in each item."""
-    where, part, at = f"{view._cunest_place}.flatten", item_type(type_), 0
+    part, at = item_type(type_), 0
     if isinstance(type_, model.Bag):
         raise ArgumentError(f"{where}: the items of a bag have no order; use a list of rows")
     if field is not None:
@@ -162,7 +143,7 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
     if name == "offsets" and dtype.kind in "iu" and dtype.itemsize < 4:
         dtype = np.dtype(np.int32)
     address = work.scratch(host.size * dtype.itemsize)
-    staging.send_array(work.device, address, host, dtype, work.stream)
+    copies.send_array(work.device, address, host, dtype, work.stream)
     return DeviceArray(
         address, host.shape, c_strides(host.shape, dtype.itemsize), dtype, False, None
     )
@@ -171,7 +152,7 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
 def _refuse_missing(work: Workspace, offsets: DeviceArray, values: Any) -> None:
     """Nulls before the first row and after the last do no harm."""
     if missing_in(values):
-        first, end = staging.to_host(work.device, offsets, work.stream)[[0, -1]].tolist()
+        first, end = copies.to_host(work.device, offsets, work.stream)[[0, -1]].tolist()
         if complaint := missing_in(values[first:end]):
             raise DataError(f"values: {complaint}")
 
@@ -190,7 +171,7 @@ def _row_type(values: DeviceArray) -> model.Vector:
 
 def _write_rows(
     work: Workspace,
-    storage: Storage,
+    nest: Nest,
     type_: model.Vector,
     offsets: DeviceArray,
     values: DeviceArray,
@@ -204,9 +185,9 @@ def _write_rows(
         )
     row, rows, items = type_.item, offsets.size - 1, values.shape[0]
     assert isinstance(row, model.Vector)
-    region, form = storage.region, format_of(row)
-    root, headers = new_block(work, region, type_.size), new_block(work, region, rows * row.size)
-    staging.send(work.device, root, struct.pack("3Q", headers, rows, rows), work.stream)
+    form = format_of(row)
+    root, headers = new_block(work, nest, type_.size), new_block(work, nest, rows * row.size)
+    work.device.send(root, header(headers, [rows], rows), work.stream)
     if not rows:
         return root
     work.device.zero(headers, rows * row.size, work.stream)
@@ -214,10 +195,9 @@ def _write_rows(
     work.widen_offsets(wide, _packed(work, offsets), rows + 1, offsets.dtype, 0)
     try:
         column = _packed(work, values)
-        RowWriter(work, region).write(Slots(headers, row.size), rows, form, wide, column, items)
+        RowWriter(work, nest).write(Slots(headers, row.size), rows, form, wide, column, items)
     except BadRow as bad:
-        pair = staging.read(work.device, wide + 8 * bad.row, 16, work.stream)
-        start, end = struct.unpack("2q", pair)
+        start, end = copies.read_words(work.device, wide + 8 * bad.row, 2, work.stream)
         raise DataError(
             f"offsets[{bad.row}]: a row cannot run from {start} to {end} in {items} values"
         ) from None

@@ -11,19 +11,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from cunest._native import BAG_HEADER, GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, Nest
 from cunest.errors import SchemaError
-from cunest.heap.format import GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, slabs_for
-from cunest.heap.region import Region
-from cunest.interop.workspace import BLOCK, Slots, Workspace
+from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
-from cunest.transfer import staging
-from cunest.transfer.spans import place
+from cunest.transfer.new_nest import place
+from cunest.transfer.reach import extents_in
 
 Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
 
-_BAG_HEADER = 32
 # A slab of a packed span gives one byte for each of its granules to the marks.
 _GRANULES_IN_SLAB = (SLAB_BYTES - SLAB_BYTES // GRANULE) // GRANULE
 _UNITS_IN_WARP = 1024
@@ -64,7 +62,7 @@ def format_of(row: Row) -> RowFormat:
         item.size,
         item.align,
         row.ndim if isinstance(row, model.NdArray) else dimensions,
-        _BAG_HEADER if isinstance(row, model.Bag) else 0,
+        BAG_HEADER if isinstance(row, model.Bag) else 0,
         int(isinstance(row, model.String)),
     )
 
@@ -98,17 +96,15 @@ def move(work: Workspace, column: Column, *, gather: bool) -> None:
 class RowReader:
     """Turns an idle nest's rows into columns."""
 
-    def __init__(
-        self, work: Workspace, region: Region, borrowed: Sequence[tuple[int, int]]
-    ) -> None:
+    def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work = work
-        base = region.arena.base
-        runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in region.runs()])
+        base, borrowed = nest.device.base, extents_in(nest.borrowed()).tolist()
+        runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in nest.runs()])
         table = np.array(runs + _ranges(borrowed), np.uint64)
         address = work.scratch(table.nbytes)
-        staging.send(work.device, address, table, work.stream)
+        work.device.send(address, table, work.stream)
         rest = address + 16 * len(runs)
-        self._holdings = (base, region.owner, address, len(runs), rest, len(borrowed))
+        self._holdings = (base, nest.owner, address, len(runs), rest, len(borrowed))
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
         """Write the offsets. The column has no address yet. `BadRow` if a pointer is not sound."""
@@ -134,22 +130,22 @@ class _Spans(NamedTuple):
     last_length: int
 
 
-def new_block(work: Workspace, region: Region, nbytes: int) -> int:
+def new_block(work: Workspace, nest: Nest, nbytes: int) -> int:
     """As `place`, but a kernel writes a large block's table entries, which is quicker."""
     if nbytes <= LARGEST_PACKED:
-        return place(region, [nbytes], work.stream)[0] if nbytes else 0
+        return place(nest, [nbytes], work.stream)[0] if nbytes else 0
     slabs = slabs_for(nbytes)
-    span = _Spans(region.take(slabs), 1, slabs, slabs)
-    work.launch("open_block", slabs, region.arena.base, region.owner, *span, nbytes)
-    return region.arena.address_of(span.first)
+    span = _Spans(nest.take(slabs), 1, slabs, slabs)
+    work.launch("open_block", slabs, nest.device.base, nest.owner, *span, nbytes)
+    return nest.device.base + span.first * SLAB_BYTES
 
 
 class RowWriter:
     """Turns columns into rows of a nest that no kernel is using."""
 
-    def __init__(self, work: Workspace, region: Region) -> None:
+    def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work = work
-        self._region = region
+        self._nest = nest
         # The last span and its used granules. Small columns share it, so a small table stays small.
         self._open = _Spans(0, 1, 0, 0)
         self._used = 0
@@ -158,7 +154,7 @@ class RowWriter:
         self, slots: Slots, rows: int, form: RowFormat, offsets: int, column: int, items: int
     ) -> None:
         """Point zeroed slots at copies of their rows. `BadRow` if offsets fall or pass `items`."""
-        work, region = self._work, self._region
+        work, nest = self._work, self._nest
         with work.scope():
             positions = work.scratch(8 * (rows + 1))
             totals = work.scan("measure_blocks", positions, rows, offsets, items, *form)
@@ -166,10 +162,8 @@ class RowWriter:
                 raise BadRow(totals.bad)
             window = MAX_PACKED_SLABS * _GRANULES_IN_SLAB - max(totals.largest - 1, 0)
             spans, used = self._spans_for(totals.sum, window)
-            large = (
-                (region.take(totals.large_slabs), work.zeros(8)) if totals.large_slabs else (0, 0)
-            )
-            placement = (region.arena.base, region.owner, *spans, window, used, totals.sum, *large)
+            large = (nest.take(totals.large_slabs), work.zeros(8)) if totals.large_slabs else (0, 0)
+            placement = (nest.device.base, nest.owner, *spans, window, used, totals.sum, *large)
             work.launch("place_rows", rows, *slots, offsets, positions, rows, *form, *placement)
             longest = items if totals.large_slabs else totals.largest * GRANULE // form.item_bytes
             move(work, Column(column, items, longest, offsets, slots, rows, form), gather=False)
@@ -183,8 +177,8 @@ class RowWriter:
         rest = granules - full * window
         last = -(-rest // _GRANULES_IN_SLAB)
         slabs = full * MAX_PACKED_SLABS + last
-        region = self._region
-        spans = _Spans(region.take(slabs), full + 1, MAX_PACKED_SLABS, last)
-        self._work.launch("open_spans", slabs * BLOCK, region.arena.base, region.owner, *spans)
+        nest = self._nest
+        spans = _Spans(nest.take(slabs), full + 1, MAX_PACKED_SLABS, last)
+        self._work.launch("open_spans", slabs * BLOCK, nest.device.base, nest.owner, *spans)
         self._open, self._used = _Spans(spans.first + full * MAX_PACKED_SLABS, 1, last, last), rest
         return spans, 0

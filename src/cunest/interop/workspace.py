@@ -11,16 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cunest.backends.protocol import Device, Pinned
-from cunest.compile.cache import build
-from cunest.compile.recipe import Function, Recipe, Unit
-from cunest.heap.format import slabs_for
-from cunest.heap.region import Region
-from cunest.nests.storage import Storage
+from cunest._native import SLAB_BYTES, Device, Function, Module, Nest
+from cunest.devices.code import build_file
+from cunest.devices.copies import read_words
 
 BLOCK = 256
 _TILE = 4 * BLOCK
-_TOTALS = struct.Struct("4Q")
+_TOTALS_BYTES = 32
 _WORD = 2**64 - 1
 
 
@@ -43,22 +40,15 @@ class Totals(NamedTuple):
     bad: int | None
 
 
-class _Kernels:
-    def __init__(self, device: Device) -> None:
-        source = Path(__file__).parent / "kernels" / "columns.cu"
-        recipe = Recipe((Unit(source.name, source.read_text(), source.parent),))
-        binary = build(device.compiler, recipe)
-        self.program = device.load(binary)
-        self.functions: dict[str, Function] = {
-            symbol: self.program.function(symbol) for symbol in binary.kernels
-        }
-        # Pinning is slow, so these are kept for the next conversion.
-        self.idle_replies: list[Pinned] = []
+def slabs_for(nbytes: int) -> int:
+    return -(-nbytes // SLAB_BYTES)
 
 
 @functools.cache
-def _kernels_of(device: Device) -> _Kernels:
-    return _Kernels(device)
+def _kernels_of(device: Device) -> dict[str, Function]:
+    binary = build_file(device, Path(__file__).parent / "kernels" / "columns.cu")
+    module = Module(device, binary.image)
+    return {symbol: module.function(symbol) for symbol in binary.kernels}
 
 
 class Workspace:
@@ -68,19 +58,12 @@ class Workspace:
     counts against no user's limit.
     """
 
-    def __init__(self, device: Device, stream: int, lender: Region | None = None) -> None:
+    def __init__(self, device: Device, stream: int, lender: Nest | None = None) -> None:
         self.device = device
         self.stream = stream
         self._kernels = _kernels_of(device)
-        try:
-            self._reply = self._kernels.idle_replies.pop()
-        except IndexError:
-            self._reply = device.pinned(_TOTALS.size)
-        self._storage: Storage | None = None
-        if lender is None:
-            self._storage = Storage(device, None)
-            lender = self._storage.region
-        self._region = lender
+        self._is_own = lender is None
+        self._nest = lender or Nest(device)
         self._busy: list[tuple[int, int]] = []
         self._idle: list[tuple[int, int]] = []
 
@@ -89,13 +72,12 @@ class Workspace:
 
     def __exit__(self, *error: object) -> None:
         try:
-            self.device.wait(self.stream)
+            self.device.synchronize(self.stream)
         finally:
             for first, slabs in self._busy + self._idle:
-                self._region.give_back(first, slabs)
-            if self._storage is not None:
-                self._storage.close()
-        self._kernels.idle_replies.append(self._reply)
+                self._nest.give_back(first, slabs)
+            if self._is_own:
+                self._nest.close()
 
     def scratch(self, nbytes: int) -> int:
         """Memory that lasts until the innermost `scope` ends."""
@@ -105,9 +87,9 @@ class Workspace:
             run = min(fitting, key=lambda run: run[1])
             self._idle.remove(run)
         else:
-            run = (self._region.take(slabs), slabs)
+            run = (self._nest.take(slabs), slabs)
         self._busy.append(run)
-        return self._region.arena.address_of(run[0])
+        return self.device.base + run[0] * SLAB_BYTES
 
     def zeros(self, nbytes: int) -> int:
         address = self.scratch(nbytes)
@@ -127,7 +109,7 @@ class Workspace:
         if threads:
             params = struct.pack(f"{len(words)}Q", *[word & _WORD for word in words])
             grid = (-(-threads // BLOCK), 1, 1)
-            self._kernels.functions[name].launch(grid, (BLOCK, 1, 1), 0, self.stream, params)
+            self._kernels[name].launch(grid, (BLOCK, 1, 1), self.stream, params)
 
     def copy(self, target: Slots, source: Slots, count: int, nbytes: int) -> None:
         """Copy `nbytes` from each of `count` slots."""
@@ -147,13 +129,12 @@ class Workspace:
         """Fill `rows + 1` words at `sums` with the prefix sums of what `kernel` measures."""
         tiles = rows // _TILE + 1
         with self.scope():
-            totals = self.scratch(_TOTALS.size + 8 * tiles)
-            tile_sums = totals + _TOTALS.size
-            self.device.zero(totals, _TOTALS.size, self.stream)
+            totals = self.scratch(_TOTALS_BYTES + 8 * tiles)
+            tile_sums = totals + _TOTALS_BYTES
+            self.device.zero(totals, _TOTALS_BYTES, self.stream)
             self.launch(kernel, tiles * BLOCK, sums, tile_sums, rows, totals, *words)
-            self.launch("scan_tile_sums", BLOCK, tile_sums, tiles, totals, self._reply.address)
+            self.launch("scan_tile_sums", BLOCK, tile_sums, tiles, totals)
             if tiles > 1:
                 self.launch("add_tile_sums", rows + 1, sums, rows + 1, tile_sums)
-        self.device.wait(self.stream)
-        total, largest, large_slabs, bad = _TOTALS.unpack_from(self._reply.view)
-        return Totals(total, largest, large_slabs, bad ^ _WORD if bad else None)
+            total, largest, large_slabs, bad = read_words(self.device, totals, 4, self.stream)
+        return Totals(total, largest, large_slabs, ~bad if bad else None)

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
+from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
-from cunest.kernels.launch import Launch
+from cunest.kernels.launch import make_launcher
+from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import Parameter
-from cunest.kernels.runtime import Runtime
 
 Shaped: TypeAlias = Callable[..., None]
 """A kernel with its shape, which takes the arguments and `owner=`."""
@@ -25,13 +26,13 @@ class Kernel:
     """A `__global__` function, run as `kernel[grid, block](...)` or `kernel.forall(n)(...)`."""
 
     def __init__(
-        self, runtime: Runtime, name: str, declaration: str, parameters: list[Parameter]
+        self, loader: Loader, name: str, declaration: str, parameters: list[Parameter]
     ) -> None:
         self.name = name
         self.signature = f"{name}({', '.join(each.declaration for each in parameters)})"
-        self._launch = Launch(runtime, declaration, self.signature, parameters)
-        function = runtime.home.loaded.function(declaration)
-        self._max_block, self._spare_shared = function.max_block, function.spare_shared
+        self._launcher = make_launcher(loader, declaration, self.signature, parameters)
+        function = loader.home.code.function(declaration)
+        self._max_block, self._max_shared = function.max_threads, function.max_shared
         self._shapes: dict[object, Shaped] = {}
         self._sizes: dict[object, Shaped] = {}
 
@@ -51,10 +52,8 @@ class Kernel:
             raise self._error(
                 f"a block of {threads} threads is over its limit of {self._max_block}"
             )
-        shared = self._number("shared_bytes", shared, 0, self._spare_shared)
-        launch = self._launch.shaped(
-            self._dimensions("grid", grid, MAX_GRID), block, shared, stream
-        )
+        shared = self._number("shared_bytes", shared, 0, self._max_shared)
+        launch = self._shaped(self._dimensions("grid", grid, MAX_GRID), block, shared, stream)
         return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
     def forall(self, n: SupportsIndex, stream: object = None) -> Shaped:
@@ -65,7 +64,7 @@ class Kernel:
         threads = min(FORALL_BLOCK, self._max_block)
         count = self._number("forall's n", n, 0, MAX_GRID[0] * threads)
         threads = min(threads, -(-max(count, 1) // 32) * 32)
-        launch = self._launch.shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
+        launch = self._shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
         return _remember(self._sizes, n, launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
@@ -75,6 +74,12 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<cunest kernel {self.signature}>"
+
+    def _shaped(self, grid: Dim3, block: Dim3, shared: int, stream: object) -> Shaped:
+        try:
+            return self._launcher.configure(grid, block, shared, handle_of(stream), stream)
+        except ArgumentError as error:
+            raise self._error(str(error)) from None
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
         sizes = tuple(given) if isinstance(given, tuple | list) else (given,)

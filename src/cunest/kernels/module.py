@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from cunest.backends.select import get_device
+from cunest.devices.select import get_device
 from cunest.kernels.catalogue import Catalogue
+from cunest.kernels.loader import Loader
 from cunest.kernels.namespaces import Globals, Kernels, Structs
 from cunest.kernels.recipes import as_list, make_recipe
-from cunest.kernels.runtime import Runtime
-from cunest.nests.nest import Nest
+from cunest.nest import Nest
 from cunest.schema.annotations import types_of
 from cunest.schema.counts import CountSpec
 from cunest.schema.render import named_types, render
@@ -46,12 +46,12 @@ class Module:
         generated = named_types(layouts)
         recipe = make_recipe(sources, render(layouts), options, include_dirs, compiler, checked)
         self._sources = [unit.name for unit in recipe.units]
-        self._runtime = Runtime(get_device(), recipe, generated)
-        description = self._runtime.home.loaded.description
+        self._loader = Loader(get_device(), recipe, generated)
+        description = self._loader.home.code.description
         catalogue = Catalogue(description, generated, {} if counts is None else counts)
-        self.kernels = Kernels(self._runtime, catalogue)
-        self.structs = Structs(self._runtime, catalogue)
-        self.globals = Globals(self._runtime, catalogue)
+        self.kernels = Kernels(self._loader, catalogue)
+        self.structs = Structs(self._loader, catalogue)
+        self.globals = Globals(self._loader, catalogue)
 
     @property
     def heap(self) -> Nest:
@@ -59,7 +59,7 @@ class Module:
 
         Closing it frees all of that, and the module then starts a new one.
         """
-        return self._runtime.on(get_device()).heap()
+        return self._loader.on(get_device()).heap()
 
     def __repr__(self) -> str:
         return f"<cunest.Module of {', '.join(self._sources)}: {', '.join(self.kernels)}>"

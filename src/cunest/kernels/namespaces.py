@@ -5,24 +5,23 @@ Each takes a name as an attribute or a key. They have no public methods, which w
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from cunest.backends.select import get_device
+from cunest._native import Nest
 from cunest.compile import elf
+from cunest.devices.select import get_device
 from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels import symbols
 from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.kernel import Kernel
+from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import parameter
-from cunest.kernels.runtime import Runtime
 from cunest.kernels.symbols import UnknownName
-from cunest.nests.storage import Storage
-from cunest.nests.view_access import read_variable, write_variable
 from cunest.schema.model import Enum, Opaque, Struct, Type
 from cunest.schema.names import cpp_name
+from cunest.views.access import read_variable, write_variable
 
 T = TypeVar("T")
 
@@ -30,8 +29,8 @@ T = TypeVar("T")
 class _Namespace(Generic[T]):
     _what: str
 
-    def __init__(self, runtime: Runtime, catalogue: Catalogue) -> None:
-        self._runtime = runtime
+    def __init__(self, loader: Loader, catalogue: Catalogue) -> None:
+        self._loader = loader
         self._catalogue = catalogue
 
     def __getitem__(self, name: str) -> T:
@@ -73,8 +72,8 @@ class Kernels(_Namespace[Kernel]):
 
     _what = "kernel"
 
-    def __init__(self, runtime: Runtime, catalogue: Catalogue) -> None:
-        super().__init__(runtime, catalogue)
+    def __init__(self, loader: Loader, catalogue: Catalogue) -> None:
+        super().__init__(loader, catalogue)
         self._made: dict[str, Kernel] = {}
 
     def __getitem__(self, name: str) -> Kernel:
@@ -93,23 +92,23 @@ class Kernels(_Namespace[Kernel]):
         return iter(dict.fromkeys(symbols.split(each)[0] for each in self._declarations()))
 
     def _declarations(self) -> list[str]:
-        return [entry.declaration for entry in self._runtime.home.loaded.description.kernels]
+        return [entry.declaration for entry in self._loader.home.code.description.kernels]
 
     def _declaration(self, name: str) -> str:
         if declaration := self._match(name, self._declarations()):
             return declaration
         if isinstance(name, str) and name.rstrip().endswith(">") and symbols.is_plain_name(name):
-            declaration = elf.demangle(self._runtime.instantiate(symbols.normal(name)))
+            declaration = elf.demangle(self._loader.instantiate(symbols.normal(name)))
             if declaration in self._declarations():
                 return declaration
         raise self._unknown(name, ". A template needs its arguments, as in kernels['scale<float>']")
 
     def _make(self, declaration: str) -> Kernel:
-        description = self._runtime.home.loaded.description
+        description = self._loader.home.code.description
         entry = description.kernel(declaration)
         graph = description.graphs[entry.unit]
         parameters = [parameter(self._catalogue, graph, *each) for each in entry.parameters]
-        return Kernel(self._runtime, symbols.split(declaration)[0], declaration, parameters)
+        return Kernel(self._loader, symbols.split(declaration)[0], declaration, parameters)
 
 
 class Structs(_Namespace[Any]):
@@ -145,17 +144,17 @@ class Globals(_Namespace[Any]):
     _what = "variable"
 
     def __getitem__(self, name: str) -> Any:
-        storage, type, locate, _ = self._find(name)
-        return read_variable(storage, type, locate, name)
+        heap, type, locate, _ = self._find(name)
+        return read_variable(heap, type, locate, name)
 
     def __setitem__(self, name: str, value: object) -> None:
-        storage, type, locate, const = self._find(name)
+        heap, type, locate, const = self._find(name)
         if const:
             raise ArgumentError(f"{name} is const, and the compiler may have copied its value")
-        write_variable(storage, type, locate, name, value)
+        write_variable(heap, type, locate, name, value)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("_runtime", "_catalogue"):
+        if name in ("_loader", "_catalogue"):
             super().__setattr__(name, value)
         else:
             self[name] = value
@@ -164,18 +163,15 @@ class Globals(_Namespace[Any]):
         return iter(self._on_device())
 
     def _on_device(self) -> list[str]:
-        loaded, names = self._runtime.home.loaded, []
-        for entry in loaded.description.variables:
-            with contextlib.suppress(KeyError):
-                loaded.program.variable(entry.symbol)
-                names.append(entry.declaration)
-        return names
+        code = self._loader.home.code
+        entries = code.description.variables
+        return [each.declaration for each in entries if code.module.variable(each.symbol)]
 
-    def _find(self, name: str) -> tuple[Storage, Type, Callable[[], int], bool]:
+    def _find(self, name: str) -> tuple[Nest, Type, Callable[[], int], bool]:
         if (declaration := self._match(name, self._on_device())) is None:
             raise self._unknown(name)
-        residence = self._runtime.on(get_device())
-        description = residence.loaded.description
+        loaded = self._loader.on(get_device())
+        description = loaded.code.description
         entry = description.variable(declaration)
         type = self._catalogue.type_at(description.graphs[entry.unit], entry.type)
-        return residence.storage(), type, partial(residence.address_of, declaration), entry.const
+        return loaded.heap()._core, type, partial(loaded.address_of, declaration), entry.const

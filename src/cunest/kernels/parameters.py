@@ -1,6 +1,6 @@
 """Turns a kernel's compiled signature into one binder for each parameter.
 
-A binder checks an argument and gives what `struct` packs for it. It raises `ArgumentError` with the
+A binder checks an argument and gives its bytes. It raises `ArgumentError` with the
 rest of a sentence that starts with the parameter's name.
 """
 
@@ -9,17 +9,16 @@ from __future__ import annotations
 import dataclasses
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cunest._native import Arguments
 from cunest.errors import ArgumentError, DataError
-from cunest.kernels.call import Call
 from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.pointers import PointerBinder, SpanBinder
-from cunest.nests.nest import Nest
-from cunest.nests.view import View
+from cunest.nest import Nest
 from cunest.schema.annotations import type_of
 from cunest.schema.graph import Graph, bare
 from cunest.schema.layout import difference
@@ -38,24 +37,23 @@ from cunest.schema.model import (
 )
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import element
-from cunest.transfer.numeric import integer_range
 from cunest.transfer.upload import pack_value
+from cunest.views.view import View
 
-Binder: TypeAlias = Callable[[Any, Call], object]
+Binder: TypeAlias = Callable[[Any, Arguments], bytes]
 
 _Lengths: TypeAlias = dict[tuple[int, int], int]
 """How many items each value in a pointer field has, by its id and the size of an item."""
-
-_CODES = {"int64": "q", "uint64": "Q"}
 
 
 class Parameter(NamedTuple):
     name: str
     declaration: str
     bind: Binder
-    code: str
-    """Its format in the `struct` module."""
+    size: int
     align: int
+    dtype: np.dtype[Any] | None = None
+    """Of a number, which the launcher binds itself if it can."""
 
 
 def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Parameter:
@@ -70,12 +68,11 @@ def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Para
         if is_reference:
             text = "&".join(text.rsplit("*", 1))
         pointer = PointerBinder(target, node.const, is_reference, is_char)
-        return Parameter(name, text, pointer, "Q", 8)
+        return Parameter(name, text, pointer, 8, 8)
     type = catalogue.type_at(graph, index)
     text = cpp_name(type, name).removeprefix("signed " if node.name == "char" else "")
     if isinstance(type, Scalar):
-        code = _CODES.get(type.dtype.name, type.dtype.char)
-        return Parameter(name, text, ScalarBinder(type, code), code, type.align)
+        return Parameter(name, text, _ValueBinder(type), type.size, type.align, type.dtype)
     bind: Binder
     if isinstance(type, Span):
         text, bind = text.replace("<", f"<{const}", 1), SpanBinder(type, node.const)
@@ -83,39 +80,7 @@ def parameter(catalogue: Catalogue, graph: Graph, name: str, index: int) -> Para
         bind = _refuse_copy
     else:
         bind = _ValueBinder(type)
-    return Parameter(name, text, bind, f"{type.size}s", type.align)
-
-
-def packer(parameters: list[Parameter], offsets: Sequence[int]) -> Callable[..., bytes]:
-    """Packs what the binders gave: at `offsets` if they are known, else each at its alignment."""
-    layout = "="
-    for position, each in enumerate(parameters):
-        end = struct.calcsize(layout)
-        layout += "x" * (offsets[position] - end if offsets else -end % each.align) + each.code
-    return struct.Struct(layout).pack
-
-
-class ScalarBinder:
-    """A number that `struct` can pack goes straight through. Others follow an upload's rules."""
-
-    def __init__(self, type: Scalar, code: str) -> None:
-        plain: object = bool
-        low, high = 0.0, 1.0
-        if type.dtype.kind == "f":
-            plain, high = float, float(np.finfo(type.dtype).max)
-            low = -high
-        elif type.dtype.kind in "iu":
-            plain, (low, high) = int, integer_range(type.dtype)
-        self.ready = (plain, low, high, type.dtype.type)
-        """What goes straight through: Python's type within two limits, and NumPy's exact type."""
-        self._unpack = struct.Struct(f"={code}").unpack
-        self._convert = _ValueBinder(type)
-
-    def __call__(self, value: Any, call: Call) -> object:
-        plain, low, high, exact = self.ready
-        if (type(value) is plain and low <= value <= high) or type(value) is exact:
-            return value
-        return self._unpack(self._convert(value, call))[0]
+    return Parameter(name, text, bind, type.size, type.align)
 
 
 class _ValueBinder:
@@ -125,7 +90,7 @@ class _ValueBinder:
         self._type = type
         self._members: dict[Type, PointerBinder | SpanBinder] = {}
 
-    def __call__(self, value: object, call: Call) -> bytes:
+    def __call__(self, value: object, arguments: Arguments) -> bytes:
         if isinstance(value, Nest | View):
             raise ArgumentError(
                 "is on the device, and this parameter is passed by value; "
@@ -137,8 +102,8 @@ class _ValueBinder:
             try:
                 binder = self._member_binder(type)
                 if isinstance(binder, SpanBinder):
-                    return binder(held, call)
-                address, lengths[id(held), _item_bytes(type)] = binder.bind(held, call)
+                    return binder(held, arguments)
+                address, lengths[id(held), _item_bytes(type)] = binder.bind(held, arguments)
                 return struct.pack("=Q", address)
             except ArgumentError as error:
                 raise DataError(f"this field {error}") from None
@@ -209,7 +174,7 @@ def _owns_memory(type: Type) -> bool:
     return isinstance(type, Vector | String | Bag | NdArray)
 
 
-def _refuse_copy(value: object, call: Call) -> object:
+def _refuse_copy(value: object, arguments: Arguments) -> bytes:
     raise ArgumentError(
         "is passed by value, and its type is not trivially copyable; "
         "make the kernel take a reference, and pass a nest"

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from cunest.backends.arrays import Borrowed, DeviceArray, device_array, is_host_array
+from cunest._native import Arguments, Moves
+from cunest.devices.arrays import Borrowed, DeviceArray, device_array, is_host_array
 from cunest.errors import ArgumentError
-from cunest.kernels.call import Call, remembered
-from cunest.nests.nest import Nest, parts
-from cunest.nests.view import View
-from cunest.nests.view_access import Elements, address_of, describe, elements_of, is_fixed
-from cunest.nests.view_index import ROOT
+from cunest.kernels.arguments import device_of, part_of, remembered
+from cunest.nest import Nest
 from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
 from cunest.schema.walk import children, is_flat
+from cunest.views.access import address_of, describe, elements_of, is_fixed
+from cunest.views.index import Elements
+from cunest.views.view import View
 
 
 class PointerBinder:
@@ -32,36 +33,22 @@ class PointerBinder:
         self._is_char = is_char
         self._is_void = isinstance(target, Opaque) and not target.size
         self._numbers = _numbers_in(target)
-        self.leads_on = self._is_void or not is_flat(target)
-        """Whether the kernel can reach containers or pointers through it, and so move data."""
-        # The type of the last nest that was accepted whole, and as its elements.
-        self.whole: object = self
-        self.listed: object = self
+        # Through a pointer or a container among the items, the kernel can move data.
+        self._moves = Moves.ITEMS if self._is_void or not is_flat(target) else Moves.NOTHING
 
-    def __call__(self, value: Any, call: Call) -> int:
-        if type(value) is Nest:
-            storage, root_type, address = parts(value)
-            if root_type is self.whole:
-                call.storages.append(storage)
-                call.exposed.append((storage, True))
-                return address
-            if root_type is self.listed and (elements := storage.known.get(ROOT)):
-                call.storages.append(storage)
-                if self.leads_on:
-                    call.exposed.append((storage, False))
-                return int(elements.address)
-        return self.bind(value, call)[0]
+    def __call__(self, value: Any, arguments: Arguments) -> bytes:
+        return struct.pack("=Q", self.bind(value, arguments)[0])
 
-    def bind(self, value: object, call: Call) -> tuple[int, int]:
+    def bind(self, value: object, arguments: Arguments) -> tuple[int, int]:
         """The address, and how many `T` lie there."""
         if isinstance(value, Nest | View):
-            return self._bind_nest(value, call)
+            return self._bind_nest(value, arguments)
         if value is None and not self._reference:
             return 0, 0
         if self._reference or not (self._is_void or self._numbers):
             raise refusal(value, f"a nest or view of {type_name(self._target)}")
         wanted = "a nest, view or device array"
-        array = _device_array(value, call, self._const, wanted)
+        array = _device_array(value, arguments, self._const, wanted)
         if not array.contiguous:
             raise ArgumentError(
                 f"is not contiguous (shape {array.shape}, strides {array.strides}); "
@@ -69,10 +56,9 @@ class PointerBinder:
             )
         return self._fit(array.address, self._as_char(Scalar(array.dtype)), array.shape)
 
-    def _bind_nest(self, value: Nest | View, call: Call) -> tuple[int, int]:
-        storage, given = describe(value)
-        call.storages.append(storage)
-        _, root_type, root = parts(value) if isinstance(value, Nest) else (None, None, 0)
+    def _bind_nest(self, value: Nest | View, arguments: Arguments) -> tuple[int, int]:
+        nest, given = describe(part := part_of(value))
+        root_type = nest.type if isinstance(value, Nest) else None
         # A root that is a pointer stands for its target, unless the kernel wants the pointer.
         if isinstance(root_type, Pointer) and isinstance(self._target, Pointer):
             given = root_type
@@ -80,22 +66,19 @@ class PointerBinder:
         problem = difference(self._target, given)
         has_elements = not self._reference and _has_elements(given)
         if problem is None or (self._is_void and not has_elements):
-            call.exposed.append((storage, True))
+            arguments.use(nest, Moves.ALL)
             if is_root:
-                self.whole = given
-                return root, 1
-            if is_fixed(value):
-                return address_of(value), 1
-            return remembered(storage, value, address_of), 1
+                arguments.take_type(True)
+                return nest.address, 1
+            return address_of(part) if is_fixed(part) else remembered(nest, part, address_of), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = self._item(given)
         self._require_items(item, given, value)
-        if self.leads_on:
-            call.exposed.append((storage, False))
-        elements = remembered(storage, value, elements_of)
+        arguments.use(nest, self._moves)
+        elements = remembered(nest, part, elements_of)
         if is_root and difference(self._target, item) is None:
-            self.listed = given
+            arguments.take_type(False)
         return self._fit(elements.address, item, elements.shape)
 
     def _item(self, given: Type) -> Type:
@@ -142,11 +125,11 @@ class SpanBinder:
 
     def __init__(self, span: Span, const: bool) -> None:
         self._item, self._ndim, self._const = span.item, span.ndim, const
-        self.leads_on = not is_flat(span.item)
+        self._moves = Moves.NOTHING if is_flat(span.item) else Moves.ITEMS
         self._pack = struct.Struct(f"={1 + span.ndim}Q{span.ndim}q").pack
 
-    def __call__(self, value: object, call: Call) -> bytes:
-        address, item, shape, strides = self._elements(value, call)
+    def __call__(self, value: object, arguments: Arguments) -> bytes:
+        address, item, shape, strides = self._elements(value, arguments)
         if problem := difference(self._item, item):
             raise ArgumentError(f"holds {type_name(item)}: {problem}")
         if len(shape) != self._ndim:
@@ -155,17 +138,15 @@ class SpanBinder:
             raise ArgumentError(f"is not aligned to {item.align} bytes, as {cpp_name(item)} is")
         return self._pack(address, *shape, *strides)
 
-    def _elements(self, value: object, call: Call) -> Elements:
+    def _elements(self, value: object, arguments: Arguments) -> Elements:
         if not isinstance(value, Nest | View):
-            array = _device_array(value, call, self._const, "a device array or an array view")
+            array = _device_array(value, arguments, self._const, "a device array or an array view")
             return Elements(array.address, Scalar(array.dtype), array.shape, array.strides)
-        storage, given = describe(value)
+        nest, given = describe(part := part_of(value))
         if not _has_elements(given):
             raise ArgumentError(f"is {_describe(value, given)}; expected a list or an array")
-        call.storages.append(storage)
-        if self.leads_on:
-            call.exposed.append((storage, False))
-        return remembered(storage, value, elements_of)
+        arguments.use(nest, self._moves)
+        return remembered(nest, part, elements_of)
 
 
 def refusal(value: object, wanted: str) -> ArgumentError:
@@ -184,18 +165,19 @@ def _is_cuda(value: object) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def _device_array(value: object, call: Call, const: bool, wanted: str) -> DeviceArray:
+def _device_array(value: object, arguments: Arguments, const: bool, wanted: str) -> DeviceArray:
     try:
-        array = device_array(
-            value.array if isinstance(value, Borrowed) else value, *call.device_and_stream()
-        )
+        device, stream = device_of(arguments), arguments.stream
+        if stream:  # before the producer is given it
+            device.check_stream(stream)
+        array = device_array(value.array if isinstance(value, Borrowed) else value, device, stream)
     except ArgumentError as error:
         raise ArgumentError(f"cannot be used: {error}") from error
     if array is None:
         raise refusal(value, wanted)
     if array.readonly and not const:
         raise ArgumentError("is a read-only array; make the kernel's type const, or pass a copy")
-    call.keep.append(array)
+    arguments.kept.append(array)
     return array
 
 

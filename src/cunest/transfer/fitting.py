@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest.backends.arrays import DeviceArray
+from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError, SchemaError
 from cunest.schema.annotations import type_of
 from cunest.schema.layout import difference

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cunest.backends.arrays import DeviceArray
+from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError
 from cunest.schema.model import (
     Bag,

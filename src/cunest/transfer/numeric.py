@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cunest._native import LARGEST_PACKED
 from cunest.errors import DataError
-from cunest.heap.format import LARGEST_PACKED
 from cunest.schema.model import (
     NdArray,
     Scalar,

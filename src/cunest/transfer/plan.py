@@ -8,72 +8,57 @@ import inspect
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, assert_never
+from typing import Any, TypeAlias, assert_never
 
 import numpy as np
 
+from cunest import _native
+from cunest._native import Form, Shape
 from cunest.errors import SchemaError
 from cunest.schema import model
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import is_flat
-from cunest.transfer import _native
-from cunest.transfer.fitting import Foreign
+from cunest.transfer.fitting import Foreign, member_of
 
-# Both lists are in the order of their enums in native/transfer/plan.hpp.
-_CODES = {np.dtype(letter): code for code, letter in enumerate("?bhiqBHIQefd")}
-
-
-class Kind(enum.IntEnum):
-    SCALAR = 0
-    ENUM = enum.auto()
-    FIXED = enum.auto()
-    STRUCT = enum.auto()
-    VECTOR = enum.auto()
-    BAG = enum.auto()
-    NDARRAY = enum.auto()
-    STRING = enum.auto()
-    ONE = enum.auto()
-    COUNTED = enum.auto()
-    BLOCK = enum.auto()
-    C_STRING = enum.auto()
-    OPAQUE = enum.auto()
-
+_Factor: TypeAlias = tuple[int, int, bool]
+"""A field's offset and size, and whether it is signed."""
 
 _HEAP_TYPE = 1 << 9
 _BYTE = model.Scalar(np.dtype(np.uint8))
-_EXTENTS = {"one": Kind.ONE, "block": Kind.BLOCK, "c-string": Kind.C_STRING}
-_SEQUENCES = (Kind.VECTOR, Kind.BAG, Kind.COUNTED, Kind.BLOCK)
 
 
 @dataclass(eq=False)
 class Step:
-    """One `Node` of native/transfer/plan.hpp, which says what each field means."""
+    """One `Node` of bindings/plan.hpp. That and core/copy/layout.hpp say what each field means."""
 
     type: Type
     size: int
     align: int
     nullable: bool
-    kind: Kind = Kind.OPAQUE
-    code: int = 0
+    shape: Shape = Shape.OPAQUE
+    form: Form = Form.NONE
+    count: _native.Count = _native.Count.ONE
+    dtype: np.dtype[Any] | None = None
     length: int = 0
     item: int = 0
     flat: bool = False
-    as_array: bool = False
+    terminated: bool = False
+    may_borrow: bool = False
     counts: bool = False
     tracked: bool = False
     recursive: bool = False
-    surveyed: bool = False
+    has_holders: bool = False
     cls: Any = None
     members: dict[int, enum.Enum] | None = None
     text: str = ""
     fields: list[tuple[str, int, int, object]] = field(default_factory=list)
-    terms: list[tuple[int, list[tuple[int, int]]]] = field(default_factory=list)
+    terms: list[tuple[int, list[_Factor]]] = field(default_factory=list)
 
     def children(self) -> list[int]:
-        if self.kind is Kind.STRUCT:
+        if self.shape is Shape.RECORD:
             return [child for _, child, _, _ in self.fields]
-        return [] if self.kind in (Kind.SCALAR, Kind.ENUM, Kind.OPAQUE) else [self.item]
+        return [] if self.shape in (Shape.BYTES, Shape.OPAQUE) else [self.item]
 
 
 @functools.lru_cache(maxsize=512)
@@ -81,7 +66,7 @@ def plan_of(type: Type, owner: Struct | None = None) -> _native.Plan:
     """The plan for `type`. `owner` is the struct of which it is a field, for counts to refer to."""
     builder = _Builder(type, owner)
     _find_sharing(builder.steps)
-    return _native.Plan(builder.steps, Foreign, builder.plain_attributes)
+    return _native.Plan(builder.steps, Foreign, member_of, builder.plain_attributes)
 
 
 def has_counts(type: Type) -> bool:
@@ -121,33 +106,38 @@ class _Builder:
         item: Type | None = None
         match type := step.type:
             case model.Scalar():
-                step.kind, step.code, step.cls = Kind.SCALAR, _CODES[type.dtype], type.dtype
+                step.shape, step.form = Shape.BYTES, Form.NUMBER
+                step.dtype = step.cls = type.dtype
             case model.Enum():
-                step.kind, step.code, step.cls = Kind.ENUM, _CODES[type.base.dtype], type.cls
+                step.shape, step.form = Shape.BYTES, Form.ENUM
+                step.dtype, step.cls = type.base.dtype, type.cls
                 step.members = {m.value: m for m in type.cls.__members__.values()}
             case Struct():
-                step.kind, step.cls = Kind.STRUCT, type.cls
+                step.shape, step.form, step.cls = Shape.RECORD, Form.OBJECT, type.cls
                 self._describe_fields(step, type)
-            case model.FixedArray():
-                step.kind, step.length, item = Kind.FIXED, type.length, type.item
-            case model.Vector():
-                step.kind, item = Kind.VECTOR, type.item
-                step.as_array = type.as_array and isinstance(item, model.Scalar)
-            case model.Bag():
-                step.kind, item = Kind.BAG, type.item
-            case model.NdArray():
-                step.kind, step.as_array = Kind.NDARRAY, True
-                step.length, item = type.ndim, type.item
+            case model.FixedArray(item, length):
+                step.shape, step.form, step.length = Shape.ARRAY, Form.TUPLE, length
+            case model.Vector(item):
+                step.shape, step.length = Shape.SEQUENCE, 1
+                step.form = _form_of_items(item) if type.as_array else Form.LIST
+            case model.Bag(item):
+                step.shape, step.form = Shape.SEGMENTS, Form.LIST
+            case model.NdArray(item, ndim):
+                step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():
-                step.kind, step.as_array, item = Kind.STRING, type.binary, _BYTE
-            case model.Pointer():
-                item = type.target
-                if isinstance(type.extent, Count):
-                    step.kind, step.text = Kind.COUNTED, type.extent.text
-                    step.terms = _terms(type.extent, owner)
+                step.shape, step.length, step.terminated, item = Shape.SEQUENCE, 1, True, _BYTE
+                step.form = Form.BYTES if type.binary else Form.STR
+            case model.Pointer(item, extent):
+                step.shape, step.form = Shape.POINTER, _form_of_items(item)
+                if isinstance(extent, Count):
+                    step.count, step.text = _native.Count.TERMS, extent.text
+                    step.terms = _terms(extent, owner)
+                elif extent == "block":
+                    step.count = _native.Count.BLOCK
+                elif extent == "c-string":
+                    step.count, step.form = _native.Count.TERMINATED, Form.STR
                 else:
-                    step.kind = _EXTENTS[type.extent]
-                step.as_array = step.kind in _SEQUENCES and isinstance(item, model.Scalar)
+                    step.form = Form.TARGET
             case model.Span():
                 step.text = f"a {type_name(type)} owns no memory, so it cannot be copied"
             case model.Opaque():
@@ -155,7 +145,7 @@ class _Builder:
             case _:
                 assert_never(type)
         if item is not None:
-            step.item = self._number(item, owner)
+            step.item, step.may_borrow = self._number(item, owner), isinstance(item, model.Scalar)
 
     def _describe_fields(self, step: Step, struct: Struct) -> None:
         cls = struct.cls
@@ -171,6 +161,10 @@ class _Builder:
             step.fields.append((each.name, number, each.offset, descriptor))
 
 
+def _form_of_items(item: Type) -> Form:
+    return Form.ARRAY if isinstance(item, model.Scalar) else Form.LIST
+
+
 def _descriptor(cls: type, name: str) -> object:
     """What reading the attribute goes through, or None if it is simply the instance's own."""
     getter = inspect.getattr_static(cls, "__getattribute__")
@@ -182,46 +176,46 @@ def _descriptor(cls: type, name: str) -> object:
     return found if hasattr(found, "__get__") or hasattr(found, "__set__") else None
 
 
-def _terms(count: Count, owner: Struct | None) -> list[tuple[int, list[tuple[int, int]]]]:
+def _terms(count: Count, owner: Struct | None) -> list[tuple[int, list[_Factor]]]:
     siblings = {each.name: each for each in owner.fields} if owner else {}
 
-    def sibling(name: str) -> tuple[int, int]:
+    def sibling(name: str) -> _Factor:
         each = siblings.get(name)
         type = each and (each.type.base if isinstance(each.type, model.Enum) else each.type)
         if each is None or not isinstance(type, model.Scalar) or type.dtype.kind == "f":
             raise SchemaError(f"the count {count.text!r} needs an integer field {name!r} beside it")
-        return each.offset, _CODES[type.dtype]
+        return each.offset, type.size, type.dtype.kind == "i"
 
     return [(factor, [sibling(name) for name in names]) for factor, names in count.terms]
 
 
 def _find_sharing(steps: list[Step]) -> None:
-    """Set `tracked`, `recursive` and `surveyed`, each only where its cost is needed."""
+    """Set `tracked`, `recursive` and `has_holders`, each only where its cost is needed."""
 
     def by_value(number: int) -> list[int]:
         step = steps[number]
-        points = step.kind is Kind.ONE and steps[step.item].kind is Kind.STRUCT
+        points = step.form is Form.TARGET and steps[step.item].form is Form.OBJECT
         return [] if points else step.children()
 
     held = {child for number in range(len(steps)) for child in by_value(number)}
     for number, step in enumerate(steps):
-        if step.kind is Kind.ONE:
+        if step.form is Form.TARGET:
             steps[step.item].tracked = True
-        elif step.kind in _SEQUENCES:
+        elif step.form is Form.LIST:
             step.recursive = number in _closure([step.item], by_value)
 
     parents: list[list[int]] = [[] for _ in steps]
     for number, step in enumerate(steps):
         for child in step.children():
             parents[child].append(number)
-    mixed = [n for n in held if steps[n].tracked and steps[n].kind is Kind.STRUCT]
+    mixed = [n for n in held if steps[n].tracked and steps[n].form is Form.OBJECT]
     for number in _closure(mixed, parents.__getitem__):
-        steps[number].surveyed = True
+        steps[number].has_holders = True
 
     # Raw pointers to arrays may share them, and may form cycles.
     for step in steps:
-        if step.recursive and step.kind in (Kind.COUNTED, Kind.BLOCK):
-            while (step := steps[step.item]).kind is not Kind.STRUCT:
+        if step.recursive and step.shape is Shape.POINTER:
+            while (step := steps[step.item]).form is not Form.OBJECT:
                 pass
             step.tracked = True
 

@@ -5,37 +5,33 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest.heap.region import Region
+from cunest._native import Nest, Reach, Reader
+from cunest.devices.code import provide_service
 from cunest.schema.model import Struct, Type
 from cunest.schema.walk import is_flat
-from cunest.transfer import _native
-from cunest.transfer.mirror import Loans, SlabSource
 from cunest.transfer.plan import plan_of
 
 
-def unreached(
-    region: Region, type: Type | None, address: int, borrowed: Loans
-) -> list[tuple[int, int]]:
-    """The address and size of each live block of an idle region that the root does not reach."""
-    addresses, sizes = region.blocks()
-    if type is not None:
-        with SlabSource(region, borrowed) as reader:
-            reached = _addresses(_native.reached(plan_of(type), reader, address, 1, False))
-        lost = ~np.isin(addresses.astype(np.uint64), reached)
-        addresses, sizes = addresses[lost], sizes[lost]
-    return list(zip(addresses.tolist(), sizes.tolist(), strict=True))
+def unreached(nest: Nest) -> list[list[int]]:
+    """The address and size of each live block that the root does not reach."""
+    provide_service(nest.device)
+    with nest.settled() as reader:
+        blocks = extents_in(nest.blocks())
+        if nest.type is not None:
+            reached = extents_in(reader.trace(plan_of(nest.type), nest.address, 1, Reach.ALL)[0])
+            blocks = blocks[~np.isin(blocks[:, 0], reached[:, 0])]
+    return list(blocks.tolist())
 
 
 def owned(
-    reader: _native.Reader, type: Type, address: int, count: int, owner: Struct | None = None
+    reader: Reader, type: Type, address: int, count: int, owner: Struct | None = None
 ) -> list[int]:
     """The blocks that the destructors of `count` values would free: those of their containers."""
     if is_flat(type):
         return []
-    found = _native.reached(plan_of(type, owner), reader, address, count, True)
-    addresses: list[int] = _addresses(found).tolist()
-    return addresses
+    found = reader.trace(plan_of(type, owner), address, count, Reach.OWNED)[0]
+    return list(extents_in(found)[:, 0].tolist())
 
 
-def _addresses(pairs: bytes) -> NDArray[np.uint64]:
-    return np.frombuffer(pairs, np.uint64)[::2]
+def extents_in(pairs: bytes) -> NDArray[np.uint64]:
+    return np.frombuffer(pairs, np.uint64).reshape(-1, 2)

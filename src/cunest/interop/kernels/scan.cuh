@@ -55,9 +55,8 @@ __device__ void scan_tile(u64* sums, u64* tile_sums, u64 rows, Measure measure) 
     if (threadIdx.x == kBlock - 1) tile_sums[blockIdx.x] = sum;
 }
 
-// One block. It hands the totals to the host through pinned memory.
-extern "C" __global__ void scan_tile_sums(u64* tile_sums, u64 tiles, const Totals* totals,
-                                          Totals* host) {
+// One block.
+extern "C" __global__ void scan_tile_sums(u64* tile_sums, u64 tiles, Totals* totals) {
     const u64 each = (tiles + kBlock - 1) / kBlock, first = threadIdx.x * each;
     const u64 last = first + each < tiles ? first + each : tiles;
     u64 mine = 0;
@@ -68,9 +67,7 @@ extern "C" __global__ void scan_tile_sums(u64* tile_sums, u64 tiles, const Total
         tile_sums[i] = sum;
         sum += size;
     }
-    if (threadIdx.x == kBlock - 1) {
-        *host = {sum, totals->largest, totals->large_slabs, totals->bad};
-    }
+    if (threadIdx.x == kBlock - 1) totals->sum = sum;
 }
 
 extern "C" __global__ void add_tile_sums(u64* sums, u64 count, const u64* tile_sums) {

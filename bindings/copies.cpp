@@ -1,0 +1,200 @@
+// Plans, and the reader and writer that they are used with.
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include "core/copy/trace.hpp"
+#include "nests.hpp"
+#include "pack.hpp"
+#include "unpack.hpp"
+
+namespace cunest::bindings {
+namespace {
+
+// Adds blocks to a nest for a `with` statement: all of them, or on an exception none.
+struct PyWriter {
+    SpanWriter& writer() { return made.value(); }
+
+    std::shared_ptr<Nest> nest;
+    Stream stream;
+    std::optional<SpanWriter> made{};
+};
+
+std::vector<u64> place(PyWriter& self, const std::vector<nb::int_>& sizes, u64 align) {
+    SpanWriter& writer = self.writer();
+    std::vector<u64> addresses;
+    for (const nb::int_& size : sizes) {
+        u64 bytes;
+        if (!nb::try_cast(size, bytes)) bytes = -1;
+        const Spot spot = writer.take(bytes, align);
+        writer.finish(spot);
+        addresses.push_back(spot.address);
+    }
+    writer.flush();
+    return addresses;
+}
+
+std::vector<std::pair<u64, u64>> runs(PyReader& self, const Plan& plan, u64 address,
+                                      nb::bytes owner) {
+    Reader& reader = self.reader();
+    const Node& node = plan.root();
+    std::unique_ptr<char[]> spare;
+    const char* at = reader.bytes_at(address, node.size, spare);
+    std::vector<std::pair<u64, u64>> found;
+    for (const Items& items : node.shape == Shape::kSegments
+                                  ? reader.segments(node, at)
+                                  : std::vector{reader.items(node, at, owner.c_str())}) {
+        found.emplace_back(items.address, items.count);
+    }
+    return found;
+}
+
+nb::tuple traced(PyReader& self, const Plan& plan, u64 address, u64 count, Reach reach) {
+    Reader& reader = self.reader();
+    Trace found;
+    without_gil([&] { found = trace(plan.root(), reader, address, count, reach); });
+    return nb::make_tuple(as_bytes(found.blocks), as_bytes(found.links), as_bytes(found.loans));
+}
+
+void gather(PyReader& self, nb::handle target, nb::handle pieces) {
+    struct Piece {
+        u64 address, size, offset;
+    };
+    Reader& reader = self.reader();
+    const Bytes to(target, PyBUF_WRITABLE), list(pieces);
+    Pulse pulse;
+    for (u64 at = 0; at + sizeof(Piece) <= list.size(); at += sizeof(Piece)) {
+        const auto piece = load<Piece>(list.data() + at);
+        if (piece.offset + piece.size > to.size()) throw nb::value_error("the target is too short");
+        reader.copy(to.data() + piece.offset, piece.address, piece.size);
+        pulse.beat();
+    }
+}
+
+void bind_reader(nb::module_& m) {
+    nb::class_<PyReader> reader(m, "Reader");
+    reader
+        .def("read",
+             [](PyReader& self, u64 address, u64 size) {
+                 std::unique_ptr<char[]> spare;
+                 return nb::bytes(self.reader().bytes_at(address, size, spare), size);
+             })
+        .def("unpack",
+             [](PyReader& self, const Plan& plan, u64 address, nb::bytes owner, nb::list trail) {
+                 return unpack(plan, self.reader(), address, owner, trail);
+             })
+        .def("runs", &runs)
+        .def("trace", &traced)
+        .def("gather", &gather);
+    const auto enter = [](nb::pointer_and_handle<PyReader> self) -> nb::object {
+        Nest& nest = *self.p->nest;
+        nest.check_open();
+        Hold first;
+        if (!self.p->may_block && !(first = Hold(nest.lock, std::try_to_lock))) return nb::none();
+        without_gil([&] { self.p->hold = nest.hold_idle(); });
+        return nb::borrow(self.h);
+    };
+    def_with(reader, enter, [](PyReader& self, bool failed) {
+        Device& device = self.nest->device;
+        if (!self.hold) return;
+        if (failed) without_gil([&] { device.drain(device.own_stream); });
+        self.made = nullptr;
+        self.hold = {};
+        self.nest->clean_up(false);
+        release_dropped();
+    });
+}
+
+void bind_writer(nb::module_& m) {
+    nb::class_<PyWriter> writer(m, "Writer");
+    writer
+        .def("__init__", [](PyWriter* self, PyNest& nest,
+                            Stream stream) { new (self) PyWriter{nest.nest, stream}; })
+        .def("place", &place)
+        .def("replace",
+             [](PyWriter& self, u64 address, nb::bytes data, const std::vector<u64>& freed) {
+                 SpanWriter& writer = self.writer();
+                 without_gil([&] { writer.replace(address, data.c_str(), data.size(), freed); });
+             });
+    const auto enter = [](nb::pointer_and_handle<PyWriter> self) {
+        self.p->made.emplace(*self.p->nest, self.p->stream, without_gil);
+        return nb::borrow(self.h);
+    };
+    def_with(writer, enter, [](PyWriter& self, bool failed) {
+        try {
+            if (!failed) self.writer().commit();
+        } catch (const std::exception&) {
+            self.made.reset();
+            throw;
+        }
+        self.made.reset();
+    });
+}
+
+void bind_packer(nb::module_& m) {
+    using nb::arg, nb::object;
+    nb::class_<Fitter>(m, "Fitter")
+        .def(nb::init<object, object, object, object, object, object>(), arg(), arg() = nb::none(),
+             arg() = nb::none(), arg() = nb::none(), arg() = nb::none(), arg() = nb::none());
+    m.def(
+        "pack_root",
+        [](const Plan& plan, nb::handle value, PyWriter& to, Fitter& fitter, nb::list trail) {
+            return Packer(plan, &to.writer(), fitter, trail).pack_root(value);
+        },
+        arg(), arg().none(), arg(), arg(), arg());
+    m.def(
+        "pack_inline",
+        [](const Plan& plan, nb::handle value, PyWriter* to, Fitter& fitter, nb::list trail,
+           u64 address, nb::bytes owner) {
+            return Packer(plan, to ? &to->writer() : nullptr, fitter, trail)
+                .pack_inline(value, address, owner);
+        },
+        arg(), arg().none(), arg().none(), arg(), arg(), arg(), arg());
+    m.def("pack_items", [](const Plan& plan, nb::handle value, PyWriter& to, Fitter& fitter,
+                           nb::list trail, u64 address) {
+        Packer(plan, &to.writer(), fitter, trail).pack_items(value, address);
+    });
+    m.def("header", [](u64 items, const std::vector<u64>& shape, u64 capacity) {
+        std::vector<char> bytes(Header::size(shape.size()));
+        Header::write(bytes.data(), items, shape.data(), shape.size(), capacity);
+        return as_bytes(bytes);
+    });
+}
+
+}  // namespace
+
+void bind_copies(nb::module_& m) {
+    nb::enum_<Shape>(m, "Shape")
+        .value("BYTES", Shape::kBytes)
+        .value("RECORD", Shape::kRecord)
+        .value("ARRAY", Shape::kArray)
+        .value("SEQUENCE", Shape::kSequence)
+        .value("SEGMENTS", Shape::kSegments)
+        .value("POINTER", Shape::kPointer)
+        .value("OPAQUE", Shape::kOpaque);
+    nb::enum_<Count>(m, "Count")
+        .value("ONE", Count::kOne)
+        .value("TERMS", Count::kTerms)
+        .value("BLOCK", Count::kBlock)
+        .value("TERMINATED", Count::kTerminated);
+    nb::enum_<Form>(m, "Form")
+        .value("NUMBER", Form::kNumber)
+        .value("ENUM", Form::kEnum)
+        .value("OBJECT", Form::kObject)
+        .value("TUPLE", Form::kTuple)
+        .value("LIST", Form::kList)
+        .value("ARRAY", Form::kArray)
+        .value("STR", Form::kStr)
+        .value("BYTES", Form::kBytes)
+        .value("TARGET", Form::kTarget)
+        .value("NONE", Form::kNone);
+    nb::enum_<Reach>(m, "Reach")
+        .value("OWNED", Reach::kOwned)
+        .value("ALL", Reach::kAll)
+        .value("IMAGE", Reach::kImage);
+    nb::class_<Plan>(m, "Plan").def(nb::init<nb::list, nb::object, nb::object, bool>());
+    bind_reader(m);
+    bind_writer(m);
+    bind_packer(m);
+}
+
+}  // namespace cunest::bindings

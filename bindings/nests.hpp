@@ -1,0 +1,64 @@
+// The core's nests as Python holds them.
+#pragma once
+
+#include "core/copy/reader.hpp"
+#include "core/process.hpp"
+#include "python.hpp"
+
+namespace cunest::bindings {
+
+// With no index, that of this thread's current GPU.
+Context& context_of(bool on_gpu, std::optional<int> index);
+
+// The nest is closed when Python drops this.
+struct PyNest {
+    PyNest(Context& context, std::optional<u64> limit, bool rootless)
+        : known(nb::borrow<nb::dict>(own(PyDict_New()))) {
+        without_gil([&] { nest = context.open_nest(limit, rootless); });
+    }
+    PyNest(const PyNest&) = delete;
+    ~PyNest() { close(); }
+
+    void close() { nest->close(), release_dropped(); }
+
+    std::shared_ptr<Nest> nest;
+    nb::object type = nb::none();  // of the root
+    u64 address = 0;
+    // Addresses that launches have looked up. The key None has the `Elements` of the root. Whatever
+    // may move data empties it.
+    nb::dict known;
+};
+
+// Holds a nest idle for a `with` statement, and reads it.
+struct PyReader {
+    Reader& reader() {
+        if (!hold) throw std::logic_error("a reader is used outside its `with` statement");
+        if (!made) made = std::make_unique<Reader>(*nest, without_gil);
+        return *made;
+    }
+
+    std::shared_ptr<Nest> nest;
+    bool may_block;
+    Hold hold{};
+    std::unique_ptr<Reader> made{};
+};
+
+// Keeps a nest's memory for another library.
+struct Pin {
+    Keep keep;
+};
+
+// Makes a context manager. `leave` learns whether an exception is passing. These are Python's own
+// kind of method, since nanobind crashes if it has no memory to bind one of its own.
+template <class T, class Enter, class Leave>
+void def_with(nb::class_<T>& cls, Enter enter, Leave leave) {
+    const auto exit = [=](T& self, nb::handle error, nb::handle, nb::handle) {
+        leave(self, !error.is_none());
+    };
+    const auto any = nb::arg().none();
+    cls.attr("__enter__") = own(PyInstanceMethod_New(nb::cpp_function(enter).ptr()));
+    cls.attr("__exit__") =
+        own(PyInstanceMethod_New(nb::cpp_function(exit, any, any, any, any).ptr()));
+}
+
+}  // namespace cunest::bindings

@@ -1,0 +1,24 @@
+# The runtime as one shared library. It needs no Python and no CUDA toolkit:
+#   cmake -S core -B build/core && cmake --build build/core && ctest --test-dir build/core
+cmake_minimum_required(VERSION 3.21)
+project(cunest_core LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(Threads REQUIRED)
+add_subdirectory(../emulator emulator)
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS *.cpp)
+add_library(cunest SHARED ${SOURCES})
+target_include_directories(cunest PUBLIC .. ../include ../emulator/include)
+target_compile_options(cunest PRIVATE -Wall -Wextra -Wno-psabi -fno-semantic-interposition)
+target_link_libraries(cunest PUBLIC cunest_cpu Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(cunest PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(TARGETS cunest LIBRARY DESTINATION cunest/lib)
+install(FILES heap/service.cu DESTINATION cunest/lib)
+install(DIRECTORY ../include DESTINATION cunest)
+
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(../tests/core tests)
+endif()

@@ -1,0 +1,123 @@
+#include "trace.hpp"
+
+namespace cunest::core {
+namespace {
+
+class Tracer {
+public:
+    Tracer(Reader& reader, Reach reach) : reader_(reader), reach_(reach) {}
+
+    Trace run(const Layout& layout, u64 address, u64 count) {
+        if (reach_ != Reach::kOwned) add_block_around(address);
+        scan_items(layout, address, count, nullptr);
+        while (!jobs_.empty()) {
+            const Job job = jobs_.back();
+            jobs_.pop_back();
+            scan_items(*job.item, job.address, job.count, nullptr);
+        }
+        return std::move(trace_);
+    }
+
+private:
+    struct Job {
+        const Layout* item;
+        u64 address, count;
+    };
+
+    static bool is_new(bool& seen) { return !std::exchange(seen, true); }
+
+    void add_block(u64 address, u64 size) {
+        if (is_new(seen_.of_block(address - reader_.base)))
+            trace_.blocks.push_back({address, size});
+    }
+
+    void add_block_around(u64 address) {
+        const heap::Block block = reader_.find(address);
+        if (block.status == heap::Block::kLive) add_block(reader_.base + block.start, block.size);
+    }
+
+    void scan_items(const Layout& item, u64 address, u64 count, const char* owner) {
+        if (item.flat) return;
+        std::unique_ptr<char[]> spare;
+        for (u64 i = 0; i < count; ++i, address += item.size) {
+            if (++steps_ % 65536 == 0) Interruptible::check();
+            scan(item, reader_.bytes_at(address, item.size, spare), address, owner);
+        }
+    }
+
+    void scan(const Layout& layout, const char* at, u64 address, const char* owner) {
+        if (layout.flat) return;
+        if (layout.shape == Shape::kRecord) {
+            if (layout.tracked && reader_.in_arena(address) &&
+                !is_new(seen_.of_struct(layout, address - reader_.base)))
+                return;
+            for (const Layout::Field& field : layout.fields) {
+                scan(*field.layout, at + field.offset, address + field.offset, at);
+            }
+        } else if (layout.shape == Shape::kArray) {
+            for (u64 offset = 0; offset < layout.size; offset += layout.item->size) {
+                scan(*layout.item, at + offset, address + offset, owner);
+            }
+        } else if (layout.shape == Shape::kOpaque) {
+            if (reach_ == Reach::kImage) throw Error(Error::kSchema, layout.text);
+        } else if (reach_ != Reach::kOwned || layout.shape != Shape::kPointer) {
+            try {
+                follow(layout, at, address, owner);
+            } catch (const Error& error) {
+                if (reach_ == Reach::kImage || error.kind != Error::kPointer) throw;
+                // A wrong length does not make its block a leak.
+                if (reach_ == Reach::kAll) add_block_around(load<u64>(at));
+            }
+        }
+    }
+
+    void follow(const Layout& layout, const char* at, u64 address, const char* owner) {
+        if (layout.shape == Shape::kSegments) {
+            const std::vector<Items> segments = reader_.segments(layout, at);
+            for (auto items = segments.rbegin(); items != segments.rend(); ++items) {
+                enter(layout, *items, {address, items->block}, nullptr);
+                address = items->block + offsetof(detail::BagSegment, older);
+            }
+            return;
+        }
+        const Items items = reader_.items(layout, at, owner);
+        if (!items.address) return;
+        if (layout.item->shape == Shape::kOpaque && reach_ == Reach::kImage) {
+            throw Error(Error::kSchema, layout.item->text);
+        }
+        if (items.block) return enter(layout, items, {address, items.address}, owner);
+        if (reach_ != Reach::kImage) return;
+        const u64 count = items.count + layout.is_pointer(Count::kTerminated);
+        const u64 capacity_at =
+            layout.shape == Shape::kSequence ? address + Header::capacity_at(layout.length) : 0;
+        trace_.loans.push_back(
+            {address, items.address, count * layout.item->size, capacity_at, count});
+    }
+
+    void enter(const Layout& layout, const Items& items, Link link, const char* owner) {
+        add_block(items.block, items.block_size);
+        if (reach_ == Reach::kImage) trace_.links.push_back(link);
+        if (layout.item->flat || items.count == 0) return;
+        // Cycles through pointers end at a tracked struct, and those through containers here.
+        if (layout.shape != Shape::kPointer && layout.recursive &&
+            !is_new(seen_.of_storage(layout, items.address - reader_.base)))
+            return;
+        if (layout.item->counts) return scan_items(*layout.item, items.address, items.count, owner);
+        jobs_.push_back({layout.item, items.address, items.count});
+    }
+
+    Reader& reader_;
+    const Reach reach_;
+    Trace trace_;
+    AddressTable<bool> seen_;
+    std::vector<Job> jobs_;
+    u64 steps_ = 0;
+};
+
+}  // namespace
+
+Trace trace(const Layout& layout, Reader& reader, u64 address, u64 count, Reach reach) {
+    return Tracer(reader, reach).run(layout, address, count);
+}
+
+}  // namespace cunest::core

@@ -1,0 +1,33 @@
+// Finds the blocks and pointers that a value reaches.
+#pragma once
+
+#include "reader.hpp"
+
+namespace cunest::core {
+
+enum class Reach {
+    kOwned,  // the storage of containers, as a destructor would free it; bad pointers are skipped
+    kAll,    // every block that the value leads to; bad pointers are skipped
+    kImage,  // the same, with each pointer; a bad one is an error
+};
+
+struct Link {
+    u64 from, to;
+};
+
+// A pointer at `from` into a borrowed array. A container keeps its capacity at `capacity_at`.
+struct Loan {
+    u64 from, to, size;
+    u64 capacity_at, capacity;
+};
+
+struct Trace {
+    std::vector<Extent> blocks;  // each once
+    std::vector<Link> links;     // these two only for `kImage`
+    std::vector<Loan> loans;
+};
+
+// From `count` values of that layout at `address`. Their own block is left out for `kOwned`.
+Trace trace(const Layout& layout, Reader& reader, u64 address, u64 count, Reach reach);
+
+}  // namespace cunest::core

@@ -1,0 +1,100 @@
+#include "device.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace cunest::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::pair<const char*, std::string> explain(const heap::Fault& fault) {
+    const std::string a = with_commas(fault.a), b = with_commas(fault.b), at = in_hex(fault.a);
+    switch (fault.kind) {
+        case heap::kDoubleFree:
+            return {"double-free", "freed or reallocated " + at + ", which was already freed"};
+        case heap::kInvalidFree:
+            return {"invalid-free",
+                    "freed or reallocated " + at + ", which is not the start of a block"};
+        case heap::kFailedNew:
+            return {"heap-exhausted", "ran out of memory in `new` of " + a +
+                                          " bytes; raise the nest's limit, or use `new "
+                                          "(cunest::nothrow)` and test for null"};
+        case heap::kOutOfBounds:
+            return {"out-of-bounds", "used index " + a + " of a container of " + b};
+        case heap::kBorrowedGrew:
+            return {"out-of-bounds", "resized a borrowed array of " + b + " elements to " + a +
+                                         "; its size is fixed"};
+        case heap::kOverwritten:
+            return {"out-of-bounds",
+                    "found the heap's records overwritten in the slab at " + at +
+                        ", as a write past the end of a block would leave them; run with "
+                        "CUNEST_BACKEND=cpu CUNEST_CHECK=1 to find it"};
+    }
+    return {};
+}
+
+std::string triple(const u32 (&n)[3]) {
+    using std::to_string;
+    return "(" + to_string(n[0]) + ", " + to_string(n[1]) + ", " + to_string(n[2]) + ")";
+}
+
+}  // namespace
+
+Interruptible::Check& Interruptible::current() {
+    static thread_local Check check = nullptr;
+    return check;
+}
+
+EventPtr Device::record(Stream stream) {
+    EventPtr event = create_event();
+    if (event) record_event(*event, event->stream = stream);
+    return event;
+}
+
+void Device::order(Stream stream, const EventPtr& event) {
+    if (!event || event->done) return;
+    if (stream != event->stream || stream == kPerThreadStream) stream_wait(stream, *event);
+}
+
+bool Device::done(const EventPtr& event) noexcept {
+    try {
+        return !event || event->done || (query(*event) && (event->done = true));
+    } catch (const KernelError&) {
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+}
+
+// It polls, since nothing can interrupt the driver's own wait.
+void Device::wait(const EventPtr& event) {
+    if (!event || event->done) return;
+    const auto start = std::chrono::steady_clock::now();
+    while (!query(*event)) {
+        const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+        if (waited < 20ms) continue;
+        Interruptible::check();
+        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 200, 2ms));
+    }
+    event->done = true;
+}
+
+void Device::drain(Stream stream) noexcept {
+    try {
+        synchronize(stream);
+    } catch (const std::exception&) {
+        // The device has faulted, and runs nothing more.
+    }
+}
+
+KernelError Device::kernel_error(const std::string& fault, const std::string& message) {
+    const heap::Fault record = fault_record_ ? *fault_record_ : heap::Fault{};
+    const auto [kind, cause] = explain(record);
+    if (!kind) return {fault, message};
+    if (survives_faults) fault_record_->kind = heap::kNoFault;
+    return {kind, kind + (": thread " + triple(record.thread)) + " of block " +
+                      triple(record.block) + " " + cause + "\n" + message};
+}
+
+}  // namespace cunest::core

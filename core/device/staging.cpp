@@ -1,0 +1,91 @@
+#include "staging.hpp"
+
+#include <algorithm>
+
+namespace cunest::core {
+
+constexpr u64 kBetweenChecks = 256 << 20;  // bytes, for an interrupt
+
+Buffer::Buffer(Device& device, BufferPool& pool) : device_(device), pool_(pool) {
+    std::unique_lock lock(pool.mutex);
+    const bool may_pin = pool.pinned < pool.most;
+    const bool reuses = !pool.unused.empty() && (!may_pin || device.done(pool.unused[0].second));
+    if (reuses) {
+        std::tie(data_, event_) = std::move(pool.unused.front());
+        pool.unused.pop_front();
+    }
+    pool.pinned += !reuses && may_pin;
+    lock.unlock();
+    try {
+        device.wait(event_);
+        event_ = nullptr;
+        if (!reuses && !may_pin) unpinned_.reset(data_ = new char[pool.bytes]);
+        if (!data_) data_ = device.allocate_pinned(pool.bytes);
+    } catch (...) {
+        lock.lock();
+        if (reuses) pool.unused.emplace_back(data_, event_);
+        pool.pinned -= !reuses && may_pin;
+        throw;
+    }
+}
+
+Buffer::~Buffer() {
+    if (unfenced_) device_.drain(*unfenced_);  // only a failing call leaves copies so
+    if (unpinned_) return;
+    const std::lock_guard lock(pool_.mutex);
+    pool_.unused.emplace(event_ ? pool_.unused.end() : pool_.unused.begin(), data_, event_);
+}
+
+void Buffer::send(u64 target, u64 offset, u64 bytes, Stream stream) {
+    unfenced_ = stream;
+    device_.copy(Copy::kToDevice, target, u64(data_) + offset, bytes, stream);
+}
+
+void Buffer::fetch(u64 offset, u64 source, u64 bytes, Stream stream) {
+    unfenced_ = stream;
+    device_.copy(Copy::kToHost, u64(data_) + offset, source, bytes, stream);
+}
+
+void Buffer::fence() {
+    if (unpinned_) return wait();  // it is freed, and not kept until its event
+    if (unfenced_) event_ = device_.record(*unfenced_);
+    unfenced_.reset();
+}
+
+void Buffer::wait() {
+    unfenced_ ? device_.synchronize(*unfenced_) : device_.wait(event_);
+    unfenced_.reset();
+    event_ = nullptr;
+}
+
+void Staging::send(u64 target, const void* source, u64 bytes, Stream stream) {
+    BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
+    for (u64 done = 0; done < bytes; done += pool.bytes) {
+        const u64 piece = std::min(pool.bytes, bytes - done);
+        if (done && done % kBetweenChecks == 0) Interruptible::check();
+        Buffer buffer(device_, pool);
+        host_copy_.copy(buffer.data(), static_cast<const char*>(source) + done, piece);
+        buffer.send(target + done, 0, piece, stream);
+        buffer.fence();
+    }
+}
+
+// The next two pieces travel while the host copies one.
+void Staging::receive(void* target, u64 source, u64 bytes, Stream stream) {
+    BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
+    std::deque<Buffer> in_flight;
+    for (u64 asked = 0, done = 0; done < bytes; done += pool.bytes) {
+        if (done && done % kBetweenChecks == 0) Interruptible::check();
+        for (; asked < bytes && in_flight.size() < 3; asked += pool.bytes) {
+            Buffer& buffer = in_flight.emplace_back(device_, pool);
+            buffer.fetch(0, source + asked, std::min(pool.bytes, bytes - asked), stream);
+            buffer.fence();
+        }
+        in_flight.front().wait();
+        host_copy_.copy(static_cast<char*>(target) + done, in_flight.front().data(),
+                        std::min(pool.bytes, bytes - done));
+        in_flight.pop_front();
+    }
+}
+
+}  // namespace cunest::core

@@ -1,0 +1,77 @@
+// What the core throws, and how a host breaks off a wait.
+#pragma once
+
+#include <cstdio>
+#include <cunest/heap/lookup.hpp>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "emulator/module.hpp"
+
+namespace cunest::core {
+
+using detail::i64;
+using detail::u16;
+using detail::u32;
+using detail::u64;
+using detail::u8;
+
+struct Error : std::runtime_error {
+    enum Kind { kOther, kArgument, kClosed, kCompile, kData, kKernel, kMemory, kPointer, kSchema };
+
+    Error(Kind kind, const std::string& message) : runtime_error(message), kind(kind) {}
+
+    Kind kind;
+};
+
+// The device could not meet a request that the nest's limit allows. Other nests may make room.
+struct DeviceFull : Error {
+    explicit DeviceFull(const std::string& message) : Error(kMemory, message) {}
+};
+
+struct KernelError : Error {
+    KernelError(std::string fault, const std::string& message)
+        : Error(kKernel, message), fault(std::move(fault)) {}
+
+    std::string fault;  // such as "double-free"
+    // What the CPU knows beyond the message. Finding the source lines is left to the host.
+    std::string kernel;
+    std::optional<cpu::KernelFault> on_cpu;
+};
+
+struct Interrupted : std::exception {};
+
+// While one lives, its thread's long waits and walks call `check` now and then, which may throw
+// `Interrupted`. With a null `check` they run to their end.
+class Interruptible {
+public:
+    explicit Interruptible(void (*check)()) : outer_(std::exchange(current(), check)) {}
+    Interruptible(const Interruptible&) = delete;
+    ~Interruptible() { current() = outer_; }
+
+    static void check() {
+        if (current()) current()();
+    }
+
+private:
+    using Check = void (*)();
+    static Check& current();
+
+    const Check outer_;
+};
+
+inline std::string with_commas(u64 number) {
+    std::string text = std::to_string(number);
+    for (int at = int(text.size()) - 3; at > 0; at -= 3) text.insert(at, ",");
+    return text;
+}
+
+inline std::string in_hex(u64 number) {
+    char text[20];
+    std::snprintf(text, sizeof text, "0x%llx", number);
+    return text;
+}
+
+}  // namespace cunest::core

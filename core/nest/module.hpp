@@ -1,0 +1,77 @@
+// Loaded code, and the launching of its kernels in order with their nests' other work.
+//
+// A launch names its owner by padding its dynamic shared memory to the size that a slot of the
+// module was written for (see `kOwnerSlots`). Any other size gives the default heap. Padded sizes
+// are odd, which others' hardly are. A slot is rewritten in stream order, behind the last launch
+// that used it, so launches with different owners overlap, and a loop writes no slot.
+#pragma once
+
+#include <array>
+
+#include "nest.hpp"
+
+namespace cunest::core {
+
+class Module;
+
+struct Function {
+    std::shared_ptr<Module> module;
+    Kernel kernel;
+
+    // How many blocks of the last shape run at once, without and with the most padding.
+    struct {
+        u32 threads = 0, shared = 0;
+        u64 plain = 0, padded = 0;
+    } resident{};
+};
+
+struct Launch {
+    LaunchConfig config;
+    // Those that the kernel follows and is followed by, the owner included. With none, the caller
+    // orders the kernel and waits for it, it must not allocate, and a fault is thrown at once.
+    std::vector<Nest*> nests{};
+    Nest* owner = nullptr;
+    Nest* module_heap = nullptr;
+    Keep arguments{};  // until the kernel has ended
+};
+
+class Module : public std::enable_shared_from_this<Module> {
+public:
+    // With `foreign_launches`, others may launch its kernels too, as `<<<...>>>` does. Each slot is
+    // then cleared behind its launch, so that no later one can take that owner.
+    static std::shared_ptr<Module> load(Context& context, const std::string& image,
+                                        bool foreign_launches = false);
+    Module(const Module&) = delete;
+
+    std::optional<Function> function(const std::string& symbol);
+    std::optional<Variable> variable(const std::string& symbol);
+    void check_not_inherited() const;
+
+    // It sorts `launch.nests`.
+    void launch(Function& function, Launch& launch);
+
+    Context& context;
+
+private:
+    struct Slot {
+        u32 content = 0;
+        EventPtr last_use;
+    };
+
+    Module(Context& context, const std::string& image, bool foreign_launches);
+    ~Module();
+
+    u32 most_padding(Function& function, const LaunchConfig& config);
+    Slot& name_owner(Function& function, LaunchConfig& config, u32 owner);
+    u64 address_of(const Slot& slot) const { return slots_address_ + 4 * (&slot - slots_.data()); }
+
+    Device& device_;
+    const bool foreign_launches_;
+    void* handle_;
+    u64 slots_address_;
+    LongLock lock_;  // on the slots, and on the functions
+    std::array<Slot, heap::kOwnerSlots> slots_;
+    u32 turn_ = 0;
+};
+
+}  // namespace cunest::core

@@ -1,0 +1,96 @@
+"""What launches, exports and a module's variables need of nests and views.
+
+These are functions, so that a view has no more attributes that could hide a user's field.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cunest._native import Nest
+from cunest.errors import ArgumentError
+from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
+from cunest.schema.names import type_name
+from cunest.views import view
+from cunest.views.index import Elements
+from cunest.views.place import Origin, Place, visiting
+from cunest.views.view import ArrayView, ListView, View
+
+Part: TypeAlias = Nest | View
+"""A whole nest, or a view of a part of one."""
+
+
+def describe(x: Part) -> tuple[Nest, Type]:
+    """The nest and the type, with no access to the device."""
+    place = _place_of(x)
+    type = place.type
+    if isinstance(x, ArrayView) and x._leading and isinstance(type, NdArray):
+        ndim = type.ndim - len(x._leading)
+        type = NdArray(type.item, ndim) if ndim > 1 else Vector(type.item, as_array=True)
+    return place.origin.nest, type
+
+
+def is_fixed(x: Part) -> bool:
+    """Whether `address_of` can answer without the device."""
+    return _place_of(x).fixed is not None
+
+
+def address_of(x: Part) -> int:
+    """Where the value lies. It waits for the nest only if the path crosses a pointer or a list."""
+    place = _place_of(x)
+    if isinstance(x, ArrayView) and x._leading:
+        raise ArgumentError(f"{place}: a row is not a container; pass it as a pointer or a span")
+    if place.fixed is not None:
+        place.origin.nest.check_open()
+        return place.fixed
+    with visiting(place) as visit:
+        return visit.location.address
+
+
+def elements_of(x: Part) -> Elements:
+    """Where the items of a list or array are, once the nest's queued work has ended."""
+    place = _place_of(x)
+    if isinstance(place.type, String):
+        with visiting(place) as visit:
+            address, size = visit.runs()[0]
+        return Elements(address, Scalar(np.dtype(np.int8)), (size,), (1,))
+    items = x if isinstance(x, View) else view.read(place)
+    if not isinstance(items, ListView):
+        raise ArgumentError(f"expected a list or an array, got {type_name(describe(x)[1])}")
+    return view.elements(items)
+
+
+def path_of(x: Part) -> tuple[object, ...] | None:
+    """What tells `x` from every other part of its nest. None for a module's variable."""
+    if isinstance(x, Nest):
+        return ()
+    place = x._cunest_place
+    if place.origin.locate:
+        return None
+    keys = [each.key.name if isinstance(each.key, Field) else each.key for each in place.chain()]
+    return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
+
+
+def read_variable(nest: Nest, type: Type, locate: Callable[[], int], name: str) -> Any:
+    """A value or a view of memory outside any nest, whose pointers lead into `nest`."""
+    return view.read(Place(Origin(nest, name, locate=locate), type, None))
+
+
+def write_variable(
+    nest: Nest, type: Type, locate: Callable[[], int], name: str, value: object
+) -> None:
+    view.write(Place(Origin(nest, name, locate=locate), type, None), value)
+
+
+def _place_of(x: Part) -> Place:
+    if isinstance(x, View):
+        return x._cunest_place
+    type = x.type
+    if type is None:
+        raise ArgumentError("a module's heap has no root; pass it as owner= instead")
+    place = view.root_of(x)
+    points = isinstance(type, Pointer) and type.extent == "one" and isinstance(type.target, Struct)
+    return place.target() if points else place

@@ -1,0 +1,145 @@
+"""Changes to a nest from the host. One that fails or is interrupted leaves the nest as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from cunest._native import Writer, header
+from cunest.devices.code import provide_service
+from cunest.errors import DataError, OutOfMemory
+from cunest.schema.model import Scalar, Type, Vector
+from cunest.schema.names import type_name
+from cunest.transfer import paths, reach
+from cunest.transfer.fitting import Foreign
+from cunest.transfer.upload import Adapt, Upload
+from cunest.views.place import Place, Visit, visiting
+
+
+def assign(place: Place, value: object, adapt: Adapt) -> None:
+    """Copy `value` in, and free the storage of the containers that it replaces."""
+    with _editing(place, adapt) as edit:
+        address, owner, around = edit.visit.location
+        old = reach.owned(edit.visit.reader, place.type, address, 1, owner)
+        data = edit.upload(str(place)).inline(value, place.type, address, owner, around)
+        edit.finish(data, old)
+
+
+def append(place: Place, value: object, adapt: Adapt) -> None:
+    with _editing(place, adapt) as edit:
+        vector = _Vector(edit)
+        upload = edit.upload(f"{place}[{vector.size}]")
+
+        def write(address: int) -> None:
+            data = upload.inline(value, vector.type.item, address, None, b"")
+            edit.device.send(address, data, edit.stream)
+
+        vector.grow(1, write)
+
+
+def extend(place: Place, values: object, adapt: Adapt) -> None:
+    name = f"{place}.extend(items)"
+    with _editing(place, adapt) as edit:
+        vector, upload = _Vector(edit), edit.upload(name)
+        try:
+            items = upload.fit(vector.type, values)
+        except paths.PLACED_ERRORS as error:
+            raise error.__class__(f"{name}: {error}") from None
+        if isinstance(items, list | np.ndarray):
+            vector.grow(len(items), lambda address: upload.items(items, vector.type, address))
+        elif isinstance(items, Foreign) and (array := items.array):
+            source, nbytes = array.address, array.nbytes
+            vector.grow(array.size, lambda to: edit.device.copy(to, source, nbytes, edit.stream))
+        else:
+            raise DataError(f"{name}: items are copied, so they cannot be borrowed")
+
+
+def resize(place: Place, size: int) -> None:
+    """New items are zero. Dropped ones free their containers."""
+    with _editing(place, None) as edit:
+        vector = _Vector(edit)
+        item, added = vector.type.item, size - vector.size
+        if added >= 0:
+            vector.grow(added, lambda to: edit.device.zero(to, added * item.size, edit.stream))
+        else:
+            old = reach.owned(edit.visit.reader, item, vector.data + size * item.size, -added)
+            edit.finish(header(vector.data, [size], vector.capacity), old)
+
+
+class _Edit:
+    """Nothing that it adds to the nest stays, unless it is finished."""
+
+    def __init__(self, visit: Visit, writer: Writer, adapt: Adapt | None) -> None:
+        self.visit, self.writer, self._adapt = visit, writer, adapt
+        self.device = visit.place.origin.nest.device
+        self.stream = self.device.own_stream
+
+    def upload(self, name: str) -> Upload:
+        return Upload(self.visit.place.origin.nest, self.writer, self.stream, name, self._adapt)
+
+    def finish(self, data: bytes, old: list[int]) -> None:
+        """Write the place's new bytes, and free the blocks that it no longer leads to."""
+        if old:
+            provide_service(self.device)
+        self.writer.replace(self.visit.location.address, data, old)
+
+
+@contextmanager
+def _editing(place: Place, adapt: Adapt | None) -> Iterator[_Edit]:
+    nest = place.origin.nest
+    with visiting(place) as visit, Writer(nest, nest.device.own_stream) as writer:
+        if not isinstance(place.type, Scalar):
+            nest.known.clear()
+        yield _Edit(visit, writer, adapt)
+
+
+class _Vector:
+    """The checked header of a vector that may change its size."""
+
+    def __init__(self, edit: _Edit) -> None:
+        visit, place = edit.visit, edit.visit.place
+        if not isinstance(place.type, Vector):
+            raise DataError(
+                f"{place}: only a list or a 1-D array can change its size, not a "
+                f"{_kind(place.type)}; assign a new value instead"
+            )
+        visit.runs()
+        self.type = place.type
+        self.data, self.size, self.capacity = visit.words()
+        self._edit = edit
+        if self.data and not self.capacity:
+            raise DataError(f"{place}: the array is borrowed, so its size is fixed")
+
+    def grow(self, added: int, write: Callable[[int], None]) -> None:
+        """`write` puts the added items at the address that it is given."""
+        if not added:
+            return
+        edit, size, itemsize = self._edit, self.size + added, self.type.item.size
+        data, capacity = self.data, self.capacity
+        if size > capacity:
+            data, capacity = self._allocate(size)
+        moved = data != self.data
+        write(data + self.size * itemsize)
+        if moved and self.size:
+            edit.device.copy(data, self.data, self.size * itemsize, edit.stream)
+        edit.finish(header(data, [size], capacity), [self.data] if moved and self.data else [])
+
+    def _allocate(self, size: int) -> tuple[int, int]:
+        """Doubling keeps a run of appends linear, but must not fail where `size` would fit."""
+        item = self.type.item
+
+        def block(capacity: int) -> tuple[int, int]:
+            return self._edit.writer.place([capacity * item.size], item.align)[0], capacity
+
+        if size < 2 * self.capacity:
+            try:
+                return block(2 * self.capacity)
+            except OutOfMemory:
+                pass
+        return block(size)
+
+
+def _kind(type: Type) -> str:
+    return "raw pointer" if type_name(type).startswith("array of") else type_name(type)

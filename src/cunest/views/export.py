@@ -1,0 +1,70 @@
+"""Hands an array in a nest to another library, through DLPack or the CUDA Array Interface.
+
+Finding the array waits for the nest, so a consumer's stream has nothing left to wait for.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cunest._native import Nest
+from cunest.devices import dlpack
+from cunest.devices.arrays import DeviceArray
+from cunest.transfer.new_nest import place
+
+
+def capsule(
+    nest: Nest,
+    array: DeviceArray,
+    stream: object,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> object:
+    """What `__dlpack__` returns. The caller keeps the nest settled."""
+    device = nest.device
+    here = dlpack.device_of(device)
+    there = here if dl_device is None else dlpack.device_named(dl_device)
+    if stream is not None and (not isinstance(stream, int) or stream < dlpack.NO_STREAM):
+        raise BufferError(f"DLPack's stream is None or an integer from -1 up, not {stream!r}")
+    if there == here:
+        array = _copied(nest, array) if copy else array
+    elif there == (dlpack.CPU, 0) and copy is not False:
+        host = np.empty(array.nbytes, np.uint8)
+        device.receive(host, array.address, device.own_stream)
+        array = dataclasses.replace(array, address=host.ctypes.data, owner=host)
+    else:
+        raise BufferError(
+            f"the array is on DLPack device {here}, and cannot be shared with {there}"
+        )
+    tensor = dlpack.Tensor(array.address, array.shape, None, array.dtype, readonly=False)
+    return dlpack.write(tensor, there, array.owner, max_version, copied=bool(copy) or there != here)
+
+
+def cuda_interface(array: DeviceArray) -> dict[str, Any]:
+    return {
+        "version": 3,
+        "data": (array.address, False),
+        "shape": array.shape,
+        "strides": None,
+        "typestr": array.dtype.str,
+        "stream": None,
+    }
+
+
+def _copied(source: Nest, array: DeviceArray) -> DeviceArray:
+    if not array.nbytes:
+        return array
+    device = source.device
+    nest = Nest(device)
+    try:
+        with nest.settled():
+            (address,) = place(nest, [array.nbytes], device.own_stream)
+            device.copy(address, array.address, array.nbytes, device.own_stream)
+            device.synchronize(device.own_stream)
+        return dataclasses.replace(array, address=address, owner=nest.pin())
+    finally:
+        nest.close()

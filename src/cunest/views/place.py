@@ -1,0 +1,162 @@
+"""The path of a view, and the walk that finds its data anew at each use."""
+
+from __future__ import annotations
+
+import inspect
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cunest._native import Nest, Reader
+from cunest.errors import PointerError
+from cunest.schema.model import Field, FixedArray, NdArray, Struct, Type
+from cunest.schema.walk import item_type
+from cunest.transfer import paths
+from cunest.transfer.download import unpack
+from cunest.transfer.plan import has_counts, plan_of
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where paths start."""
+
+    nest: Nest
+    name: str
+    locate: Callable[[], int] | None = None
+    """The address of a module's variable, which moves when the module is built again."""
+
+
+class Location(NamedTuple):
+    """Where a place is now. If its type has counts, they refer to an `owner` with those bytes."""
+
+    address: int
+    owner: Struct | None = None
+    around: bytes = b""
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Place:
+    """A value that lies at `key` in `parent`: in a field, at an index, or behind a pointer (None).
+
+    `fixed` is its address, if no pointer or container lies on the way to it.
+    """
+
+    origin: Origin
+    type: Type
+    fixed: int | None
+    parent: Place | None = None
+    key: Field | int | None = None
+
+    def field(self, field: Field) -> Place:
+        fixed = None if self.fixed is None else self.fixed + field.offset
+        return Place(self.origin, field.type, fixed, self, field)
+
+    def item(self, index: int) -> Place:
+        item, fixed = item_type(self.type), None
+        if isinstance(self.type, FixedArray) and self.fixed is not None:
+            fixed = self.fixed + index * item.size
+        return Place(self.origin, item, fixed, self, index)
+
+    def target(self) -> Place:
+        return Place(self.origin, item_type(self.type), None, self)
+
+    def chain(self) -> list[Place]:
+        """The places from the origin to this one."""
+        places = [self]
+        while parent := places[-1].parent:
+            places.append(parent)
+        return places[::-1]
+
+    def __str__(self) -> str:
+        keys = [place.key for place in self.chain() if place.key is not None]
+        return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
+
+
+@contextmanager
+def visiting(place: Place) -> Iterator[Visit]:
+    """Waits for the nest, and keeps it idle."""
+    with place.origin.nest.settled() as reader:
+        yield Visit(reader, place)
+
+
+def is_same_object(first: Place, second: Place) -> bool:
+    if first.type != second.type:
+        return False
+    with visiting(first) as visit:
+        address = visit.location.address
+    with visiting(second) as visit:
+        return visit.location.address == address
+
+
+def has_only_identity(place: Place) -> bool:
+    """Whether a copy of the value would equal nothing else."""
+    type = place.type
+    return isinstance(type, Struct) and inspect.getattr_static(type.cls, "__eq__") is object.__eq__
+
+
+class Visit:
+    """One look at a place. It does not see what is written after it began."""
+
+    def __init__(self, reader: Reader, place: Place) -> None:
+        self.reader = reader
+        first, *rest = place.chain()
+        start = place.origin.locate() if place.origin.locate else first.fixed
+        assert start is not None
+        self.place, self.location = first, Location(start)
+        for each in rest:
+            self.enter(each)
+
+    def enter(self, child: Place) -> None:
+        """Move on to a child of the present place."""
+        type, location, key = self.place.type, self.location, child.key
+        if isinstance(key, Field):
+            assert isinstance(type, Struct)
+            self.location = Location(location.address + key.offset)
+            if has_counts(key.type):
+                self.location = Location(
+                    self.location.address, type, self.reader.read(location.address, type.size)
+                )
+        else:
+            self.location = location._replace(address=self._item_address(key, child.type.size))
+        self.place = child
+
+    def _item_address(self, index: int | None, size: int) -> int:
+        runs = self.runs()
+        if index is None:
+            if not runs[0][0]:
+                raise PointerError(f"{self.place}: the pointer is null now")
+            return runs[0][0]
+        left = index
+        for address, count in runs:
+            if left < count:
+                return address + left * size
+            left -= count
+        raise IndexError(f"{self.place}: index {index} is out of range for {index - left} items")
+
+    def runs(self) -> list[tuple[int, int]]:
+        """The checked address and count of the items here. Only a bag has other than one run."""
+        type, (address, owner, around) = self.place.type, self.location
+        if isinstance(type, FixedArray):
+            return [(address, type.length)]
+        try:
+            return self.reader.runs(plan_of(type, owner), address, around)
+        except PointerError as error:
+            raise PointerError(f"{self.place}: {error}") from None
+
+    def shape(self) -> tuple[int, ...]:
+        runs = self.runs()
+        if isinstance(type := self.place.type, NdArray):
+            return self.words()[1 : 1 + type.ndim]
+        return (sum(count for _, count in runs),)
+
+    def words(self) -> tuple[int, ...]:
+        """The pointer or the container's header that lies here."""
+        size = self.place.type.size
+        return struct.unpack(f"{size // 8}Q", self.reader.read(self.location.address, size))
+
+    def value(self) -> Any:
+        """A deep copy of what lies here."""
+        address, owner, around = self.location
+        return unpack(self.reader, self.place.type, address, str(self.place), owner, around)

@@ -1,0 +1,68 @@
+"""The `repr` of a view: its type, its path and a glance at its data."""
+
+from __future__ import annotations
+
+import copy
+import math
+import reprlib
+
+from cunest.errors import Error
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Struct, Vector
+from cunest.schema.names import type_name
+from cunest.transfer import paths
+from cunest.views.place import Place, Visit, visiting
+
+_MOST_ITEMS = 6
+_MOST_FIELDS = 12
+
+
+def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
+    """Never raises for the state of the nest, since debuggers and tracebacks call it."""
+    try:
+        place.origin.nest.check_open()
+        # A repr must not use up an error that the program's next call is to raise.
+        if place.origin.nest.is_settled():
+            with visiting(place) as visit:
+                shown = (
+                    _glance(visit, 2) if not leading else f"shape {visit.shape()[len(leading) :]}"
+                )
+        else:
+            shown = "busy"
+    except (Error, IndexError) as error:
+        shown = f"{type(error).__name__}"
+    return f"<view of {type_name(place.type)} at {place}{paths.spell(leading)}: {shown}>"
+
+
+def _glance(visit: Visit, depth: int) -> str:
+    place, type = visit.place, visit.place.type
+    if isinstance(type, Struct):
+        fields = type.fields[: _MOST_FIELDS if depth else 0]
+        parts = [f"{f.name}={_child(visit, place.field(f), depth)}" for f in fields]
+        return f"{type.name}({_joined(parts, len(type.fields))})"
+    if isinstance(type, Pointer) and type.extent != "c-string":
+        if not visit.words()[0]:
+            return "None"
+        if type.extent == "one":
+            return _child(visit, place.target(), 1)
+    elif not isinstance(type, Vector | Bag | FixedArray | NdArray):
+        return reprlib.repr(visit.value())
+    shape = visit.shape()
+    if len(shape) > 1:
+        return f"shape {shape}"
+    length = math.prod(shape)
+    shown = min(length, _MOST_ITEMS if depth else 0)
+    parts = [_child(visit, place.item(i), depth) for i in range(shown)]
+    return f"[{', '.join(parts + [f'... {length:,} items'] * (shown < length))}]"
+
+
+def _child(visit: Visit, child: Place, depth: int) -> str:
+    inner = copy.copy(visit)
+    try:
+        inner.enter(child)
+        return _glance(inner, depth - 1)
+    except Error as error:
+        return f"<{type(error).__name__}>"
+
+
+def _joined(parts: list[str], total: int) -> str:
+    return ", ".join(parts + ["..."] * (len(parts) < total))

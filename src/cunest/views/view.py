@@ -1,0 +1,368 @@
+"""Live views of a nest's data. Each use follows the view's path from the root, and moves only that.
+
+A view has as few public names as it can, since each hides a field of the same name.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
+from typing import Any, NoReturn, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cunest._native import Nest
+from cunest.devices import copies, dlpack
+from cunest.devices.arrays import DeviceArray, device_array
+from cunest.errors import ArgumentError, DataError
+from cunest.interop import ragged
+from cunest.schema.model import (
+    Bag,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
+from cunest.schema.walk import item_type
+from cunest.transfer import paths
+from cunest.transfer.numeric import fit_exactly
+from cunest.transfer.plan import has_counts
+from cunest.transfer.upload import Adapt
+from cunest.views import edit, export, text
+from cunest.views.index import Elements, checked_index, integer, part_of, select
+from cunest.views.place import (
+    Origin,
+    Place,
+    Visit,
+    has_only_identity,
+    is_same_object,
+    visiting,
+)
+from cunest.views.source import Sources
+
+_ITERATION_CHUNK = 1 << 16
+
+
+class View:
+    """Part of a nest. It keeps the nest alive."""
+
+    __slots__ = ("_cunest_place",)
+    _cunest_place: Place
+
+    def __init__(self, place: Place) -> None:
+        object.__setattr__(self, "_cunest_place", place)
+
+    def to_host(self) -> Any:
+        """A deep copy of this part, independent of the nest."""
+        with visiting(self._cunest_place) as visit:
+            return visit.value()
+
+    def __eq__(self, other: object) -> Any:
+        """As the host's copies compare. Two views of one object are equal with no copy."""
+        if other is None:
+            return False
+        if isinstance(other, View):
+            places = self._cunest_place, other._cunest_place
+            if not isinstance(self, ArrayView) and is_same_object(*places):
+                return True
+            if any(map(has_only_identity, places)):
+                return False
+            other = other.to_host()
+        return self.to_host() == other
+
+    def __ne__(self, other: object) -> Any:
+        equal = self == other
+        return ~equal if isinstance(equal, np.ndarray) else not equal
+
+    def __repr__(self) -> str:
+        return text.describe(self._cunest_place)
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError("a view cannot be pickled or copied; use its nest, or view.to_host()")
+
+
+class StructView(View):
+    """A struct. Its fields are read and assigned as attributes, or by name as keys."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return read(_field(self, name, AttributeError))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        write(_field(self, name, AttributeError), value)
+
+    def __getitem__(self, name: str) -> Any:
+        return read(_field(self, name, KeyError))
+
+    def __setitem__(self, name: str, value: object) -> None:
+        write(_field(self, name, KeyError), value)
+
+    def __dir__(self) -> list[str]:
+        return [*_field_names(self), "to_host"]
+
+    __iter__ = None
+
+
+class ListView(View):
+    """A list, bag, tuple or array of anything but numbers."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        with visiting(self._cunest_place) as visit:
+            return visit.shape()[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        """An item, or a list of the items in a slice."""
+        place = self._cunest_place
+        if isinstance(index, slice):
+            return [read(place.item(i)) for i in range(len(self))[index]]
+        with visiting(place) as visit:
+            visit.enter(place.item(checked_index(index, visit.shape()[0], place)))
+            return _present(visit)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        place = self._cunest_place
+
+        def assign(adapt: Adapt) -> None:
+            with place.origin.nest.settled():
+                edit.assign(place.item(checked_index(index, len(self), place)), value, adapt)
+
+        _change(place, assign)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Like a list's, it also gives the items that are appended meanwhile."""
+        start = 0
+        while start < (length := len(self)):
+            yield from (read(self._cunest_place.item(i)) for i in range(start, length))
+            start = length
+
+    def append(self, value: object) -> None:
+        """Deep-copy one more item in. Growth invalidates device pointers into the list."""
+        place = self._cunest_place
+        _change(place, functools.partial(edit.append, place, value))
+
+    def extend(self, values: Iterable[object]) -> None:
+        """Deep-copy more items in: all of them or, on an error, none."""
+        place = self._cunest_place
+        if isinstance(values, Iterator | Set | Mapping | ValuesView):
+            values = list(values)
+        _change(place, functools.partial(edit.extend, place, values))
+
+    def resize(self, size: SupportsIndex) -> None:
+        """Drop the items from `size` on, or add zeroed ones."""
+        if (number := integer(size)) is None or number < 0:
+            raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
+        edit.resize(self._cunest_place, number)
+
+    def flatten(self, field: str | None = None) -> tuple[ArrayView, ArrayView]:
+        """Copy ragged rows, or one ragged `field` of structs, into two new device arrays.
+
+        They are `(offsets, values)`, and row i is `values[offsets[i] : offsets[i + 1]]`.
+        """
+        place = self._cunest_place
+        where = ragged.row_in(place.type, field, f"{place}.flatten")
+        with place.origin.nest.settled(), ragged.naming_bad_rows(str(place), self.to_host):
+            address, item, shape, _ = elements(self)
+            flat = read(root_of(ragged.flatten(place.origin.nest, address, item, shape[0], *where)))
+        return flat.offsets, flat.values
+
+
+class ArrayView(ListView):
+    """A list or array of numbers, or the part of an N-D array that some leading indices pick."""
+
+    __slots__ = ("_leading", "_pin")
+
+    def __init__(self, place: Place, leading: tuple[int, ...] = ()) -> None:
+        super().__init__(place)
+        self._leading = leading
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        item = item_type(self._cunest_place.type)
+        assert isinstance(item, Scalar)
+        return item.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return elements(self).shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def to_host(self) -> Any:
+        return self[:] if self._leading else super().to_host()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        return np.asarray(self[:], dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        nest = self._cunest_place.origin.nest
+        with nest.settled():
+            array = self._pinned()
+            return export.capsule(nest, array, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._cunest_place.origin.nest.device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        nest = self._cunest_place.origin.nest
+        if self.__dlpack_device__()[0] != dlpack.CUDA:
+            raise AttributeError("__cuda_array_interface__")
+        with nest.settled():
+            array = self._pinned()
+        # This protocol has no owner. Its consumers keep the view, so the view keeps the memory.
+        self._pin = array.owner
+        return export.cuda_interface(array)
+
+    def _pinned(self) -> DeviceArray:
+        address, _, shape, strides = elements(self)
+        pin = self._cunest_place.origin.nest.pin()
+        return DeviceArray(address, shape, strides, self.dtype, False, pin)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A number, a view of a row, or a NumPy copy of a slice of the first axis."""
+        place = self._cunest_place
+        device = place.origin.nest.device
+        with visiting(place) as visit:
+            address, shape, rows, leading = select(visit, self._leading, index)
+            if shape and rows is None:
+                return ArrayView(place, leading)
+            array = np.empty(shape, self.dtype)
+            device.receive(array, address, device.own_stream)
+        if rows is None:
+            return array.item()
+        return array if rows.step == 1 else array[:: rows.step].copy()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Assign a number, or an array with the shape of a row or of a slice, in place."""
+        place = self._cunest_place
+        device = place.origin.nest.device
+        if isinstance(value, View):
+            value = value.to_host()
+        elif (source := device_array(value, device, device.own_stream)) is not None:
+            value = copies.to_host(device, source, device.own_stream)
+        with visiting(place) as visit:
+            address, shape, rows, leading = select(visit, self._leading, index)
+            if rows is not None and rows.step != 1:
+                raise ArgumentError(f"{place}: a slice that is assigned must have a step of 1")
+            try:
+                array = fit_exactly(Scalar(self.dtype), shape, value)
+            except DataError as error:
+                raise DataError(f"{place}{paths.spell(leading)}: {error}") from None
+            copies.send_array(device, address, array, self.dtype, device.own_stream)
+            device.synchronize(device.own_stream)
+
+    def __iter__(self) -> Iterator[Any]:
+        length, *inner = self.shape
+        if inner:
+            yield from (ArrayView(self._cunest_place, (*self._leading, i)) for i in range(length))
+            return
+        start = 0
+        while chunk := self[start : start + _ITERATION_CHUNK].tolist():
+            yield from chunk
+            start += len(chunk)
+
+    def __repr__(self) -> str:
+        return text.describe(self._cunest_place, self._leading)
+
+
+def root_of(nest: Nest) -> Place:
+    return Place(Origin(nest, "root"), nest.type, nest.address)
+
+
+def read(place: Place) -> Any:
+    """A view of a struct, list or array, and the value of anything else."""
+    if isinstance(place.type, Struct | Vector | Bag | NdArray | FixedArray):
+        place.origin.nest.check_open()
+        return _view(place)
+    with visiting(place) as visit:
+        return _present(visit)
+
+
+def copy_of(value: object, type: Type) -> object:
+    """What a new nest gets for a view. An array needs none, since it is copied on the device."""
+    return (
+        value.to_host() if isinstance(value, View) and not isinstance(value, ArrayView) else value
+    )
+
+
+def own_type(value: object) -> Type | None:
+    """The type of a view, unless it is a row or depends on the counts around it."""
+    if not isinstance(value, View) or (isinstance(value, ArrayView) and value._leading):
+        return None
+    type = value._cunest_place.type
+    return None if has_counts(type) else type
+
+
+def write(place: Place, value: object) -> None:
+    _change(place, functools.partial(edit.assign, place, value))
+
+
+def elements(view: ListView) -> Elements:
+    """Where the view's items are now."""
+    with visiting(view._cunest_place) as visit:
+        return part_of(visit, view._leading if isinstance(view, ArrayView) else ())[0]
+
+
+def _view(place: Place) -> View:
+    if isinstance(place.type, Struct):
+        return StructView(place)
+    numbers = isinstance(item_type(place.type), Scalar) and not isinstance(place.type, Bag)
+    return ArrayView(place) if numbers else ListView(place)
+
+
+def _present(visit: Visit) -> Any:
+    type = visit.place.type
+    if isinstance(type, Struct | Vector | Bag | NdArray | FixedArray):
+        return _view(visit.place)
+    if not isinstance(type, Pointer) or type.extent == "c-string" or not visit.words()[0]:
+        return visit.value()
+    if type.extent != "one":
+        return _view(visit.place)
+    if not isinstance(type.target, Struct):
+        return visit.value()
+    visit.enter(visit.place.target())
+    return StructView(visit.place)
+
+
+def _field_names(view: StructView) -> list[str]:
+    type = view._cunest_place.type
+    assert isinstance(type, Struct)
+    return [field.name for field in type.fields]
+
+
+def _field(view: StructView, name: str, error: type[Exception]) -> Place:
+    place = view._cunest_place
+    assert isinstance(place.type, Struct)
+    for field in place.type.fields:
+        if field.name == name:
+            return place.field(field)
+    raise error(f"{place.type.name} has no field {name!r}; it has {', '.join(_field_names(view))}")
+
+
+def _change(place: Place, change: Callable[[Adapt], None]) -> None:
+    sources = Sources(place.origin.nest)
+
+    def adapt(value: object, type: Type) -> object:
+        if not isinstance(value, View):
+            return value
+        leading = value._leading if isinstance(value, ArrayView) else ()
+        return sources.stand_in(value, value._cunest_place, leading, type)
+
+    sources.run(lambda: change(adapt))

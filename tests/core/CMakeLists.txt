@@ -1,0 +1,15 @@
+# The core's own tests. Each runs in a process of its own, since a context is never destroyed.
+file(GLOB SOURCES CONFIGURE_DEPENDS *_test.cpp)
+add_executable(core_tests main.cpp ${SOURCES})
+target_link_libraries(core_tests PRIVATE cunest)
+target_compile_options(core_tests PRIVATE -Wall -Wextra -Wno-psabi)
+
+foreach(source ${SOURCES})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(STRINGS ${source} lines REGEX "^TEST\\(")
+  foreach(line ${lines})
+    string(REGEX REPLACE "^TEST\\((.*)\\).*" "\\1" name ${line})
+    add_test(NAME ${name} COMMAND core_tests ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  endforeach()
+endforeach()
