@@ -12,6 +12,10 @@ namespace {
 
 std::mutex lock;
 
+// The child of a fork must not inherit a lock that another thread holds.
+const int at_fork =
+    pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
+
 struct SameSite {
     std::size_t operator()(const Site& site) const {
         Word hash = Word(site.file);

@@ -2,9 +2,12 @@
 // for the pool, and launches from several threads overlap.
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -30,34 +33,59 @@ public:
         offer(job);
         Worker::own().work(job.launch, 0, job.workers);
         std::unique_lock guard(lock_);
-        withdraw(job);
+        open_.remove(&job);
         finished_.wait(guard, [&] { return job.helping == 0; });
+        --jobs_;
+    }
+
+    // Python warns of a fork in a process that has other threads. While a launch is running there
+    // is another thread in any case, and its blocks may be waiting for the helpers.
+    void stop_if_idle() {
+        std::unique_lock guard(lock_);
+        if (jobs_) return;
+        std::list<Helper> stopped = std::exchange(helpers_, {});
+        for (Helper& helper : stopped) helper.stop = true;
+        offered_.notify_all();
+        guard.unlock();
+        for (Helper& helper : stopped) {
+            helper.thread.join();
+            // Linux lists a thread for a moment after it has been joined.
+            for (int i = 0; i < 1000 && syscall(SYS_tgkill, getpid(), helper.id, 0) == 0; ++i) {
+                usleep(100);
+            }
+        }
     }
 
 private:
+    struct Helper {
+        explicit Helper(Pool* pool) : thread(&Pool::help, pool, this) {}
+        pid_t id = 0;
+        bool stop = false;
+        std::thread thread;
+    };
+
     void offer(Job& job) {
         std::lock_guard guard(lock_);
         try {
-            for (; helpers_ < job.workers - 1; ++helpers_) std::thread(&Pool::help, this).detach();
+            while (helpers_.size() < job.workers - 1) helpers_.emplace_back(this);
         } catch (const std::system_error&) {
             // The launch goes ahead with the threads that there are.
         }
+        ++jobs_;
         open_.push_back(&job);
         for (unsigned i = 1; i < job.workers; ++i) offered_.notify_one();
     }
 
-    void withdraw(Job& job) {
-        open_.erase(std::remove(open_.begin(), open_.end(), &job), open_.end());
-    }
-
-    void help() {
+    void help(Helper* self) {
+        self->id = syscall(SYS_gettid);
         pthread_setname_np(pthread_self(), "cunest-cpu");
         std::unique_lock guard(lock_);
         for (;;) {
-            offered_.wait(guard, [&] { return !open_.empty(); });
+            offered_.wait(guard, [&] { return self->stop || !open_.empty(); });
+            if (self->stop) return;
             Job& job = *open_.front();
             const unsigned index = job.joined++;
-            if (job.joined == job.workers) withdraw(job);
+            if (job.joined == job.workers) open_.remove(&job);
             ++job.helping;
             guard.unlock();
             Worker::own().work(job.launch, index, job.workers);
@@ -68,17 +96,15 @@ private:
 
     std::mutex lock_;
     std::condition_variable offered_, finished_;
-    std::vector<Job*> open_;
-    unsigned helpers_ = 0;
+    std::list<Job*> open_;  // the jobs that want more helpers
+    std::list<Helper> helpers_;
+    unsigned jobs_ = 0;
 };
 
 // Never destroyed, since its threads outlive `main`. The child of a fork has none of them, and
 // starts a new pool.
 Pool* pool = [] {
-    pthread_atfork(nullptr, nullptr, [] {
-        pool = new Pool;
-        SignalHandlers::forget_launches();
-    });
+    pthread_atfork([] { pool->stop_if_idle(); }, nullptr, [] { pool = new Pool; });
     return new Pool;
 }();
 

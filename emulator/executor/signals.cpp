@@ -3,9 +3,7 @@
 #include <unwind.h>
 
 #include <cstdio>
-#include <iterator>
 #include <mutex>
-#include <new>
 
 #include "worker.hpp"
 
@@ -13,7 +11,7 @@ namespace cunest::cpu {
 namespace {
 
 constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
-constexpr Address kNullRange = 1 << 20;
+constexpr Address kNullPages = 1 << 20;
 
 std::mutex lock;
 int users = 0;
@@ -45,7 +43,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     if (info->si_code == SI_KERNEL) {
         worker->fail("invalid-access", "used a wild or misaligned pointer");
     }
-    if (address < kNullRange) worker->fail("null-deref", "used a null pointer", address);
+    if (address < kNullPages) worker->fail("null-deref", "used a null pointer", address);
     char text[80];
     std::snprintf(text, sizeof(text), "used the invalid address %#zx", std::size_t(address));
     worker->fail("invalid-access", text, address);
@@ -54,6 +52,14 @@ void on_signal(int signal, siginfo_t* info, void* context) {
 void restore() {
     for (int signal : kSignals) sigaction(signal, &displaced[signal], nullptr);
 }
+
+// The launches of other threads do not go on in the child of a fork.
+void forget_launches() {
+    if (std::exchange(users, 0)) restore();
+    lock.unlock();
+}
+
+const int at_fork = pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, forget_launches);
 
 }  // namespace
 
@@ -72,14 +78,8 @@ SignalHandlers::~SignalHandlers() {
     if (--users == 0) restore();
 }
 
-void SignalHandlers::forget_launches() {
-    new (&lock) std::mutex;
-    if (users) restore();
-    users = 0;
-}
-
 SignalStack::SignalStack() {
-    static thread_local Stack stack;
+    const Stack& stack = per_thread<Stack>();
     const stack_t ours{stack.base(), stack.base() ? 0 : SS_DISABLE, Stack::kBytes};
     sigaltstack(&ours, &previous_);
 }

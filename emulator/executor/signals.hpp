@@ -11,9 +11,6 @@ struct SignalHandlers {
     SignalHandlers();
     ~SignalHandlers();
     SignalHandlers(const SignalHandlers&) = delete;
-
-    // For the child of a fork, in which the launches of other threads do not go on.
-    static void forget_launches();
 };
 
 // Gives this thread's handlers a stack of their own, since the fault may be a full one.

@@ -9,11 +9,6 @@
 
 namespace cunest::cpu {
 
-Worker& Worker::own() {
-    static thread_local std::unique_ptr<Worker> worker(new Worker);
-    return *worker;
-}
-
 void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     launch_ = &launch;
     index_ = index;

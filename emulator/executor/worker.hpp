@@ -10,6 +10,7 @@
 
 #include "fiber.hpp"
 #include "launch.hpp"
+#include "lifetimes.hpp"
 
 namespace cunest::cpu {
 
@@ -33,7 +34,7 @@ struct Fiber {
 class Worker {
 public:
     // The calling thread's worker, made on first use.
-    static Worker& own();
+    static Worker& own() { return per_thread<Worker>(); }
     // The same, but null unless the thread is running a kernel.
     static Worker* running() { return running_; }
 

@@ -189,8 +189,7 @@ void check_any(Address p, std::size_t bytes, Use use) { check_access({p, bytes, 
 
 struct ProgramObserver final : Observer {
     void begin_block(Worker& worker) override {
-        static thread_local SharedWatch* own = new SharedWatch;
-        if (!shared) (shared = own)->begin_launch(worker, image.shared);
+        if (!shared) (shared = &per_thread<SharedWatch>())->begin_launch(worker, image.shared);
         shared->begin_block();
     }
     void end_blocks(Worker&) override { shared = nullptr; }

@@ -26,7 +26,7 @@ struct Shape {
 };
 
 // A stack, since an argument of one launch may make another.
-thread_local std::vector<Shape>* shapes;
+std::vector<Shape>& shapes() { return per_thread<std::vector<Shape>>(); }
 
 struct Job {
     struct alignas(256) Line {
@@ -43,11 +43,6 @@ struct Children {
     std::mutex lock;
     std::deque<Job> jobs;
 };
-
-void configure(const Shape& shape) {
-    if (!shapes) shapes = new std::vector<Shape>;
-    shapes->push_back(shape);
-}
 
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
@@ -133,15 +128,15 @@ void cunest::cpu::program::kill_kernel(cudaError_t error) {
 
 CUNEST_EXPORT void cunest_check_configure(dim3 grid, dim3 block, size_t shared,
                                           cudaStream_t stream) {
-    configure(
+    shapes().push_back(
         {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, stream, here(), nullptr});
 }
 
 CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
                                        const Argument* arguments, unsigned count) {
-    if (!shapes || shapes->empty()) give_up("a kernel was called without <<<...>>>");
-    Job job{name, *entry, shapes->back(), {}};
-    shapes->pop_back();
+    if (shapes().empty()) give_up("a kernel was called without <<<...>>>");
+    Job job{name, *entry, shapes().back(), {}};
+    shapes().pop_back();
     if (status() || check_shape(job)) return;
 
     job.params.resize(entry->param_bytes / sizeof(Job::Line) + 1);
@@ -167,7 +162,7 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
     if (!image.zone.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
     const cudaError_t earlier = cudaGetLastError();
     cunest_check_configure(grid, block, shared, stream);
-    shapes->back().args = args;
+    shapes().back().args = args;
     reinterpret_cast<void (*)()>(kernel)();
     const cudaError_t error = cudaPeekAtLastError();
     if (!error) refuse(earlier);

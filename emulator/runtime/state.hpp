@@ -11,13 +11,6 @@
 
 namespace cunest::cpu::program {
 
-// Made on first use and never destroyed, since the program's own destructors call the runtime.
-template <class T>
-T& forever() {
-    static T& object = *new T;
-    return object;
-}
-
 inline bool on_device() { return Worker::running(); }
 
 // A file in the folder that `cunest check` made for this run.

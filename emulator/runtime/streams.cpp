@@ -6,6 +6,7 @@
 
 #include "state.hpp"
 
+using namespace cunest::cpu;
 using namespace cunest::cpu::program;
 
 namespace {

@@ -196,3 +196,16 @@ def test_a_warp_reduces_through_volatile_memory(tmp_path):
         }
     """
     assert assert_marked_faults(tmp_path, text).stdout == str(sum(range(64)))
+
+
+def test_a_static_destructor_may_launch_a_kernel(tmp_path):
+    text = """
+        #include <cstdio>
+        __global__ void say(int n) { printf("%d\\n", n); }
+        struct Last {
+            ~Last() { say<<<1, 1>>>(2); }
+        } last;
+        int main() { say<<<1, 1>>>(1); }
+    """
+    outcome = check_text(tmp_path, text)
+    assert (outcome.status, outcome.stdout) == (0, "1\n2\n"), outcome.stderr

@@ -112,6 +112,58 @@ def test_the_child_of_a_fork_has_workers_of_its_own():
     assert run_isolated(code, env={"CUNEST_CPU_THREADS": "3"}) == "4\n"
 
 
+def test_idle_workers_end_before_a_fork_and_start_again():
+    code = f"""
+        import os, pathlib, cunest as cn
+        def workers():
+            names = []
+            for task in pathlib.Path("/proc/self/task").iterdir():
+                try:
+                    names.append((task / "comm").read_text())
+                except OSError:  # It has ended since.
+                    pass
+            return names.count("cunest-cpu\\n")
+        kernels = cn.Module(pathlib.Path({str(SOURCE)!r})).kernels
+        with cn.zeros(cn.i32) as total:
+            for _ in range(20):
+                while workers() < 3:  # A new thread names itself.
+                    kernels.count[64, 64](total)
+                if os.fork() == 0:
+                    os._exit(0)
+                print(workers(), end="")
+                os.wait()
+    """
+    assert run_isolated(code, env={"CUNEST_CPU_THREADS": "4"}) == "0" * 20
+
+
+def test_a_fork_does_not_disturb_the_launches_of_other_threads():
+    code = f"""
+        import os, pathlib, threading, warnings, cunest as cn
+        warnings.simplefilter("ignore", DeprecationWarning)
+        kernels = cn.Module(pathlib.Path({str(SOURCE)!r})).kernels
+        done, wrong = threading.Event(), []
+        def work():
+            with cn.zeros(cn.i32) as total:
+                launches = 0
+                while not done.is_set():
+                    kernels.count[16, 64](total)
+                    launches += 1
+                wrong.append(total.to_host() - launches * 16 * 64)
+        threads = [threading.Thread(target=work) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+        for _ in range(30):
+            if os.fork() == 0:
+                os._exit(0)
+            assert os.wait()[1] == 0
+        done.set()
+        for thread in threads:
+            thread.join()
+        print(wrong)
+    """
+    assert run_isolated(code, env={"CUNEST_CPU_THREADS": "3"}) == "[0, 0]\n"
+
+
 def test_a_bad_number_of_workers_is_refused(plain, out, monkeypatch):
     monkeypatch.setenv("CUNEST_CPU_THREADS", "many")
     with pytest.raises(cn.ArgumentError, match="CUNEST_CPU_THREADS"):
