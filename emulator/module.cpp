@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "checks/nests.hpp"
-#include "checks/symbols.hpp"
+#include "checks/rules.hpp"
 #include "checks/traces.hpp"
 #include "executor/printing.hpp"
 
@@ -37,10 +37,11 @@ void* load(std::string_view image) {
 
 // A kernel's `Entry` is a static variable in its body, so its symbol is _ZZ<kernel>E12cunest_entry.
 // This gives the symbol of the kernel, or "" for any other symbol.
-std::string kernel_of(std::string_view name) {
+std::string kernel_of(const Symbol& symbol) {
+    const std::string_view name = symbol.name;
     constexpr std::string_view kPrefix = "_ZZ", kSuffix = "E12cunest_entry";
     const std::size_t end = name.rfind(kSuffix);
-    if (!starts_with(name, kPrefix) || end == name.npos || name.substr(end) != kSuffix) return "";
+    if (!symbol.starts_with(kPrefix) || end == name.npos || name.substr(end) != kSuffix) return "";
     return "_Z" + std::string(name.substr(kPrefix.size(), end - kPrefix.size()));
 }
 
@@ -71,42 +72,31 @@ struct Module::State {
     std::unique_ptr<void, int (*)(void*)> library{nullptr, dlclose};
     std::map<std::string, Entry> kernels;
     std::map<std::string_view, Variable> variables;
-    std::vector<Extent> device, shared;
-    ModuleChecks checks{};
+    std::optional<Binary> binary;
 };
 
 Module::Module(std::string image) : state_(new State) {
     State& state = *state_;
     state.file = std::make_shared<const std::string>(std::move(image));
-    const std::vector<Symbol> symbols = read_symbols(*state.file);
+    std::vector<Symbol> symbols = read_symbols(*state.file);
     state.library.reset(load(*state.file));
     link_map* loaded;
     dlinfo(state.library.get(), RTLD_DI_LINKMAP, &loaded);
-    const Address base = loaded->l_addr;
-
-    std::map<std::string_view, Address> offsets;
-    for (const Symbol& symbol : symbols) offsets[symbol.name] = symbol.start;
-    for (const Symbol& symbol : symbols) {
-        const Variable variable{base + symbol.start, symbol.size};
-        if (std::string kernel = kernel_of(symbol.name); !kernel.empty()) {
-            if (!offsets.count(kernel)) kernel = last_name(kernel);
-            Entry& entry = state.kernels[kernel] = *reinterpret_cast<Entry*>(variable.address);
-            entry.body = reinterpret_cast<void (*)()>(base + offsets[kernel]);
-        } else if (starts_with(symbol.name, "cunest.shared.")) {
-            state.shared.push_back(symbol);
-        } else if (starts_with(symbol.name, "cunest.")) {
-            state.variables[symbol.name.substr(symbol.name.find('.', 7) + 1)] = variable;
-            state.device.push_back({variable.address, variable.size});
-        } else if (starts_with(symbol.name, "cunest_") ||
-                   (symbol.type == STT_OBJECT && starts_with(symbol.name, "_ZZ"))) {
-            state.variables[symbol.name] = variable;
+    Binary& binary = state.binary.emplace(std::move(symbols), loaded->l_addr);
+    if (binary.address_of("cunest_checked")) binary.file = keep_file(*state.file);
+    for (const Objects* variables : {&binary.device, &binary.managed}) {
+        for (const Object& one : *variables) state.variables[one.symbol] = {one.start, one.size};
+    }
+    for (const Symbol& symbol : binary.symbols) {
+        if (std::string kernel = kernel_of(symbol); !kernel.empty()) {
+            if (!binary.address_of(kernel)) kernel = last_name(kernel);
+            Entry& entry = state.kernels[kernel] = *reinterpret_cast<Entry*>(symbol.start);
+            entry.body = reinterpret_cast<void (*)()>(binary.address_of(kernel));
+        } else if (symbol.starts_with("cunest_") ||
+                   (symbol.type == STT_OBJECT && symbol.starts_with("_ZZ"))) {
+            state.variables[symbol.name] = {symbol.start, symbol.size};
         }
     }
-    state.checks = {offsets.count("cunest_checked") ? keep_file(*state.file) : nullptr,
-                    {base, offsets["cunest_image_end"]},
-                    reinterpret_cast<const Address*>(base + offsets["cunest_context"]),
-                    {state.device.data(), state.device.size()},
-                    {{state.shared.data(), state.shared.size()}, offsets["threadIdx"]}};
 }
 
 Module::~Module() = default;
@@ -127,17 +117,14 @@ std::optional<KernelFault> Module::launch(const Entry& kernel, const LaunchConfi
     alignas(256) char aligned[32768];
     if (kernel.param_bytes > sizeof(aligned)) throw std::length_error("too many parameter bytes");
     std::copy_n(static_cast<const char*>(params), kernel.param_bytes, aligned);
-    Launch launch{config, &kernel, aligned};
-    if (state_->checks.file) {
-        launch.checks = &state_->checks;
-        launch.observer = &nest_observer();
-    }
+    const Binary& binary = *state_->binary;
+    Launch launch{config, &kernel, aligned, &binary, binary.file ? &checker() : nullptr};
     const bool passed = run(launch);
     std::fflush(stdout);
     if (passed) return std::nullopt;
 
     const Fault& fault = launch.fault;
-    CallStack at = call_stack(site_of(fault.trace, state_->checks.image));
+    CallStack at = call_stack(site_of(fault.trace, binary));
     at.image = state_->file;
     return KernelFault{fault.kind,
                        fault.text,

@@ -1,7 +1,8 @@
-// One byte of state for each byte of watched memory.
+// Shadow memory: one byte of state for each byte of checked memory.
 #pragma once
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -10,20 +11,15 @@
 
 namespace cunest::cpu {
 
-// New memory is filled with this. The compiler leaves some stores without a hook, and the C library
-// has none, so a byte counts as unwritten only if its state says so and it still has this value.
-constexpr unsigned char kPoison = 0xcb;
-
-inline bool poisoned(Address p, std::size_t bytes) {
-    const auto* data = reinterpret_cast<const unsigned char*>(p);
-    return std::all_of(data, data + bytes, [](unsigned char byte) { return byte == kPoison; });
-}
-
 // Zeroed pages that cost nothing until they are touched, or null.
-inline void* reserve_pages(std::size_t bytes) {
+inline unsigned char* reserve_pages(std::size_t bytes) {
     void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return start == MAP_FAILED ? nullptr : start;
+    return start == MAP_FAILED ? nullptr : static_cast<unsigned char*>(start);
+}
+
+inline bool is_mapped(Address p) {
+    return msync(reinterpret_cast<void*>(p & -Address(getpagesize())), 1, MS_ASYNC) == 0;
 }
 
 struct Extent {
@@ -38,31 +34,25 @@ struct Extent {
     }
 };
 
-// The low bit says that the byte may be used.
-enum State : unsigned char { kClosed = 0, kUnwritten = 1, kWritten = 3 };
+// Bit 0 says that the byte may be used, and bit 1 that nothing has written it.
+enum State : unsigned char { kClosed = 0, kWritten = 1, kUnwritten = 3 };
 
-// `states` has 16 closed bytes past the end, so that a wide access needs one comparison.
-struct Zone : Extent {
+// New memory is filled with this. The compiler leaves some stores without a hook, and the C library
+// has none, so a byte counts as unwritten only if its state says so and it still has this value.
+constexpr unsigned char kPoison = 0xcb;
+
+struct Shadow : Extent {
+    // With 16 closed bytes past the end, so that a wide access needs one comparison.
     unsigned char* states = nullptr;
+    // Where stores without a hook are common, a whole unit of this many bytes must be poison.
+    std::size_t poison_unit = 1;
 
     unsigned char* at(Address p) const { return states + (p - start); }
     void set(Extent range, State state) const { std::memset(at(range.start), state, range.size); }
 
-    // The fast path of each hook, for `p` in this zone. False means "look closer".
-    template <std::size_t kBytes, bool kWrite>
-    bool passes(Address p) const {
-        if constexpr (kBytes == 16) {
-            return passes<8, kWrite>(p) && passes<8, kWrite>(p + 8);
-        } else {
-            constexpr Word kOnes = 0x0101010101010101 >> (64 - 8 * kBytes);
-            constexpr Word kAllWritten = kOnes * kWritten;
-            Word word = 0;
-            std::memcpy(&word, at(p), kBytes);
-            if (word == kAllWritten) return true;
-            if (!kWrite || (word & kOnes) != kOnes) return false;
-            std::memcpy(at(p), &kAllWritten, kBytes);
-            return true;
-        }
+    void poison(Extent range) const {
+        set(range, kUnwritten);
+        std::memset(reinterpret_cast<void*>(range.start), kPoison, range.size);
     }
 
     bool open(Address p, std::size_t bytes) const {
@@ -71,10 +61,46 @@ struct Zone : Extent {
 
     // Only if every byte is, since a struct is copied with its padding.
     bool unwritten(Address p, std::size_t bytes) const {
-        return !std::memchr(at(p), kWritten, bytes) && poisoned(p, bytes);
+        const auto* first = reinterpret_cast<const unsigned char*>(p & -poison_unit);
+        const auto* last = first + ((p % poison_unit + bytes + poison_unit - 1) & -poison_unit);
+        return std::all_of(at(p), at(p + bytes), [](auto state) { return state == kUnwritten; }) &&
+               std::all_of(first, last, [](auto byte) { return byte == kPoison; });
+    }
+
+    // The fast path for `p` in this extent: false if the access needs the rules. It records a
+    // write. With `kInBounds`, the caller has checked the bounds, and closed bytes count as
+    // written.
+    template <std::size_t kBytes, bool kWrite, bool kInBounds = false>
+    bool passes(Address p) const {
+        if constexpr (kBytes == 16) {
+            return passes<8, kWrite, kInBounds>(p) && passes<8, kWrite, kInBounds>(p + 8);
+        } else {
+            constexpr Word kAllWritten = 0x0101010101010101 >> (64 - 8 * kBytes);
+            Word word = 0;
+            std::memcpy(&word, at(p), kBytes);
+            if (kInBounds) word |= kAllWritten;
+            if (word == kAllWritten) return true;
+            if (!kWrite || (word & kAllWritten) != kAllWritten) return false;
+            std::memcpy(at(p), &kAllWritten, kBytes);
+            return true;
+        }
     }
 };
 
-enum class Use { kRead, kWrite, kCopyFrom };
+// CUDA's four kinds of allocation come first. A nest's blocks are in kHeap.
+// clang-format off
+enum class Space {
+    kDevice, kHeap, kManaged, kPinned, kShared, kDynamicShared, kVariable, kLocal, kHost, kHostStack,
+    kNone
+};
+// clang-format on
+
+// A block or a variable: what an access is meant for.
+struct Object : Extent {
+    Space space = Space::kNone;
+    const char* symbol = nullptr;    // of a variable
+    const Shadow* shadow = nullptr;  // null if writes are not tracked
+    bool freed = false;
+};
 
 }  // namespace cunest::cpu

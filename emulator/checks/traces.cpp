@@ -64,20 +64,20 @@ const std::string* keep_file(const std::string& file) {
     return &*files.insert(file).first;
 }
 
-const Site* site_of(const Trace& trace, Extent image, const std::string* file) {
-    Site site{file, {}};
+const Site* site_of(const Trace& trace, const Binary& binary) {
+    Site site{binary.file, {}};
     int depth = 0;
     for (Address at : trace.frames) {
-        if (image.holds(at)) site.trace.frames[depth++] = at - image.start;
+        if (binary.extent.holds(at)) site.trace.frames[depth++] = at - binary.extent.start;
     }
     return intern(site);
 }
 
-const Site* site_here(Extent image, const std::string* file) {
-    Site site{file, {}};
+const Site* site_here(const Binary& binary) {
+    Site site{binary.file, {}};
     int depth = 0;
     walk_frames([&](Address at) {
-        if (image.holds(at)) site.trace.frames[depth++] = at - image.start;
+        if (binary.extent.holds(at)) site.trace.frames[depth++] = at - binary.extent.start;
         return depth < Trace::kDepth;
     });
     return intern(site);

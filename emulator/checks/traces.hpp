@@ -1,7 +1,7 @@
 // Backtraces that are cheap enough to take at every allocation.
 #pragma once
 
-#include "shadow.hpp"
+#include "binary.hpp"
 
 namespace cunest::cpu {
 
@@ -26,7 +26,7 @@ __attribute__((always_inline)) inline void walk_frames(Visit visit) {
 const std::string* keep_file(const std::string& file);
 
 // Equal sites are one object, which is never freed.
-const Site* site_of(const Trace& trace, Extent image, const std::string* file = nullptr);
-const Site* site_here(Extent image, const std::string* file = nullptr);
+const Site* site_of(const Trace& trace, const Binary& binary);
+const Site* site_here(const Binary& binary);
 
 }  // namespace cunest::cpu

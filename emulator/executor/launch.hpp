@@ -38,11 +38,12 @@ struct Fault {
 };
 
 class Worker;
+struct Binary;
 
-// What the checkers add to a launch.
+// What the checks add to a launch.
 struct Observer {
     virtual void begin_block(Worker& worker) = 0;
-    virtual void end_blocks(Worker& worker) = 0;
+    virtual void end_blocks() = 0;
 
 protected:
     ~Observer() = default;
@@ -51,9 +52,9 @@ protected:
 struct Launch : LaunchConfig {
     const Entry* entry;
     const char* params;
-    const void* checks = nullptr;  // what a checked module's hooks need
-    Observer* observer = nullptr;
-    Fault fault{};  // written by whoever sets `stopped`
+    const Binary* binary;
+    Observer* observer;  // null unless the launch is checked
+    Fault fault{};       // written by whoever sets `stopped`
     std::atomic<bool> stopped{false};
     alignas(64) std::atomic<std::uint64_t> next_block{0};
 

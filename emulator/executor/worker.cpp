@@ -39,7 +39,7 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     }
     running_ = nullptr;
     fiber_ = nullptr;
-    if (launch.observer) launch.observer->end_blocks(*this);
+    if (launch.observer) launch.observer->end_blocks();
 }
 
 void Worker::fiber_main() { running_->run_threads(); }

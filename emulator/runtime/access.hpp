@@ -1,32 +1,18 @@
-// CUDA's rules for who may touch which memory.
+// CUDA's rules for which side may touch which memory. checks/rules.hpp has the others.
 #pragma once
 
-#include "../checks/shadow.hpp"
+#include "../checks/rules.hpp"
 
 namespace cunest::cpu::program {
 
-struct Access {
-    Address p;
-    std::size_t bytes;
-    Use use;
-    const char* call = nullptr;  // the function that makes the access for the program
-};
-
-// Pointers this low come from adding an index to null.
-constexpr Address kNullRange = Address(1) << 32;
-
-// By host code or by a kernel, whichever is running. It may end the kernel.
-void check_access(const Access& access);
-
-// Reports an access to CUDA's memory that no live block holds.
-void report_stray(const Access& access);
+// The block that an access to CUDA's memory is meant for. Of a live block that holds the whole
+// access it gives only that part, which takes no lock.
+Object cuda_block(const Access& access);
 
 // Reports the use of a null pointer, or the failed allocation that it came from.
 void report_null(const Access& access, const Site* site = nullptr);
 
 // Call before a launch: host code may have built an object in managed memory.
 void settle_host_stores();
-
-Observer& program_observer();
 
 }  // namespace cunest::cpu::program

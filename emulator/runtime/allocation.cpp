@@ -47,8 +47,8 @@ cudaMemoryType type_at(Address p) {
                                              cudaMemoryTypeManaged, cudaMemoryTypeHost};
         return kTypes[int(space_of(p))];
     }
-    if (image.managed_variables.near(p, 0)) return cudaMemoryTypeManaged;
-    if (image.device_variables.near(p, 0)) return cudaMemoryTypeDevice;
+    if (image.managed.find(p)) return cudaMemoryTypeManaged;
+    if (image.device.find(p)) return cudaMemoryTypeDevice;
     return is_registered(p, 1) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
 }
 

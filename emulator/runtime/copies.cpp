@@ -36,20 +36,8 @@ struct Shape {
 
 void report_misplaced(const char* cause, const Access& access, cudaMemcpyKind kind) {
     Finding finding("bad-copy", cause);
-    finding.text("call", access.call).number("write", access.use == Use::kWrite);
-    finding.number("address", access.p).number("direction", kind);
-    if (const std::optional<Block> block = block_near(access.p)) finding.block(*block);
-    if (const Extent* variable = image.device_variables.near(access.p, 0)) {
-        finding.object("variable", *variable);
-    }
-}
-
-bool fits(const Access& access, const char* space, const Extent& object) {
-    if (object.holds(access.p, access.bytes)) return true;
-    Finding finding("out-of-bounds", "outside");
-    finding.text("call", access.call).number("write", access.use == Use::kWrite);
-    finding.number("address", access.p).number("bytes", access.bytes).object(space, object);
-    return false;
+    finding.access(access).number("direction", kind).block_at(access.p);
+    if (const Object* variable = image.device.find(access.p)) finding.object(*variable);
 }
 
 // Whether one end of a copy is good. `side` is where the program says that it is.
@@ -67,30 +55,26 @@ bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cu
         if (cuda_memory.open(p, 1) && device_only(p) && side == Side::kHost) {
             return misplaced("device-as-host");
         }
-        return cuda_memory.open(p, access.bytes) || (report_stray(access), false);
+        return check_bounds(access, cuda_block(access));
     }
-    if (const Extent* variable = image.device_variables.near(p, 0)) {
+    if (const Object* variable = image.device.find(p)) {
         if (!rows.symbol && !on_device() && !is_exposed(*variable)) return misplaced("stand-in");
-        return fits(access, "variable", *variable);
+        return check_bounds(access, *variable);
     }
-    if (const Extent* variable = image.managed_variables.near(p, 0)) {
-        return fits(access, "variable", *variable);
-    }
-    if (!is_mapped(p)) return report_stray(access), false;
+    if (const Object* variable = image.managed.find(p)) return check_bounds(access, *variable);
+    if (!is_mapped(p)) return check_bounds(access, {});
     if (side == Side::kDevice && !is_registered(p, 1)) return misplaced("host-as-device");
-    const std::optional<Extent> object = host_object(p);
-    if (object || rows.room != kUnknown) {
-        return fits(access, "host", object.value_or(Extent{p, rows.room}));
-    }
-    if (const std::optional<Extent> rest = rest_of_frame(p)) return fits(access, "stack", *rest);
-    return is_mapped(p + access.bytes - 1) || (report_stray(access), false);
+    if (const std::optional<Object> object = host_object(p)) return check_bounds(access, *object);
+    if (rows.room != kUnknown) return check_bounds(access, {{p, rows.room}, Space::kHost});
+    if (const auto rest = rest_of_frame(p)) return check_bounds(access, {*rest, Space::kHostStack});
+    return is_mapped(p + access.bytes - 1) || check_bounds(access, {});
 }
 
 // None for managed memory, which is on both.
 std::optional<Side> side_of(Address p) {
-    if (device_only(p) || image.device_variables.near(p, 0)) return Side::kDevice;
-    const bool managed = cuda_memory.holds(p) ? space_of(p) == Space::kManaged
-                                              : image.managed_variables.near(p, 0) != nullptr;
+    if (device_only(p) || image.device.find(p)) return Side::kDevice;
+    const bool managed =
+        cuda_memory.holds(p) ? space_of(p) == Space::kManaged : image.managed.find(p) != nullptr;
     return managed ? std::nullopt : std::optional(Side::kHost);
 }
 
@@ -108,9 +92,9 @@ void copy_row(Address to, Address from, std::size_t bytes) {
     origin == Side::kHost ? share_from_host({to, bytes}) : share_from_device({to, bytes});
 }
 
-// Holds the device for a copy from the host. A kernel's copy is within a launch, which holds it.
-struct Turn {
-    Turn() {
+// Holds the device during a copy by the host. A kernel's launch holds it already.
+struct DeviceLock {
+    DeviceLock() {
         if (!on_device()) guard.lock();
         settle_host_stores();
     }
@@ -142,7 +126,7 @@ cudaError_t copy(Rows to, Rows from, Shape shape, cudaMemcpyKind kind, cudaStrea
     }
     std::optional<Side> to_side, from_side;
     if (kind != cudaMemcpyDefault) to_side = Side(kind & 1), from_side = Side(kind >> 1);
-    const Turn turn;
+    const DeviceLock lock;
     if (!usable(to, shape, Use::kWrite, to_side, kind, call) ||
         !usable(from, shape, Use::kCopyFrom, from_side, kind, call)) {
         return refuse(cudaErrorInvalidValue);
@@ -162,7 +146,7 @@ cudaError_t fill(Rows to, int value, Shape shape, cudaStream_t stream,
         refuse_pitch(call, to.pitch, shape.width);
         return refuse(cudaErrorInvalidValue);
     }
-    const Turn turn;
+    const DeviceLock lock;
     if (!usable(to, shape, Use::kWrite, Side::kDevice, cudaMemcpyDefault, call)) {
         return refuse(cudaErrorInvalidValue);
     }
@@ -174,11 +158,9 @@ cudaError_t fill(Rows to, int value, Shape shape, cudaStream_t stream,
     return cudaSuccess;
 }
 
-const Extent* variable_at(const void* symbol, const char* call) {
-    for (const Extents& variables : {image.device_variables, image.managed_variables}) {
-        const Extent* variable = variables.near(Address(symbol), 0);
-        if (variable && variable->start == Address(symbol)) return variable;
-    }
+const Object* variable_at(const void* symbol, const char* call) {
+    const Object* variable = image.device_or_managed(Address(symbol));
+    if (variable && variable->start == Address(symbol)) return variable;
     Finding("bad-copy", "not-a-symbol").text("call", call);
     return nullptr;
 }
@@ -188,7 +170,7 @@ cudaError_t copy_symbol(const void* symbol, Use use, const void* other, std::siz
                         const char* call = __builtin_FUNCTION()) {
     const Rooms rooms = std::exchange(next_rooms, {});
     if (const cudaError_t error = status()) return error;
-    const Extent* variable = variable_at(symbol, call);
+    const Object* variable = variable_at(symbol, call);
     if (!variable) return refuse(cudaErrorInvalidSymbol);
     const Access access{variable->start + offset, bytes, use, call};
     const bool to_symbol = use == Use::kWrite;
@@ -197,7 +179,7 @@ cudaError_t copy_symbol(const void* symbol, Use use, const void* other, std::siz
         report_misplaced("device-as-host", access, kind);
         return refuse(cudaErrorInvalidMemcpyDirection);
     }
-    if (bytes && !fits(access, "variable", *variable)) return refuse(cudaErrorInvalidValue);
+    if (bytes && !check_bounds(access, *variable)) return refuse(cudaErrorInvalidValue);
     const Rows near{reinterpret_cast<void*>(access.p), 0, kUnknown, true}, far{other};
     next_rooms = rooms;
     return copy(to_symbol ? near : far, to_symbol ? far : near, {bytes}, kind, stream, call);
@@ -295,6 +277,6 @@ cudaError_t cudaGetSymbolAddress(void** p, const void* symbol) {
 }
 
 cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
-    const Extent* variable = variable_at(symbol, __func__);
+    const Object* variable = variable_at(symbol, __func__);
     return variable ? give(bytes, variable->size) : refuse(cudaErrorInvalidSymbol);
 }

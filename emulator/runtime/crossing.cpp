@@ -24,19 +24,19 @@ void for_each_word(Extent bytes, Visit visit) {
     }
 }
 
-bool bring_home(Address& word, Side home) {
-    if (!mirrors[int(home)].holds(word)) return false;
-    word = original_of(word, home);
+bool unmirror(Address& word, Side origin) {
+    if (!mirrors[int(origin)].holds(word)) return false;
+    word = original_of(word, origin);
     return true;
 }
 
-void turn(Address& word, Side from) { word += mirrors[int(from)].start - image.zone.start; }
+void mirror(Address& word, Side from) { word += mirrors[int(from)].start - image.extent.start; }
 
 bool belongs_to_one_side(Address p, Side to) {
     // Kernels cannot use what is closed in any case.
-    if (*image.zone.at(p) == kClosed || image.code.holds(p)) return false;
-    if (image.managed_variables.near(p, 0)) return false;
-    const Extent* variable = image.device_variables.near(p, 0);
+    if (*image.shadow.at(p) == kClosed || image.code.holds(p)) return false;
+    if (image.managed.find(p)) return false;
+    const Object* variable = image.device.find(p);
     if (variable && to == Side::kHost) expose(p);
     return !variable || !is_exposed(*variable);
 }
@@ -44,15 +44,15 @@ bool belongs_to_one_side(Address p, Side to) {
 }  // namespace
 
 Address original_of(Address p, Side from) {
-    return image.zone.start + (p - mirrors[int(from)].start);
+    return image.extent.start + (p - mirrors[int(from)].start);
 }
 
 void make_mirrors() {
-    for (Extent& mirror : mirrors) {
-        mirror = {Address(reserve_pages(image.zone.size)), image.zone.size};
-        if (!mirror.start) give_up("the checker ran out of memory");
+    for (Extent& copy : mirrors) {
+        copy = {Address(reserve_pages(image.extent.size)), image.extent.size};
+        if (!copy.start) give_up("the checker ran out of memory");
         for (const Extent& range : image.constants) {
-            std::memcpy(reinterpret_cast<void*>(mirror.start + (range.start - image.zone.start)),
+            std::memcpy(reinterpret_cast<void*>(copy.start + (range.start - image.extent.start)),
                         reinterpret_cast<void*>(range.start), range.size);
         }
     }
@@ -60,25 +60,25 @@ void make_mirrors() {
 
 void carry_over(Extent bytes, Side to) {
     for_each_word(bytes, [&](Address& word) {
-        if (bring_home(word, to) || !image.zone.holds(word)) return;
-        if (belongs_to_one_side(word, to)) turn(word, Side(!int(to)));
+        if (unmirror(word, to) || !image.extent.holds(word)) return;
+        if (belongs_to_one_side(word, to)) mirror(word, Side(!int(to)));
     });
 }
 
 void share_from_host(Extent bytes) {
-    if (!image.virtual_tables.count) return;
+    if (image.virtual_tables.empty()) return;
     for_each_word(bytes, [](Address& word) {
-        if (bring_home(word, Side::kDevice) || !image.zone.holds(word)) return;
-        if (image.virtual_tables.near(word, 0)) turn(word, Side::kHost);
+        if (unmirror(word, Side::kDevice) || !image.extent.holds(word)) return;
+        if (image.virtual_tables.find(word)) mirror(word, Side::kHost);
     });
 }
 
 void share_from_device(Extent bytes) {
-    for_each_word(bytes, [](Address& word) { bring_home(word, Side::kHost); });
+    for_each_word(bytes, [](Address& word) { unmirror(word, Side::kHost); });
 }
 
 void expose(Address p) {
-    if (const Extent* variable = image.device_variables.near(p, 0)) {
+    if (const Object* variable = image.device.find(p)) {
         std::lock_guard guard(forever<Exposed>().lock);
         forever<Exposed>().variables.insert(variable->start);
     }

@@ -1,8 +1,8 @@
 // Pointers into the executable that cross between the host and the device.
 //
 // On a GPU each side has its own virtual tables, string literals and statics. Here one executable
-// has them all, and a kernel may read them. So such a pointer is turned, as it crosses, to a mirror
-// of the executable that the checks can tell from the original. It is turned back if it returns.
+// has them all, and a kernel may read them. So as such a pointer crosses, it is redirected to a
+// copy of the executable, its mirror, which the checks can recognise. It is restored if it returns.
 #pragma once
 
 #include "../checks/shadow.hpp"
@@ -20,7 +20,7 @@ void make_mirrors();
 void carry_over(Extent bytes, Side to);
 
 // For memory that both sides use, where the host's pointers must go on working: only pointers to
-// virtual tables are turned.
+// virtual tables are redirected.
 void share_from_host(Extent bytes);
 void share_from_device(Extent bytes);
 

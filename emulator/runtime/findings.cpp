@@ -108,15 +108,27 @@ Finding& Finding::site(const char* name, const Site* site) {
     return *this && site ? raw(name, json_site(*site)) : *this;
 }
 
-Finding& Finding::object(const char* space, Extent extent) {
-    if (image.zone.holds(extent.start)) number("variable", extent.start - image.zone.start);
-    return text("space", space).number("start", extent.start).number("size", extent.size);
+Finding& Finding::access(const Access& access) {
+    number("address", access.p).number("bytes", access.bytes);
+    return number("write", access.use == Use::kWrite).text("call", access.call);
+}
+
+Finding& Finding::object(const std::optional<Object>& object) {
+    constexpr const char* kSpaces[] = {"device",  "heap",     "managed", "pinned", "shared",
+                                       "dynamic", "variable", "local",   "host",   "stack"};
+    if (!object || object->space == Space::kNone) return *this;
+    text("space", kSpaces[int(object->space)]).text("symbol", object->symbol);
+    return number("start", object->start).number("size", object->size);
+}
+
+Finding& Finding::block_at(Address p) {
+    const std::optional<Block> found = *this ? block_near(p) : std::nullopt;
+    return found ? block(*found) : *this;
 }
 
 Finding& Finding::block(const Block& block) {
-    object(name_of(block.space), block);
-    text("allocator", block.allocator).site("allocated", block.allocated);
-    text("releaser", block.releaser).site("freed", block.freed);
+    object(block).text("allocator", block.allocator).site("allocated", block.allocated);
+    text("releaser", block.releaser).site("freed", block.freed_at);
     if (block.filled) number("filled_bytes", block.filled_bytes).site("filled", block.filled);
     return site("holder_freed", block.holder_freed);
 }

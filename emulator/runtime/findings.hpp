@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "../checks/traces.hpp"
+#include "../checks/rules.hpp"
 
 namespace cunest::cpu::program {
 
@@ -21,10 +21,11 @@ public:
     Finding& number(const char* name, long long value);
     Finding& text(const char* name, const char* value);
     Finding& site(const char* name, const Site* site);
+    Finding& access(const Access& access);
+    Finding& object(const std::optional<Object>& object);
     Finding& block(const Block& block);
-    // `space` is what the memory is, such as "shared" or "host". A variable of the program gets its
-    // offset too, which leads to its name.
-    Finding& object(const char* space, Extent extent);
+    // The block that holds `p` or is nearest to it, if there is one.
+    Finding& block_at(Address p);
     // Where the live device blocks came from: a null pointer may have been meant for one.
     Finding& live_sites();
     // The allocations that a null pointer in a kernel may have come from.
@@ -40,7 +41,7 @@ private:
 void begin_kernel(const char* name, const Site* launched_at);
 void write_counts();
 
-// Once a kernel has died the device refuses all work, and what follows would only be its echo.
+// Once a kernel has died the device refuses all work, so later faults are only its consequences.
 void mute_findings(bool muted);
 
 // The program cannot be checked any further.

@@ -1,6 +1,4 @@
 // What is known of the host's own memory: enough to see that a copy overruns a buffer.
-#include <unistd.h>
-
 #include <map>
 
 #include "image.hpp"
@@ -36,10 +34,10 @@ struct Locked {
     HostMemory& memory = forever<HostMemory>();
 };
 
-std::optional<Extent> find(const std::map<Address, std::size_t>& ranges, Address p) {
+std::optional<Object> find(const std::map<Address, std::size_t>& ranges, Address p) {
     const auto after = ranges.upper_bound(p);
     if (after == ranges.begin()) return std::nullopt;
-    const Extent range{std::prev(after)->first, std::prev(after)->second};
+    const Object range{{std::prev(after)->first, std::prev(after)->second}, Space::kHost};
     return range.holds(p) ? std::optional(range) : std::nullopt;
 }
 
@@ -56,8 +54,8 @@ void note_host_block(void* p, std::size_t bytes) {
     if (p) Locked().memory.blocks[Address(p)] = bytes;
 }
 
-std::optional<Extent> host_object(Address p) {
-    if (const Extent* variable = image.host_variables.near(p, 0)) return *variable;
+std::optional<Object> host_object(Address p) {
+    if (const Object* variable = image.host.find(p)) return *variable;
     return find(Locked().memory.blocks, p);
 }
 
@@ -75,11 +73,6 @@ std::optional<Extent> rest_of_frame(Address p) {
     return std::nullopt;
 }
 
-bool is_mapped(Address p) {
-    const Address page = sysconf(_SC_PAGESIZE);
-    return msync(reinterpret_cast<void*>(p / page * page), 1, MS_ASYNC) == 0;
-}
-
 bool register_host(Extent range) {
     Locked locked;
     auto& registered = locked.memory.registered;
@@ -93,7 +86,7 @@ bool register_host(Extent range) {
 bool unregister_host(Address start) { return Locked().memory.registered.erase(start); }
 
 bool is_registered(Address p, std::size_t bytes) {
-    const std::optional<Extent> range = find(Locked().memory.registered, p);
+    const std::optional<Object> range = find(Locked().memory.registered, p);
     return range && range->holds(p, bytes);
 }
 

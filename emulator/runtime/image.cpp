@@ -1,34 +1,16 @@
 #include "image.hpp"
 
 #include <link.h>
+#include <regex.h>
 
-#include <cstdio>
-#include <map>
-
-#include "state.hpp"
+#include <fstream>
+#include <mutex>
 
 namespace cunest::cpu::program {
-
-Image image;
-
 namespace {
 
-struct Tables {
-    // By the word that starts each line of the file.
-    std::map<std::string, std::vector<Extent>> rows;
-    std::vector<bool> thrust_code;
-    std::mutex lock;
-    int opened = 0;
-};
-
-Tables& tables() { return forever<Tables>(); }
-
-Extents extents(const char* word) {
-    const std::vector<Extent>& rows = tables().rows[word];
-    return {rows.data(), rows.size()};
-}
-
-Extents guarded_pages, host_algorithms;
+std::mutex lock;
+int times_opened = 0;
 
 // Calls `visit(extent, flags)` for each segment of the executable, or of every binary.
 template <class Visit>
@@ -46,79 +28,68 @@ void for_each_segment(bool libraries, Visit visit) {
                     &each);
 }
 
-void read_rows(Address base) {
-    std::FILE* file = std::fopen(run_file("layout").c_str(), "r");
-    if (!file) return;
-    char word[32];
-    Extent row;
-    while (std::fscanf(file, "%31s %zu %zu", word, &row.start, &row.size) == 3) {
-        const bool thread_local_row = !std::strcmp(word, "shared") || !std::strcmp(word, "thread");
-        row.start += thread_local_row ? 0 : base;
-        tables().rows[word].push_back(row);
-    }
-    std::fclose(file);
+std::vector<Symbol> own_symbols() {
+    std::ifstream file("/proc/self/exe");
+    return read_symbols(forever<std::string>().assign(std::istreambuf_iterator<char>(file), {}));
 }
 
-void protect_variables(int access) {
-    for (const Extent& pages : guarded_pages) {
-        if (pages.size) mprotect(reinterpret_cast<void*>(pages.start), pages.size, access);
+struct Pattern : regex_t {
+    explicit Pattern(const char* text) { regcomp(this, text, REG_EXTENDED | REG_NOSUB); }
+    ~Pattern() { regfree(this); }
+    bool operator()(const Symbol& symbol) const {
+        return !regexec(this, symbol.name.data(), 0, nullptr, 0);
     }
-}
+};
 
 }  // namespace
 
-void load_image() {
-    Zone& zone = image.zone;
-    for_each_segment(false, [&](Extent segment, unsigned) {
-        if (!zone.start) zone.start = segment.start;
-        zone.size = std::max(zone.size, segment.end() - zone.start);
-    });
-    zone.states = static_cast<unsigned char*>(reserve_pages(zone.size + kVariableGap));
-    read_rows(zone.start);
-    image.device_variables = extents("device");
-    image.managed_variables = extents("managed");
-    image.host_variables = extents("host");
-    image.shared = {extents("shared"),
-                    extents("thread").count ? extents("thread").items->start : 0};
-    image.virtual_tables = extents("table");
-    guarded_pages = extents("pages");
-    host_algorithms = extents("thrust-on-host");
-
+Image::Image() : Binary(own_symbols(), _r_debug.r_map->l_addr) {
+    shadow = {extent, reserve_pages(extent.size + kVariableGap)};
     for_each_segment(false, [&](Extent segment, unsigned flags) {
         if (flags & PF_W) return;
-        zone.set(segment, kWritten);
-        if (flags & PF_X) {
-            image.code = segment;
-        } else {
-            tables().rows["constant"].push_back(segment);
-        }
+        shadow.set(segment, kWritten);
+        (flags & PF_X ? code : constants.emplace_back()) = segment;
     });
-    image.constants = extents("constant");
-    for (const Extent& variable : extents("either")) zone.set(variable, kWritten);
-    for (const Extents& variables : {image.device_variables, image.managed_variables}) {
-        for (const Extent& variable : variables) {
-            zone.set({variable.start - kVariableGap, variable.size + 2 * kVariableGap}, kClosed);
-            zone.set(variable, kWritten);
+    const Pattern of_thrust("^_ZZ?NK?[RO]?6thrust");
+    // Given plain pointers and no policy, an algorithm runs on the host.
+    const Pattern takes_pointer("^_ZN6thrust([0-9]+THRUST_\\w+_NS)?[0-9]+[a-z_]+IP");
+    const Pattern names_device("device|pointer|iterator([^_]|_[^t]|_t[^r])");  // not _traits
+    for (const Symbol& symbol : symbols) {
+        const Object object{symbol, Space::kHost, symbol.name.data()};
+        if (symbol.type == STT_FUNC && of_thrust(symbol)) {
+            thrust_code.resize(std::max(thrust_code.size(), symbol.end() - extent.start));
+            std::fill_n(thrust_code.begin() + (symbol.start - extent.start), symbol.size, true);
+            if (takes_pointer(symbol) && !names_device(symbol)) thrust_on_host.push_back(object);
+        } else if (symbol.starts_with("_ZTV") && symbol.name.find('@') == symbol.name.npos) {
+            virtual_tables.push_back(object);
+        } else if (symbol.type == STT_OBJECT && symbol.size && !device_or_managed(symbol.start)) {
+            host.push_back(object);
+            // A function's statics, and their guards, are on the side that runs the function.
+            const bool in_function = symbol.starts_with("_ZZ") || symbol.starts_with("_ZGVZ");
+            if (in_function && !symbol.starts_with("_ZZ4main")) shadow.set(symbol, kWritten);
         }
     }
-    for (const Extent& function : extents("thrust")) {
-        std::vector<bool>& code = tables().thrust_code;
-        code.resize(std::max(code.size(), function.end() - zone.start));
-        std::fill_n(code.begin() + (function.start - zone.start), function.size, true);
+    for (const Objects* variables : {&device, &managed}) {
+        for (const Object& variable : *variables) {
+            shadow.set({variable.start - kVariableGap, variable.size + 2 * kVariableGap}, kClosed);
+            shadow.set(variable, kWritten);
+        }
     }
-    protect_variables(PROT_NONE);
+    for (const std::string name : {"cunest_pages_data", "cunest_pages_bss"}) {
+        device_pages.push_back({{address_of(name), address_of(name + "_end") - address_of(name)}});
+    }
 }
 
 bool in_thrust() {
-    const std::vector<bool>& code = tables().thrust_code;
+    const std::vector<bool>& code = image.thrust_code;
     if (code.empty()) return false;
     // The outermost call is the program's own, and chooses the side.
     Address outermost = 0;
     walk_frames([&](Address at) {
-        if (at - image.zone.start < code.size() && code[at - image.zone.start]) outermost = at;
-        return !outermost || host_algorithms.count;
+        if (at - image.extent.start < code.size() && code[at - image.extent.start]) outermost = at;
+        return !outermost || !image.thrust_on_host.empty();
     });
-    return outermost && !host_algorithms.near(outermost, 0);
+    return outermost && !image.thrust_on_host.find(outermost);
 }
 
 bool is_library_constant(Address p) {
@@ -126,23 +97,23 @@ bool is_library_constant(Address p) {
     for_each_segment(true, [&](Extent segment, unsigned flags) {
         found |= !(flags & PF_W) && segment.holds(p);
     });
-    return found && !image.zone.holds(p);
+    return found && !image.extent.holds(p);
+}
+
+void protect_variables(int access) {
+    for (const Extent& pages : image.device_pages) {
+        if (pages.size) mprotect(reinterpret_cast<void*>(pages.start), pages.size, access);
+    }
 }
 
 VariablesOpen::VariablesOpen() {
-    std::lock_guard guard(tables().lock);
-    if (tables().opened++ == 0) protect_variables(PROT_READ | PROT_WRITE);
+    std::lock_guard guard(lock);
+    if (times_opened++ == 0) protect_variables(PROT_READ | PROT_WRITE);
 }
 
 VariablesOpen::~VariablesOpen() {
-    std::lock_guard guard(tables().lock);
-    if (--tables().opened == 0) protect_variables(PROT_NONE);
-}
-
-bool admit_host(Address p) {
-    if (!guarded_pages.near(p, 0)) return false;
-    protect_variables(PROT_READ | PROT_WRITE);
-    return true;
+    std::lock_guard guard(lock);
+    if (--times_opened == 0) protect_variables(PROT_NONE);
 }
 
 }  // namespace cunest::cpu::program

@@ -2,25 +2,26 @@
 #pragma once
 
 #include "../checks/traces.hpp"
-#include "../checks/variables.hpp"
+#include "../executor/lifetimes.hpp"
 
 namespace cunest::cpu::program {
 
-struct Image {
+struct Image : Binary {
+    Image();
+
     // Open where a kernel may go: constants, device variables, and statics of functions.
-    Zone zone;
-    Extents device_variables, managed_variables, host_variables, virtual_tables;
-    SharedLayout shared{};
+    Shadow shadow;
+    Objects host, virtual_tables;
     Extent code;
-    Extents constants;  // the segments that are read-only and hold no code
+    std::vector<Extent> constants;  // the segments that are read-only and hold no code
+    std::vector<bool> thrust_code;  // by offset
+    Objects thrust_on_host;
+    Objects device_pages;  // see program.ld
 };
 
-extern Image image;
+inline const Image& image = forever<Image>();
 
-// Reads the table that cunest/check/layout.py wrote.
-void load_image();
-
-inline const Site* here() { return site_here(image.zone); }
+inline const Site* here() { return site_here(image); }
 
 // Whether this host thread is inside one of Thrust's functions, which stand in for kernels.
 bool in_thrust();
@@ -28,16 +29,15 @@ bool in_thrust();
 // Whether `p` is in a constant of a library, such as the C++ library's virtual tables.
 bool is_library_constant(Address p);
 
-// The host sees only stand-ins for device variables, so their pages are closed unless one of these
-// lives. Compilers leave direct accesses to a variable without hooks, so nothing else would see
-// them.
+// Host code may not use device variables, and a direct access to a variable has no hook. So their
+// pages are protected unless one of these lives.
 struct VariablesOpen {
     VariablesOpen();
     ~VariablesOpen();
     VariablesOpen(const VariablesOpen&) = delete;
 };
 
-// For the signal handler: lets the host's access go on if `p` is in a closed page.
-bool admit_host(Address p);
+// `access` is as for mprotect.
+void protect_variables(int access);
 
 }  // namespace cunest::cpu::program

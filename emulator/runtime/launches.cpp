@@ -82,7 +82,7 @@ cudaError_t check_shape(const Job& job) {
 // For a fault that the processor raised, in code that has no hooks.
 void explain(const Fault& fault) {
     const std::string_view kind = fault.kind;
-    const Site* site = site_of(fault.trace, image.zone);
+    const Site* site = site_of(fault.trace, image);
     if (kind == "trap") {
         device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "null-deref") {
@@ -99,9 +99,10 @@ void execute(const Job& job) {
     const Shape& shape = job.shape;
     Launch launch{{shape.grid, shape.block, unsigned(shape.shared), 0, 0, true},
                   &job.entry,
-                  job.params[0].bytes};
+                  job.params[0].bytes,
+                  &image,
+                  &checker()};
     if (launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
-    launch.observer = &program_observer();
     begin_kernel(job.name, shape.site);
     if (!run(launch) && !device().sticky) explain(launch.fault);
     write_counts();
@@ -159,7 +160,7 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
                              cudaStream_t stream) {
-    if (!image.zone.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
     const cudaError_t earlier = cudaGetLastError();
     cunest_check_configure(grid, block, shared, stream);
     shapes().back().args = args;

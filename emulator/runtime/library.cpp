@@ -7,7 +7,6 @@
 #include <new>
 
 #include "access.hpp"
-#include "crossing.hpp"
 #include "findings.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -43,20 +42,6 @@ void reads(const void* p, std::size_t bytes, const char* call) {
 
 void writes(void* p, std::size_t bytes, const char* call) {
     check_access({Address(p), bytes, Use::kWrite, call});
-}
-
-void* copy(void* to, const void* from, std::size_t bytes, const char* call) {
-    reads(from, bytes, call);
-    writes(to, bytes, call);
-    std::memmove(to, from, bytes);
-    if (cuda_memory.open(Address(to), bytes)) {
-        if (cuda_memory.open(Address(from), bytes)) {
-            std::memmove(cuda_memory.at(Address(to)), cuda_memory.at(Address(from)), bytes);
-        } else if (!on_device()) {
-            share_from_host({Address(to), bytes});
-        }
-    }
-    return to;
 }
 
 }  // namespace
@@ -116,19 +101,6 @@ CUNEST_OPERATORS(_Znw, _Zdl, new, delete)
 CUNEST_OPERATORS(_Zna, _Zda, new[], delete[])
 // clang-format on
 
-CUNEST_EXPORT void* __wrap_memcpy(void* to, const void* from, std::size_t bytes) {
-    return copy(to, from, bytes, "memcpy");
-}
-
-CUNEST_EXPORT void* __wrap_memmove(void* to, const void* from, std::size_t bytes) {
-    return copy(to, from, bytes, "memmove");
-}
-
-CUNEST_EXPORT void* __wrap_memset(void* to, int value, std::size_t bytes) {
-    writes(to, bytes, "memset");
-    return std::memset(to, value, bytes);
-}
-
 CUNEST_EXPORT int __wrap_memcmp(const void* a, const void* b, std::size_t bytes) {
     reads(a, bytes, "memcmp");
     reads(b, bytes, "memcmp");
@@ -147,7 +119,7 @@ CUNEST_EXPORT int __wrap_strcmp(const char* a, const char* b) {
 }
 
 CUNEST_EXPORT char* __wrap_strcpy(char* to, const char* from) {
-    return static_cast<char*>(copy(to, from, std::strlen(from) + 1, "strcpy"));
+    return static_cast<char*>(check_copy(to, from, std::strlen(from) + 1, "strcpy"));
 }
 
 CUNEST_EXPORT char* __wrap_strncpy(char* to, const char* from, std::size_t bytes) {

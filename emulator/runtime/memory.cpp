@@ -7,7 +7,7 @@
 
 namespace cunest::cpu::program {
 
-Zone cuda_memory;
+Shadow cuda_memory;
 
 namespace {
 
@@ -84,43 +84,33 @@ void note_holder_freed(Address p, const Site* site) {
 
 void report_bad_free(Address p, const char* releaser) {
     const std::optional<Block> block = block_near(p);
-    if (!block || (!block->holds(p) && p != block->start)) {
-        Finding("invalid-free", "not-allocated").text("call", releaser).number("address", p);
-        return;
-    }
-    const bool twice = p == block->start && block->freed;
-    Finding(twice ? "double-free" : "invalid-free", twice               ? "twice"
-                                                    : p == block->start ? "wrong-call"
-                                                                        : "interior")
-        .text("call", releaser)
-        .number("address", p)
-        .block(*block);
+    const bool at_start = block && p == block->start, inside = block && block->holds(p);
+    const bool twice = at_start && block->freed;
+    const char* cause = at_start ? "wrong-call" : inside ? "interior" : "not-allocated";
+    Finding finding(twice ? "double-free" : "invalid-free", twice ? "twice" : cause);
+    finding.text("call", releaser).number("address", p);
+    if (at_start || inside) finding.block(*block);
 }
 
 }  // namespace
 
-const char* name_of(Space space) {
-    constexpr const char* kNames[] = {"device", "heap", "managed", "pinned"};
-    return kNames[int(space)];
-}
-
 void reserve_memory() {
     constexpr std::size_t kBytes = 4 * kSpaceBytes;
-    auto* pages = static_cast<unsigned char*>(reserve_pages(2 * kBytes + 16));
+    auto* pages = reserve_pages(2 * kBytes + 16);
     if (!pages) give_up("the checker could not reserve 512 GiB of addresses; see ulimit -v");
     cuda_memory = {{Address(pages), kBytes}, pages + kBytes};
 }
 
 void* allocate(Space space, std::size_t bytes, std::size_t align, const char* allocator) {
-    const Block block{{0, bytes}, space, ++memory().serial, allocator, here()};
+    const Block block{{{0, bytes}, space}, ++memory().serial, allocator, here()};
     const std::size_t limit = space == Space::kHeap ? device().heap_limit.load() : kDeviceBytes;
     std::atomic<std::size_t>& in_use = memory().in_use[int(space)];
     std::size_t before = in_use;
     while (bytes <= limit && before + charge(space, bytes) <= limit) {
         if (!in_use.compare_exchange_weak(before, before + charge(space, bytes))) continue;
         if (const Address start = place(block, align)) {
-            cuda_memory.set({start, bytes}, kUnwritten);
-            return std::memset(reinterpret_cast<void*>(start), kPoison, bytes);
+            cuda_memory.poison({start, bytes});
+            return reinterpret_cast<void*>(start);
         }
         in_use -= charge(space, bytes);
         break;
@@ -190,7 +180,7 @@ std::vector<Block> live_blocks() {
         for (const auto& entry : ring.freed) {
             const Block& holder = entry.second;
             if (holder.space != Space::kHeap) break;
-            for_each_pointer(holder, [&](Address word) { holders[word] = holder.freed; });
+            for_each_pointer(holder, [&](Address word) { holders[word] = holder.freed_at; });
         }
     }
     for (Block& block : blocks) {
@@ -213,11 +203,6 @@ void note_fill(Address p, std::size_t bytes) {
         entry->second.filled = site;
         entry->second.filled_bytes = bytes;
     }
-}
-
-std::optional<Failure> last_failure(Space space) {
-    const std::vector<Failure> all = failures(space);
-    return all.empty() ? std::nullopt : std::optional(all.back());
 }
 
 std::vector<Failure> failures(Space space) {

@@ -8,17 +8,12 @@
 
 namespace cunest::cpu::program {
 
-enum class Space { kDevice, kHeap, kManaged, kPinned };
-
-const char* name_of(Space space);
-
-struct Block : Extent {
-    Space space;
+struct Block : Object {
     Word serial;
     const char* allocator;
     const Site* allocated;
     const char* releaser = nullptr;
-    const Site* freed = nullptr;
+    const Site* freed_at = nullptr;
     // The latest copy or fill from its first byte, and the freeing of a block that pointed to it.
     const Site* filled = nullptr;
     std::size_t filled_bytes = 0;
@@ -28,7 +23,7 @@ struct Block : Extent {
 constexpr std::size_t kSpaceBytes = std::size_t(64) << 30;
 
 // All four spaces, in their order.
-extern Zone cuda_memory;
+extern Shadow cuda_memory;
 
 inline Space space_of(Address p) { return Space((p - cuda_memory.start) / kSpaceBytes); }
 inline bool device_only(Address p) { return p - cuda_memory.start < 2 * kSpaceBytes; }
@@ -52,13 +47,12 @@ std::vector<Block> live_blocks();
 std::size_t bytes_in_use(Space space);
 void note_fill(Address p, std::size_t bytes);
 
-// The latest allocation that failed. A null pointer probably came from it.
+// An allocation that failed. A null pointer probably came from one.
 struct Failure {
     const Site* site;
     const char* allocator;
     std::size_t bytes, in_use;
 };
-std::optional<Failure> last_failure(Space space);
 // The latest at each place, the latest of all last.
 std::vector<Failure> failures(Space space);
 
@@ -66,10 +60,9 @@ std::vector<Failure> failures(Space space);
 
 void note_host_block(void* p, std::size_t bytes);
 // The malloc block or global variable that holds `p`, if it is known.
-std::optional<Extent> host_object(Address p);
+std::optional<Object> host_object(Address p);
 // For `p` on the stack: the bytes up to the next return address, which no variable passes.
 std::optional<Extent> rest_of_frame(Address p);
-bool is_mapped(Address p);
 
 // What cudaHostRegister has made visible to kernels.
 bool register_host(Extent range);

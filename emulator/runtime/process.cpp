@@ -18,17 +18,17 @@ namespace {
 void on_host_signal(int number, siginfo_t* info, void*) {
     const Address p = Address(info->si_addr);
     const bool memory_fault = number == SIGSEGV || number == SIGBUS;
-    const bool admitted = memory_fault && admit_host(p);
-    // From here on, a fault in this handler ends the process.
-    if (!admitted) signal(number, SIG_DFL);
-    const Site* site = site_of(Trace::here(), image.zone);
-    if (admitted) {
-        Finding finding("host-deref", "device-variable", site);
-        if (const Extent* variable = image.device_variables.near(p, kVariableGap + 1)) {
-            finding.object("variable", *variable);
-        }
+    if (memory_fault && image.device_pages.find(p)) {
+        // The access is made again, and succeeds.
+        protect_variables(PROT_READ | PROT_WRITE);
+        Finding finding("host-deref", "device-variable", site_of(Trace::here(), image));
+        if (const Object* variable = image.device.find(p, kVariableGap + 1))
+            finding.object(*variable);
         return;
     }
+    // From here on, a fault in this handler ends the process.
+    signal(number, SIG_DFL);
+    const Site* site = site_of(Trace::here(), image);
     if (memory_fault && p < kNullRange && info->si_code != SI_KERNEL) {
         report_null({p, 0, Use::kRead}, site);
     } else if (memory_fault) {
@@ -47,8 +47,9 @@ void finish() {
     write_counts();
 }
 
-__attribute__((constructor)) void start() {
-    load_image();
+// A variable's initialiser runs after that of `image`, which a constructor function may not.
+const int started = [] {
+    protect_variables(PROT_NONE);
     reserve_memory();
     make_mirrors();
     // So that a crash or a time-out loses no whole line.
@@ -59,8 +60,8 @@ __attribute__((constructor)) void start() {
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
         sigaction(number, &action, nullptr);
-    std::atexit(finish);
-}
+    return std::atexit(finish);
+}();
 
 }  // namespace
 

@@ -50,7 +50,8 @@ const Block& Ring::retire(Blocks::iterator entry, const char* releaser, const Si
     }
     Block& block = freed.insert(freed.end(), live.extract(entry))->second;
     block.releaser = releaser;
-    block.freed = site;
+    block.freed = true;
+    block.freed_at = site;
     cuda_memory.set(block, kClosed);
     freed_order_.push_back(block.start);
     if (block.size > kLarge) drop_pages(block);

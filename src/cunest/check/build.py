@@ -48,7 +48,7 @@ _FLAGS = (
 )
 # In a kernel, a failed `new` gives null. A missing `return` would run into the next function.
 _CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")
-# The hooks take the whole stack for good. This finds an index past a local array of a kernel's.
+# The hooks allow any access to the stack. This finds an index past a kernel's local array.
 _LOCAL_BOUNDS = "-fsanitize=object-size"
 _UNDECLARED = re.compile(
     r"error: (?:aggregate )?'((?:cuda|cu[A-Z]|CU|cublas|cufft|curand|tex\dD|surf\dD|__)\w+)' "

@@ -18,6 +18,7 @@ _SPACES = {
     "shared": "shared variable",
     "dynamic": "dynamic shared memory",
     "variable": "device variable",
+    "local": "local variable",
 }
 _RELEASERS = {
     "device": "cudaFree in host code",

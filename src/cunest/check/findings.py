@@ -9,8 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from cunest.check.layout import Layout
 from cunest.compile.cpu.lines import Line, user_lines
+from cunest.compile.cpu.rewrite import SHARED_PREFIX
+from cunest.compile.elf import demangle
 
 _SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "failed")
 _ASSIGNED = re.compile(r"(\w+)(?:\s*\[[^=]*\])?\s*=(?!=)|cudaMalloc\s*\([^,]*?(\w+)\W*,")
@@ -32,7 +33,7 @@ class Finding:
         return next(iter(self.sites.get(site, ())), None)
 
 
-def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]:
+def read_findings(file: Path, executable: Path) -> list[Finding]:
     """In the order in which they happened. Those of one kind on one line are folded."""
     records: dict[int, dict[str, Any]] = {}
     counts: dict[int, int] = {}
@@ -58,9 +59,8 @@ def read_findings(file: Path, executable: Path, layout: Layout) -> list[Finding]
 
     folded: dict[tuple[str, Line | None], Finding] = {}
     for record in sorted(records.values(), key=lambda record: (record["order"], record["id"])):
-        for fact in ("variable", "shared"):
-            if fact in record:
-                record["name"] = layout.variable_name(record[fact], shared=fact == "shared")
+        if symbol := record.get("symbol"):
+            record["name"] = demangle(symbol).rpartition("::")[2].removeprefix(SHARED_PREFIX)
         finding = Finding(
             record["kind"],
             record["cause"],

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from cunest.check.build import build
 from cunest.check.findings import Finding, read_findings
-from cunest.check.layout import Layout
 from cunest.errors import CompileError
 
 CLEAN, FAULTS, NOT_RUN = 0, 1, 2
@@ -53,19 +52,17 @@ def _check_in(
     timeout: float | None,
 ) -> Verdict:
     executable = build(files, options, scratch)
-    layout = Layout(executable.read_bytes())
-    (scratch / "layout").write_text(layout.table())
     verdict = _run(executable, [files[0].stem, *args], timeout)
-    for finding in read_findings(scratch / "findings", executable, layout):
+    for finding in read_findings(scratch / "findings", executable):
         if finding.kind == "stopped":
             verdict.problem = finding
         else:
             verdict.faults.append(finding)
-    verdict.faults = _without_echoes(verdict.faults, gave_up=bool(verdict.exit_code))
+    verdict.faults = _without_consequences(verdict.faults, gave_up=bool(verdict.exit_code))
     return verdict
 
 
-def _without_echoes(faults: list[Finding], gave_up: bool) -> list[Finding]:
+def _without_consequences(faults: list[Finding], gave_up: bool) -> list[Finding]:
     """A leak follows from a free that failed, and from a fault that made the program give up."""
     others = [fault for fault in faults if fault.kind != "leak"]
     if others and gave_up:

@@ -1,0 +1,74 @@
+#include "rules.hpp"
+
+namespace cunest::cpu {
+namespace {
+
+std::optional<Object> find_object(const Access& access) {
+    if (shared_memory) {
+        if (shared_memory->holds(access.p)) return shared_memory->find(access.p);
+        if (const Binary& binary = *Worker::running()->launch().binary;
+            binary.extent.holds(access.p)) {
+            if (const Object* found = binary.device_or_managed(access.p, kVariableGap))
+                return *found;
+        }
+    }
+    return find_block(access);
+}
+
+struct Checker final : Observer {
+    void begin_block(Worker& worker) override {
+        if (!shared_memory) {
+            begin_checks(worker);
+            (shared_memory = &per_thread<SharedMemory>())->begin_launch(worker);
+        }
+        shared_memory->begin_block();
+    }
+    void end_blocks() override { shared_memory = nullptr; }
+};
+
+}  // namespace
+
+const char* kind_of(Violation violation) {
+    constexpr const char* kKinds[] = {"misaligned", "out-of-bounds", "use-after-free",
+                                      "uninit-read"};
+    return kKinds[int(violation)];
+}
+
+Observer& checker() { return forever<Checker>(); }
+
+bool check_bounds(const Access& access, const Object& object) {
+    if (!object.freed && object.holds(access.p, access.bytes)) return true;
+    // A freed block of size 0 is one whose size is no longer known.
+    const bool stale = object.freed && (object.holds(access.p) || !object.size);
+    report(stale ? Violation::kUseAfterFree : Violation::kOutOfBounds, access, object);
+    return false;
+}
+
+void check_access(const Access& access, std::size_t alignment) {
+    const auto [p, bytes, use, call] = access;
+    Worker* const kernel = Worker::running();
+    if (!bytes || (kernel && kernel->fiber().unchecked)) return;
+    // A null or wild pointer has a better name than this.
+    if (kernel && (p & (alignment - 1)) && p >= kNullRange && is_mapped(p)) {
+        return report(Violation::kMisaligned, access, {});
+    }
+    const std::optional<Object> object = find_object(access);
+    if (!object || !check_bounds(access, *object) || !object->shadow) return;
+    if (use == Use::kWrite) {
+        // Looking first leaves the shadow pages of an uploaded block untouched.
+        if (std::memchr(object->shadow->at(p), kUnwritten, bytes))
+            object->shadow->set({p, bytes}, kWritten);
+    } else if (use == Use::kRead && kernel && object->shadow->unwritten(p, bytes)) {
+        report(Violation::kUninitRead, access, *object);
+    }
+}
+
+void* check_copy(void* to, const void* from, std::size_t bytes, const char* call) {
+    check_access({Address(from), bytes, Use::kCopyFrom, call});
+    check_access({Address(to), bytes, Use::kWrite, call});
+    std::memmove(to, from, bytes);
+    after_copy(Address(to), Address(from), bytes);
+    return to;
+}
+
+}  // namespace cunest::cpu
