@@ -57,6 +57,7 @@ struct Arena : Shadow {
 struct CachedBlock : Extent {
     const History* history = nullptr;
     unsigned version = 0;
+    bool tracked = false;  // whether a checked kernel allocated it, so that its shadow is valid
 
     bool covers(Address p, std::size_t bytes) const {
         return holds(p, bytes) && history->version == version;
@@ -69,7 +70,7 @@ struct Nests {
     const Binary* binary;
     CachedBlock cache[256];
 
-    CachedBlock& cached(Address p) { return cache[(p >> 12 ^ p >> 20) % std::size(cache)]; }
+    CachedBlock& cached(Address p) { return cache[((p >> 12) + (p >> 20)) % std::size(cache)]; }
 };
 
 // A plain pointer, so that the hooks run no guard.
@@ -82,7 +83,8 @@ template <std::size_t kBytes, bool kWrite>
 static inline bool passes(Address p) {
     Nests& own = *nests;
     if (own.arena.holds(p)) {
-        return own.cached(p).covers(p, kBytes) && own.arena.passes<kBytes, kWrite, true>(p);
+        const CachedBlock& block = own.cached(p);
+        return block.covers(p, kBytes) && (!block.tracked || own.arena.passes<kBytes, kWrite>(p));
     }
     const SharedMemory& shared = *shared_memory;
     if (shared.statics.holds(p)) return shared.statics.passes<kBytes, kWrite>(p);
@@ -111,10 +113,11 @@ std::optional<Object> find_block(const Access& access) {
         if (block.status == block.kNone) return Object{};
         if (block.status == block.kFreed)
             return Object{extent, Space::kHeap, nullptr, nullptr, true};
-        cached = {extent, &arena.history(extent.start), arena.history(extent.start).version};
+        const History& history = arena.history(extent.start);
+        cached = {extent, &history, history.version,
+                  history.owner == arena.owner_hash(p) && !history.freed};
     }
-    const bool tracked = cached.history->owner == arena.owner_hash(p);
-    return Object{cached, Space::kHeap, nullptr, tracked ? &arena : nullptr};
+    return Object{cached, Space::kHeap, nullptr, cached.tracked ? &arena : nullptr};
 }
 
 void report(Violation violation, const Access& access, const Object& object) {
@@ -155,10 +158,13 @@ CUNEST_EXPORT void cunest_cpu_suspend_checks(int change) {
 }
 
 CUNEST_EXPORT void cunest_cpu_allocated(const void* block, Word bytes) {
-    nests->arena.poison({Address(block), bytes});
+    Nests& own = *nests;
+    const Address p = Address(block);
+    own.arena.poison({p, bytes});
     // Poison that an earlier block left must not complete this one's last unit.
-    for (char* end = (char*)block + bytes; Address(end) % 4; ++end) *end = 0;
-    nests->arena.record(Address(block), site_here(*nests->binary), nullptr);
+    for (Address end = p + bytes; end % 4; ++end) *reinterpret_cast<char*>(end) = 0;
+    own.arena.record(p, site_here(*own.binary), nullptr);
+    own.cached(p) = {{p, bytes}, &own.arena.history(p), own.arena.history(p).version, true};
 }
 
 CUNEST_EXPORT void cunest_cpu_freed(const void* block) {

@@ -3,14 +3,11 @@
 namespace cunest::cpu {
 namespace {
 
-std::optional<Object> find_object(const Access& access) {
-    if (shared_memory) {
-        if (shared_memory->holds(access.p)) return shared_memory->find(access.p);
-        if (const Binary& binary = *Worker::running()->launch().binary;
-            binary.extent.holds(access.p)) {
-            if (const Object* found = binary.device_or_managed(access.p, kVariableGap))
-                return *found;
-        }
+std::optional<Object> find_object(const Access& access, const Worker* kernel) {
+    if (kernel && shared_memory->holds(access.p)) return shared_memory->find(access.p);
+    if (kernel && kernel->launch().binary->extent.holds(access.p)) {
+        const Object* variable = kernel->launch().binary->device_or_managed(access.p, kVariableGap);
+        if (variable) return *variable;
     }
     return find_block(access);
 }
@@ -45,19 +42,17 @@ bool check_bounds(const Access& access, const Object& object) {
 }
 
 void check_access(const Access& access, std::size_t alignment) {
-    const auto [p, bytes, use, call] = access;
+    const auto& [p, bytes, use, call] = access;
     Worker* const kernel = Worker::running();
     if (!bytes || (kernel && kernel->fiber().unchecked)) return;
     // A null or wild pointer has a better name than this.
     if (kernel && (p & (alignment - 1)) && p >= kNullRange && is_mapped(p)) {
         return report(Violation::kMisaligned, access, {});
     }
-    const std::optional<Object> object = find_object(access);
+    const std::optional<Object> object = find_object(access, kernel);
     if (!object || !check_bounds(access, *object) || !object->shadow) return;
     if (use == Use::kWrite) {
-        // Looking first leaves the shadow pages of an uploaded block untouched.
-        if (std::memchr(object->shadow->at(p), kUnwritten, bytes))
-            object->shadow->set({p, bytes}, kWritten);
+        object->shadow->set({p, bytes}, kWritten);
     } else if (use == Use::kRead && kernel && object->shadow->unwritten(p, bytes)) {
         report(Violation::kUninitRead, access, *object);
     }

@@ -62,23 +62,22 @@ struct Shadow : Extent {
     // Only if every byte is, since a struct is copied with its padding.
     bool unwritten(Address p, std::size_t bytes) const {
         const auto* first = reinterpret_cast<const unsigned char*>(p & -poison_unit);
-        const auto* last = first + ((p % poison_unit + bytes + poison_unit - 1) & -poison_unit);
+        const auto* last =
+            reinterpret_cast<const unsigned char*>((p + bytes + poison_unit - 1) & -poison_unit);
         return std::all_of(at(p), at(p + bytes), [](auto state) { return state == kUnwritten; }) &&
                std::all_of(first, last, [](auto byte) { return byte == kPoison; });
     }
 
     // The fast path for `p` in this extent: false if the access needs the rules. It records a
-    // write. With `kInBounds`, the caller has checked the bounds, and closed bytes count as
-    // written.
-    template <std::size_t kBytes, bool kWrite, bool kInBounds = false>
+    // write.
+    template <std::size_t kBytes, bool kWrite>
     bool passes(Address p) const {
         if constexpr (kBytes == 16) {
-            return passes<8, kWrite, kInBounds>(p) && passes<8, kWrite, kInBounds>(p + 8);
+            return passes<8, kWrite>(p) && passes<8, kWrite>(p + 8);
         } else {
             constexpr Word kAllWritten = 0x0101010101010101 >> (64 - 8 * kBytes);
             Word word = 0;
             std::memcpy(&word, at(p), kBytes);
-            if (kInBounds) word |= kAllWritten;
             if (word == kAllWritten) return true;
             if (!kWrite || (word & kAllWritten) != kAllWritten) return false;
             std::memcpy(at(p), &kAllWritten, kBytes);
