@@ -9,11 +9,6 @@
 
 namespace cunest::cpu {
 
-Worker& Worker::own() {
-    static thread_local std::unique_ptr<Worker> worker(new Worker);
-    return *worker;
-}
-
 void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     launch_ = &launch;
     index_ = index;
@@ -44,7 +39,7 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     }
     running_ = nullptr;
     fiber_ = nullptr;
-    if (launch.observer) launch.observer->end_blocks(*this);
+    if (launch.observer) launch.observer->end_blocks();
 }
 
 void Worker::fiber_main() { running_->run_threads(); }

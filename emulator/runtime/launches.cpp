@@ -26,7 +26,7 @@ struct Shape {
 };
 
 // A stack, since an argument of one launch may make another.
-thread_local std::vector<Shape>* shapes;
+std::vector<Shape>& shapes() { return per_thread<std::vector<Shape>>(); }
 
 struct Job {
     struct alignas(256) Line {
@@ -43,11 +43,6 @@ struct Children {
     std::mutex lock;
     std::deque<Job> jobs;
 };
-
-void configure(const Shape& shape) {
-    if (!shapes) shapes = new std::vector<Shape>;
-    shapes->push_back(shape);
-}
 
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
@@ -87,7 +82,7 @@ cudaError_t check_shape(const Job& job) {
 // For a fault that the processor raised, in code that has no hooks.
 void explain(const Fault& fault) {
     const std::string_view kind = fault.kind;
-    const Site* site = site_of(fault.trace, image.zone);
+    const Site* site = site_of(fault.trace, image);
     if (kind == "trap") {
         device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "null-deref") {
@@ -104,9 +99,10 @@ void execute(const Job& job) {
     const Shape& shape = job.shape;
     Launch launch{{shape.grid, shape.block, unsigned(shape.shared), 0, 0, true},
                   &job.entry,
-                  job.params[0].bytes};
+                  job.params[0].bytes,
+                  &image,
+                  &checker()};
     if (launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
-    launch.observer = &program_observer();
     begin_kernel(job.name, shape.site);
     if (!run(launch) && !device().sticky) explain(launch.fault);
     write_counts();
@@ -133,15 +129,15 @@ void cunest::cpu::program::kill_kernel(cudaError_t error) {
 
 CUNEST_EXPORT void cunest_check_configure(dim3 grid, dim3 block, size_t shared,
                                           cudaStream_t stream) {
-    configure(
+    shapes().push_back(
         {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, stream, here(), nullptr});
 }
 
 CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
                                        const Argument* arguments, unsigned count) {
-    if (!shapes || shapes->empty()) give_up("a kernel was called without <<<...>>>");
-    Job job{name, *entry, shapes->back(), {}};
-    shapes->pop_back();
+    if (shapes().empty()) give_up("a kernel was called without <<<...>>>");
+    Job job{name, *entry, shapes().back(), {}};
+    shapes().pop_back();
     if (status() || check_shape(job)) return;
 
     job.params.resize(entry->param_bytes / sizeof(Job::Line) + 1);
@@ -164,10 +160,10 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
                              cudaStream_t stream) {
-    if (!image.zone.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
     const cudaError_t earlier = cudaGetLastError();
     cunest_check_configure(grid, block, shared, stream);
-    shapes->back().args = args;
+    shapes().back().args = args;
     reinterpret_cast<void (*)()>(kernel)();
     const cudaError_t error = cudaPeekAtLastError();
     if (!error) refuse(earlier);
