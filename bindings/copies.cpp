@@ -12,11 +12,11 @@ namespace {
 
 // Adds blocks to a nest for a `with` statement: all of them, or on an exception none.
 struct PyWriter {
-    SpanWriter& writer() { return made.value(); }
+    SpanWriter& writer() { return made ? *made : throw std::logic_error("a writer needs `with`"); }
 
     std::shared_ptr<Nest> nest;
     Stream stream;
-    std::optional<SpanWriter> made{};
+    std::unique_ptr<SpanWriter> made{};
 };
 
 std::vector<u64> place(PyWriter& self, const std::vector<nb::int_>& sizes, u64 align) {
@@ -50,8 +50,8 @@ std::vector<std::pair<u64, u64>> runs(PyReader& self, const Plan& plan, u64 addr
 
 nb::tuple traced(PyReader& self, const Plan& plan, u64 address, u64 count, Reach reach) {
     Reader& reader = self.reader();
-    Trace found;
-    without_gil([&] { found = trace(plan.root(), reader, address, count, reach); });
+    const Trace found =
+        without_gil([&] { return trace(plan.root(), reader, address, count, reach); });
     return nb::make_tuple(as_bytes(found.blocks), as_bytes(found.links), as_bytes(found.loans));
 }
 
@@ -116,17 +116,13 @@ void bind_writer(nb::module_& m) {
                  without_gil([&] { writer.replace(address, data.c_str(), data.size(), freed); });
              });
     const auto enter = [](nb::pointer_and_handle<PyWriter> self) {
-        self.p->made.emplace(*self.p->nest, self.p->stream, without_gil);
+        self.p->made = std::make_unique<SpanWriter>(*self.p->nest, self.p->stream, kBlocking);
         return nb::borrow(self.h);
     };
     def_with(writer, enter, [](PyWriter& self, bool failed) {
-        try {
-            if (!failed) self.writer().commit();
-        } catch (const std::exception&) {
-            self.made.reset();
-            throw;
-        }
-        self.made.reset();
+        // It ends here even if the commit fails, while the nest is still held.
+        const auto ending = std::move(self.made);
+        if (!failed) ending->commit();
     });
 }
 

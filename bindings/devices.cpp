@@ -12,23 +12,17 @@ void for_each_context(void (Context::*work)()) {
     release_dropped();
 }
 
-// A method that queues or waits, and so lets go of the GIL.
-template <class... Args>
-auto waiting(void (Device::*method)(Args...)) {
-    return
-        [=](Context& self, Args... args) { without_gil([&] { (self.device.*method)(args...); }); };
+template <class Result, class... Args>
+auto of_device(Result (Device::*method)(Args...)) {
+    return [=](Context& self, Args... args) { return (self.device.*method)(args...); };
 }
 
 }  // namespace
 
 Context& context_of(bool on_gpu, std::optional<int> index) {
-    Context* context;
-    without_gil([&] {
-        const Driver* driver = on_gpu && !index ? Process::get().driver() : nullptr;
-        context =
-            &Process::get().context(on_gpu, driver ? driver->current_gpu() : index.value_or(0));
-    });
-    return *context;
+    const WithoutGil released;
+    const Driver* driver = on_gpu && !index ? Process::get().driver() : nullptr;
+    return Process::get().context(on_gpu, driver ? driver->current_gpu() : index.value_or(0));
 }
 
 void bind_devices(nb::module_& m) {
@@ -60,8 +54,8 @@ void bind_devices(nb::module_& m) {
         return bytes;
     });
 
-    nb::class_<Context>(m, "Device")
-        .def_prop_ro("is_gpu", [](Context& self) { return self.device.is_gpu; })
+    nb::class_<Context> device(m, "Device");
+    device.def_prop_ro("is_gpu", [](Context& self) { return self.device.is_gpu; })
         .def_prop_ro("index", [](Context& self) { return self.device.index; })
         .def_prop_ro("name", [](Context& self) { return self.device.name; })
         .def_prop_ro("total_memory", [](Context& self) { return self.device.total_memory; })
@@ -69,32 +63,27 @@ void bind_devices(nb::module_& m) {
         .def_prop_ro("own_stream", [](Context& self) { return self.device.own_stream; })
         .def_prop_ro("base", [](Context& self) { return self.arena.base; })
         .def("holder", [](Context& self, u64 address) { return self.arena.holder(address); })
-        .def("device_of", [](Context& self, u64 address) { return self.device.device_of(address); })
-        .def("set_service_image",
-             [](Context& self, nb::bytes image) {
-                 self.arena.set_service_image({image.c_str(), image.size()});
-             })
-        .def("check_stream", waiting(&Device::check_stream))
-        .def("synchronize", waiting(&Device::synchronize))
-        .def("zero", waiting(&Device::zero))
-        .def("order",
-             [](Context& self, Stream stream, Stream behind) {
-                 without_gil([&] { self.device.order(stream, self.device.record(behind)); });
-             })
-        .def("copy",
-             [](Context& self, u64 target, u64 source, u64 bytes, Stream stream) {
-                 without_gil(
-                     [&] { self.device.copy(Copy::kOnDevice, target, source, bytes, stream); });
-             })
-        .def("send",
-             [](Context& self, u64 target, nb::handle source, Stream stream) {
-                 const Bytes from(source);
-                 without_gil([&] { self.staging.send(target, from.data(), from.size(), stream); });
-             })
-        .def("receive", [](Context& self, nb::handle target, u64 source, Stream stream) {
-            const Bytes to(target, PyBUF_WRITABLE);
-            without_gil([&] { self.staging.receive(to.data(), source, to.size(), stream); });
-        });
+        .def("device_of", of_device(&Device::device_of))
+        .def("check_stream", of_device(&Device::check_stream), kWaits)
+        .def("synchronize", of_device(&Device::synchronize), kWaits)
+        .def("zero", of_device(&Device::zero), kWaits);
+    device.def("set_service_image", [](Context& self, nb::bytes image) {
+        self.arena.set_service_image({image.c_str(), image.size()});
+    });
+    device.def("order", [](Context& self, Stream stream, Stream behind) {
+        without_gil([&] { self.device.order(stream, self.device.record(behind)); });
+    });
+    device.def("copy", [](Context& self, u64 target, u64 source, u64 bytes, Stream stream) {
+        without_gil([&] { self.device.copy(Copy::kOnDevice, target, source, bytes, stream); });
+    });
+    device.def("send", [](Context& self, u64 target, nb::handle source, Stream stream) {
+        const Bytes from(source);
+        without_gil([&] { self.staging.send(target, from.data(), from.size(), stream); });
+    });
+    device.def("receive", [](Context& self, nb::handle target, u64 source, Stream stream) {
+        const Bytes to(target, PyBUF_WRITABLE);
+        without_gil([&] { self.staging.receive(to.data(), source, to.size(), stream); });
+    });
 }
 
 }  // namespace cunest::bindings

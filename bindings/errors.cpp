@@ -10,21 +10,22 @@ namespace {
 
 nb::handle make_error, make_kernel_error;
 
-nb::str text_of(const std::string& bytes) {
-    return nb::steal<nb::str>(
-        own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace")).release());
+nb::object text_of(const std::string& bytes) {
+    return own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace"));
 }
 
 void translate(const std::exception_ptr& thrown, void*) {
     try {
         std::rethrow_exception(thrown);
+    } catch (const Interrupted&) {
+        // The signal's handler has set Python's error.
     } catch (const Error& error) {
         try {
             const auto* fault = dynamic_cast<const KernelError*>(&error);
-            const nb::str text = text_of(error.what());
+            const nb::object text = text_of(error.what());
             const nb::object made =
                 fault ? call(make_kernel_error, fault->fault, text, fault->kernel, fault->on_cpu)
-                      : call(make_error, error.kind, text);
+                      : call(make_error, error.kind.data(), text);
             PyErr_SetObject(made.type().ptr(), made.ptr());
         } catch (nb::python_error& other) {
             other.restore();
@@ -37,16 +38,6 @@ void translate(const std::exception_ptr& thrown, void*) {
 }  // namespace
 
 void bind_errors(nb::module_& m) {
-    nb::enum_<Error::Kind>(m, "ErrorKind")
-        .value("OTHER", Error::kOther)
-        .value("ARGUMENT", Error::kArgument)
-        .value("CLOSED", Error::kClosed)
-        .value("COMPILE", Error::kCompile)
-        .value("DATA", Error::kData)
-        .value("MEMORY", Error::kMemory)
-        .value("POINTER", Error::kPointer)
-        .value("SCHEMA", Error::kSchema);
-
     using cpu::CallStack, cpu::KernelFault;
     const auto triple = [](cpu::Index i) { return nb::make_tuple(i.x, i.y, i.z); };
     nb::class_<CallStack>(m, "CallStack")

@@ -35,22 +35,12 @@ void drop(Dropped* entry) {
 
 }  // namespace
 
-void without_gil(const std::function<void()>& work) {
-    if (released) return work();
-    std::exception_ptr error;
-    released = PyEval_SaveThread();
-    try {
-        const Interruptible interruptible(check_signals);
-        work();
-    } catch (const std::exception&) {
-        error = std::current_exception();
-    }
-    take_gil();
-    try {
-        if (error) std::rethrow_exception(error);
-    } catch (const Interrupted&) {
-        throw nb::python_error();
-    }
+WithoutGil::WithoutGil() : is_outermost_(!released), interruptible_(check_signals) {
+    if (is_outermost_) released = PyEval_SaveThread();
+}
+
+WithoutGil::~WithoutGil() {
+    if (is_outermost_) take_gil();
 }
 
 Keep keep(nb::object object) {

@@ -237,29 +237,22 @@ LaunchConfig configure(Dim3 grid, Dim3 block, u32 shared, Stream stream) {
 }
 
 void bind_modules(nb::module_& m) {
-    nb::class_<PyModule>(m, "Module")
-        .def(
-            "__init__",
-            [](PyModule* self, Context& context, nb::bytes image) {
-                std::shared_ptr<Module> module;
-                without_gil([&] { module = Module::load(context, {image.c_str(), image.size()}); });
-                new (self) PyModule{std::move(module)};
-            })
-        .def_rw("heap", &PyModule::heap, nb::arg().none())
+    nb::class_<PyModule> module(m, "Module");
+    module.def_rw("heap", &PyModule::heap, nb::arg().none())
         .def_rw("has_variables", &PyModule::has_variables)
-        .def_rw("superseded", &PyModule::superseded)
-        .def("function",
-             [](nb::pointer_and_handle<PyModule> self, const std::string& symbol) {
-                 std::optional<Function> found;
-                 without_gil([&] { found = self.p->module->function(symbol); });
-                 if (!found) throw nb::key_error(symbol.c_str());
-                 return PyFunction{std::move(*found), nb::borrow(self.h)};
-             })
-        .def("variable", [](PyModule& self, const std::string& symbol) -> nb::object {
-            std::optional<Variable> found;
-            without_gil([&] { found = self.module->variable(symbol); });
-            return found ? nb::object(nb::make_tuple(found->address, found->size)) : nb::none();
-        });
+        .def_rw("superseded", &PyModule::superseded);
+    module.def("__init__", [](PyModule* self, Context& context, nb::bytes bytes) {
+        const std::string image(bytes.c_str(), bytes.size());
+        new (self) PyModule{without_gil([&] { return Module::load(context, image); })};
+    });
+    module.def("function", [](nb::pointer_and_handle<PyModule> self, const std::string& symbol) {
+        auto found = without_gil([&] { return self.p->module->function(symbol); });
+        return PyFunction{std::move(found.value()), nb::borrow(self.h)};
+    });
+    module.def("variable", [](PyModule& self, const std::string& symbol) {
+        const auto found = without_gil([&] { return self.module->variable(symbol); });
+        return found ? nb::object(nb::make_tuple(found->address, found->size)) : nb::none();
+    });
 
     nb::class_<PyFunction>(m, "Function")
         .def_prop_ro("max_threads",

@@ -14,13 +14,20 @@ struct Work {
     Hold hold{};
 };
 
-template <class Method>
-auto waiting(Method method) {
-    return [=](PyNest& self) {
-        decltype(method(*self.nest)) result;
-        without_gil([&] { result = method(*self.nest); });
-        return result;
-    };
+template <class Method, class... Args>
+auto of_nest(Method Nest::* method, Args...) {
+    return [=](PyNest& self, Args... args) { return (*self.nest.*method)(args...); };
+}
+
+std::vector<u64> stats(PyNest& self) {
+    NestHeap& heap = self.nest->heap;
+    const Totals live = heap.arena.totals(heap.owner);
+    return {live.blocks, live.bytes, heap.reserved_bytes(), heap.failed_allocations()};
+}
+
+nb::bytes blocks(PyNest& self) {
+    NestHeap& heap = self.nest->heap;
+    return as_bytes(without_gil([&] { return heap.arena.blocks(heap.owner); }));
 }
 
 }  // namespace
@@ -41,51 +48,36 @@ void bind_nests(nb::module_& m) {
         }
     });
 
+    using nb::arg;
+    const auto settled = [](PyNest& self, bool may_block) {
+        return PyReader{self.nest, may_block};
+    };
     nb::class_<PyNest>(m, "Nest")
-        .def(nb::init<Context&, std::optional<u64>, bool>(), nb::arg(),
-             nb::arg("limit") = nb::none(), nb::arg("rootless") = false)
+        .def(nb::init<Context&, std::optional<u64>, bool>(), arg(), arg() = nb::none(),
+             arg("rootless") = false)
         .def_rw("type", &PyNest::type)
         .def_rw("address", &PyNest::address)
         .def_ro("known", &PyNest::known)
-        .def_prop_ro(
-            "device", [](PyNest& self) { return &self.nest->context; }, nb::rv_policy::reference)
+        .def_ro("device", &PyNest::device)
         .def_prop_ro("owner", [](PyNest& self) { return self.nest->heap.owner; })
-        .def_prop_ro("closed", [](PyNest& self) { return self.nest->closed(); })
+        .def_prop_ro("closed", of_nest(&Nest::closed))
         .def("close", &PyNest::close)
-        .def("check_open", [](PyNest& self) { self.nest->check_open(); })
-        .def("is_settled", [](PyNest& self) { return self.nest->is_settled(); })
-        .def("bytes_in_use", [](PyNest& self) { return self.nest->bytes_in_use(); })
-        .def(
-            "settled", [](PyNest& self, bool may_block) { return PyReader{self.nest, may_block}; },
-            nb::arg("may_block") = true)
+        .def("check_open", of_nest(&Nest::check_open))
+        .def("is_settled", of_nest(&Nest::is_settled))
+        .def("bytes_in_use", of_nest(&Nest::bytes_in_use))
+        .def("settled", settled, arg("may_block") = true)
         .def("queued", [](PyNest& self, Stream stream) { return Work{self.nest, stream}; })
-        .def("stats", waiting([](Nest& nest) {
-                 const Totals live = nest.context.arena.totals(nest.heap.owner);
-                 return std::vector{live.blocks, live.bytes, nest.heap.reserved_bytes(),
-                                    nest.heap.failed_allocations()};
-             }))
-        .def("blocks",
-             [](PyNest& self) {
-                 return as_bytes(
-                     waiting([](Nest& n) { return n.context.arena.blocks(n.heap.owner); })(self));
-             })
-        .def("reserve",
-             [](PyNest& self, u64 bytes) { without_gil([&] { self.nest->reserve(bytes); }); })
-        .def("take",
-             [](PyNest& self, u64 slabs) {
-                 return waiting([=](Nest& nest) { return nest.take(slabs); })(self);
-             })
+        .def("stats", &stats, kWaits)
+        .def("blocks", &blocks)
+        .def("reserve", of_nest(&Nest::reserve, u64()), kWaits)
+        .def("take", of_nest(&Nest::take, u64()), kWaits)
         .def("give_back",
-             [](PyNest& self, u32 first, u32 slabs) { self.nest->heap.give_back(first, slabs); })
+             [](PyNest& self, u32 at, u32 slabs) { self.nest->heap.give_back(at, slabs); })
         .def("close_span", [](PyNest& self) { self.nest->heap.open_span.reset(); })
-        .def("runs",
-             [](PyNest& self) { return self.nest->context.arena.pool.runs(self.nest->heap.slab); })
+        .def("runs", [](PyNest& self) { return self.nest->heap.runs(); })
         .def("borrowed", [](PyNest& self) { return as_bytes(self.nest->borrowed()); })
-        .def("borrow",
-             [](PyNest& self, u64 address, u64 bytes, nb::object lender) {
-                 self.nest->borrow({address, bytes}, keep(std::move(lender)));
-             })
-        .def("pin", waiting([](Nest& nest) { return Pin{nest.pin()}; }));
+        .def("borrow", &PyNest::borrow)
+        .def("pin", [](PyNest& self) { return Pin{self.nest->pin()}; }, kWaits);
 }
 
 }  // namespace cunest::bindings

@@ -10,30 +10,34 @@ namespace cunest::bindings {
 // With no index, that of this thread's current GPU.
 Context& context_of(bool on_gpu, std::optional<int> index);
 
+constexpr Blocking kBlocking = without_gil<std::function<void()>>;
+
 // The nest is closed when Python drops this.
 struct PyNest {
     PyNest(Context& context, std::optional<u64> limit, bool rootless)
-        : known(nb::borrow<nb::dict>(own(PyDict_New()))) {
-        without_gil([&] { nest = context.open_nest(limit, rootless); });
-    }
+        : known(nb::borrow<nb::dict>(own(PyDict_New()))),
+          device(nb::cast(&context, nb::rv_policy::reference)),
+          nest(without_gil([&] { return context.open_nest(limit, rootless); })) {}
     PyNest(const PyNest&) = delete;
     ~PyNest() { close(); }
 
     void close() { nest->close(), release_dropped(); }
+    void borrow(u64 at, u64 bytes, nb::object lender) { nest->borrow({at, bytes}, keep(lender)); }
 
-    std::shared_ptr<Nest> nest;
     nb::object type = nb::none();  // of the root
     u64 address = 0;
     // Addresses that launches have looked up. The key None has the `Elements` of the root. Whatever
     // may move data empties it.
     nb::dict known;
+    const nb::object device;
+    const std::shared_ptr<Nest> nest;
 };
 
 // Holds a nest idle for a `with` statement, and reads it.
 struct PyReader {
     Reader& reader() {
         if (!hold) throw std::logic_error("a reader is used outside its `with` statement");
-        if (!made) made = std::make_unique<Reader>(*nest, without_gil);
+        if (!made) made = std::make_unique<Reader>(*nest, kBlocking);
         return *made;
     }
 

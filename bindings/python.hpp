@@ -31,14 +31,29 @@ inline nb::object own(PyObject* object) {
     return nb::steal(object);
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail(Error::Kind kind,
-                                                        const std::string& message) {
-    throw Error(kind, message);
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(Error::Kind kind, const std::string& text) {
+    throw Error(kind, text);
 }
 
-// Runs `work` without the GIL, unless this thread has let go of it already. Ctrl-C breaks off its
-// waits. Whatever may wait for the device or for a nest goes through this.
-void without_gil(const std::function<void()>& work);
+// While one lives, its thread has let go of the GIL, and Ctrl-C breaks off its waits. Whatever may
+// wait for the device or for a nest needs one.
+class WithoutGil {
+public:
+    WithoutGil();
+    ~WithoutGil();
+
+private:
+    const bool is_outermost_;
+    const Interruptible interruptible_;
+};
+
+constexpr nb::call_guard<WithoutGil> kWaits;
+
+template <class Work>
+auto without_gil(const Work& work) {
+    const WithoutGil released;
+    return work();
+}
 
 // Holds a Python object for the core, which may drop it on any thread and under any lock. The
 // reference is released later, by `release_dropped` or by the main thread.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "emulator/module.hpp"
@@ -19,7 +20,12 @@ using detail::u64;
 using detail::u8;
 
 struct Error : std::runtime_error {
-    enum Kind { kOther, kArgument, kClosed, kCompile, kData, kKernel, kMemory, kPointer, kSchema };
+    // The name of its class in the manual.
+    using Kind = std::string_view;
+    static constexpr Kind kOther = "Error", kArgument = "ArgumentError", kClosed = "ClosedError",
+                          kCompile = "CompileError", kData = "DataError", kKernel = "KernelError",
+                          kMemory = "OutOfMemory", kPointer = "PointerError",
+                          kSchema = "SchemaError";
 
     Error(Kind kind, const std::string& message) : runtime_error(message), kind(kind) {}
 

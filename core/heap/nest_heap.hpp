@@ -15,6 +15,7 @@ public:
     void close() { arena.pool.close(slab); }
 
     u64 reserved_bytes() const { return heap::slab_offset(arena.pool.held(owner)); }
+    Pool::Pairs runs() const { return arena.pool.runs(slab); }
     // Slabs that the limit leaves.
     u32 room() const { return most_ - arena.pool.held(owner); }
 

@@ -1,7 +1,5 @@
 """Nests, the calls that make them, and the calls that concern them all."""
 
-from __future__ import annotations
-
 import copyreg
 import pickle
 from collections.abc import Sequence

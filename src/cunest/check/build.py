@@ -1,7 +1,5 @@
 """Compiles and links a whole program against the checking runtime."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

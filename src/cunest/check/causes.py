@@ -1,7 +1,5 @@
 """The likely cause of a finding, where the evidence shows one."""
 
-from __future__ import annotations
-
 import re
 
 from cunest.check.describe import count

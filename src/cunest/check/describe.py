@@ -1,7 +1,5 @@
 """Says what happened in a finding, and what usually fixes it."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Mapping
 from typing import Any

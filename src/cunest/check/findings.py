@@ -1,7 +1,5 @@
 """The facts that the runtime wrote down, with the user's lines in place of addresses."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """nvcc compiles a file twice, with `__CUDA_ARCH__` and without. Here the two become one text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Builds a program, runs it, and gathers the verdict."""
 
-from __future__ import annotations
-
 import os
 import signal
 import subprocess

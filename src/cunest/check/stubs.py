@@ -1,7 +1,5 @@
 """Makes each kernel of a whole program launch its own body, as cpu/program.hpp describes."""
 
-from __future__ import annotations
-
 import re
 
 from cunest.compile.cpu import rewrite

@@ -1,7 +1,5 @@
 """Builds a recipe once, and keeps the result on disk until something that it read changes."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import json

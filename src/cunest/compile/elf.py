@@ -1,7 +1,5 @@
 """The symbols and relocations of a cubin or a shared object."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import re

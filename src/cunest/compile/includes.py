@@ -5,8 +5,6 @@ counts, which covers `#include SOME_MACRO`. It has the places that were searched
 since a file that appears there later changes the build.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

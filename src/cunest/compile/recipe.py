@@ -1,7 +1,5 @@
 """What the rest of cunest needs of a compiler, and of the code that it makes."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A temporary folder for a compiler to work in."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager

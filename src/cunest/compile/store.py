@@ -4,8 +4,6 @@ An entry appears by one rename, so nobody sees half of it, and it starts with it
 damaged one counts as missing. A folder that cannot be written only makes every look-up miss.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

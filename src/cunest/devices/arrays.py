@@ -5,8 +5,6 @@ except those that could never be on a GPU: NumPy's and Arrow's. So a program tha
 not fail on CUDA for want of a `to_device`.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Each device's compiler, and the kernels of cunest's own that it builds."""
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Copies of NumPy arrays and bytes to and from a device."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """DLPack capsules: reading another library's, and making our own."""
 
-from __future__ import annotations
-
 import enum
 from typing import Any, NamedTuple
 

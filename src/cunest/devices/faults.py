@@ -1,24 +1,11 @@
 """Makes Python's exceptions of the core's errors, and finds the source lines of a CPU's faults."""
 
-from __future__ import annotations
-
 import functools
 
 from cunest import _native, errors
-from cunest._native import CallStack, CpuFault, ErrorKind
+from cunest._native import CallStack, CpuFault
 from cunest.compile import elf
 from cunest.compile.cpu.lines import Line, first_line
-
-_CLASSES = {
-    ErrorKind.OTHER: errors.Error,
-    ErrorKind.ARGUMENT: errors.ArgumentError,
-    ErrorKind.CLOSED: errors.ClosedError,
-    ErrorKind.COMPILE: errors.CompileError,
-    ErrorKind.DATA: errors.DataError,
-    ErrorKind.MEMORY: errors.OutOfMemory,
-    ErrorKind.POINTER: errors.PointerError,
-    ErrorKind.SCHEMA: errors.SchemaError,
-}
 
 _first_line = functools.lru_cache(maxsize=64)(first_line)
 
@@ -40,4 +27,4 @@ def _kernel_error(kind: str, message: str, symbol: str, fault: CpuFault | None) 
     return errors.KernelError(message, kind, *(line or (None, None)))
 
 
-_native.set_error_makers(lambda kind, message: _CLASSES[kind](message), _kernel_error)
+_native.set_error_makers(lambda kind, message: getattr(errors, kind)(message), _kernel_error)

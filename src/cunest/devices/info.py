@@ -1,7 +1,5 @@
 """What this machine offers to each back end, and what to install where something is missing."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import warnings

@@ -1,7 +1,5 @@
 """Choosing the back end, once for each process, and a device of it."""
 
-from __future__ import annotations
-
 import operator
 import os
 import warnings

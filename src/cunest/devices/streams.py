@@ -1,7 +1,5 @@
 """From a user's stream to its handle."""
 
-from __future__ import annotations
-
 from numbers import Integral
 
 from cunest.errors import ArgumentError

@@ -1,7 +1,5 @@
 """Nests from and to Arrow. pyarrow is optional, so what needs it is imported at the first use."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cunest._native import Nest

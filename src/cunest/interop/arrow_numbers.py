@@ -1,7 +1,5 @@
 """Columns of numbers, converted by the rules for single values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Lets Dask move nests between workers. Nothing here imports Dask unasked."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The bytes of a pickled image, as docs/image-format.md describes them."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The types section of a pickled image: a JSON table of every type under the root's."""
 
-from __future__ import annotations
-
 import copyreg
 import json
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """One relocatable image of what a nest's root reaches, and the nest that it makes again."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Ragged lists as the two flat arrays that other libraries use: offsets and values."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator

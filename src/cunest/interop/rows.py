@@ -3,8 +3,6 @@
 Both directions run on the device. Offsets are `rows + 1` unsigned 64-bit words, counting items.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias

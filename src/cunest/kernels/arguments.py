@@ -1,7 +1,5 @@
 """What the binders ask about a launch's other arguments, and remember for later launches."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar

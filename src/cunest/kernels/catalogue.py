@@ -1,7 +1,5 @@
 """A module's types: those generated from `types=`, and those of its source, with their counts."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Finds a unit's kernels, variables and probes in its debug information."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Collection, Iterator

@@ -1,7 +1,5 @@
 """A module's code together with what is in it. From the cache, this runs no compiler."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import re

@@ -1,7 +1,5 @@
 """A kernel, and the two ways to launch it."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

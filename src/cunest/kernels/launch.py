@@ -1,7 +1,5 @@
 """Sets up a kernel's native launcher, with the callbacks for what that cannot decide itself."""
 
-from __future__ import annotations
-
 import functools
 
 from cunest import _native

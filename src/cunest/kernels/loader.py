@@ -4,8 +4,6 @@ A template kernel that is asked for later needs a new build. The module then mov
 with the values of its variables, so that all its kernels always share one copy of them.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import threading
 from collections import Counter

@@ -1,7 +1,5 @@
 """Compiled CUDA source."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from typing import Literal

@@ -3,8 +3,6 @@
 Each takes a name as an attribute or a key. They have no public methods, which would hide names.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar

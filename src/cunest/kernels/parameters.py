@@ -4,8 +4,6 @@ A binder checks an argument and gives its bytes. It raises `ArgumentError` with 
 rest of a sentence that starts with the parameter's name.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import struct

@@ -1,7 +1,5 @@
 """Binds pointers, references and spans to nests, views and device arrays."""
 
-from __future__ import annotations
-
 import math
 import struct
 from typing import Any

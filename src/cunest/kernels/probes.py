@@ -5,8 +5,6 @@ struct that is passed by value. Each such type is named by a C++ expression that
 from a kernel or variable to it, and the unit is compiled again with a probe for each expression.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 

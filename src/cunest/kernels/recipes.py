@@ -1,7 +1,5 @@
 """Checks the arguments of `Module`, and turns them into a recipe."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Takes apart the C++ declarations that symbols demangle to, and matches names against them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -3,8 +3,6 @@
 Equal definitions get the same class, so a value passes between modules and out of a pickle.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools

@@ -1,7 +1,5 @@
 """Reads `counts=`, which says how long the arrays behind a C struct's pointers are."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Reads single DWARF entries, and hides where NVIDIA's compilers and g++ write them differently."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Turns the DWARF types of a cubin, or of the host compiler's output, into a graph."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

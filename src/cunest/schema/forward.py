@@ -1,7 +1,5 @@
 """Evaluates annotations that are written as text."""
 
-from __future__ import annotations
-
 import builtins
 import inspect
 import sys

@@ -4,8 +4,6 @@ A graph is a list of nodes that refer to each other by index. `reflected` turns 
 model, which takes more than the compiler knows: the user's counts and Python classes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 

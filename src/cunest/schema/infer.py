@@ -5,8 +5,6 @@ so nothing under one is looked at. Where a level mixes kinds, its first value de
 upload reports the first that does not fit.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import itertools

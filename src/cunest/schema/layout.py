@@ -4,8 +4,6 @@ Field names, offsets, sizes and scalar types count. The names of structs do not,
 that only Python sees: list or array, `str` or `bytes`, a pointer's count.
 """
 
-from __future__ import annotations
-
 import hashlib
 
 from cunest.schema.model import (

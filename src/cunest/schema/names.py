@@ -1,7 +1,5 @@
 """How types are spelled: in Python, for messages, and in C++."""
 
-from __future__ import annotations
-
 from typing import assert_never
 
 from cunest.schema.model import (

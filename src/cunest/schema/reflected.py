@@ -1,7 +1,5 @@
 """Turns a compiler's graph into the type model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writes the C++ definitions of dataclasses and enums."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from cunest.errors import SchemaError

@@ -1,7 +1,5 @@
 """Questions about a type and the types under it. All of them are safe on cyclic types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Deep copies of an idle nest's values into new Python objects."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cunest._native import Reader

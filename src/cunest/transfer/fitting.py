@@ -1,7 +1,5 @@
 """Converts the values that the native loops cannot take, or says why they do not fit."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import reprlib

@@ -1,7 +1,5 @@
 """The wording of a value that does not fit its type."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cunest.devices.arrays import DeviceArray

@@ -1,7 +1,5 @@
 """Opening a nest, and giving it its root."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Converts numbers and arrays of them by value, with their ranges checked."""
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 import itertools

@@ -4,8 +4,6 @@ The loops record only the way back to the last object that they took from their 
 that object is found here, by a search, so that a transfer that succeeds pays nothing for it.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias

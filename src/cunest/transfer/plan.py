@@ -1,7 +1,5 @@
 """Turns a type into the plan that the native loops follow."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """Which blocks a value leads to. Pointers that cannot be followed are passed over."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

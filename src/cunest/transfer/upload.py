@@ -1,7 +1,5 @@
 """Deep copies of Python values into a nest."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from contextlib import suppress

@@ -3,8 +3,6 @@
 These are functions, so that a view has no more attributes that could hide a user's field.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Changes to a nest from the host. One that fails or is interrupted leaves the nest as it was."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

@@ -3,8 +3,6 @@
 Finding the array waits for the nest, so a consumer's stream has nothing left to wait for.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which items of a list or array an index picks, and where they lie."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Views among the values that are assigned into a nest, which is locked meanwhile."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from typing import Any

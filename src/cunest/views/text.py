@@ -1,7 +1,5 @@
 """The `repr` of a view: its type, its path and a glance at its data."""
 
-from __future__ import annotations
-
 import copy
 import math
 import reprlib

@@ -1,7 +1,5 @@
 """Compiles a module's CUDA source into a shared object, with the host's g++."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

@@ -1,7 +1,5 @@
 """From code addresses to the user's files and lines."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections.abc import Iterable, Sequence

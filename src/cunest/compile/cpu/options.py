@@ -1,7 +1,5 @@
 """nvcc's options, as far as they mean anything on the CPU."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

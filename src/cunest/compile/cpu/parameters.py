@@ -1,7 +1,5 @@
 """Finds the names in a parameter list. Their types are then `decltype`'s business."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What every build shares, made once and kept in the cache: precompiled headers and objects."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

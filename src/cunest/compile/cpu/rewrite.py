@@ -1,7 +1,5 @@
 """Turns the parts of CUDA's syntax that no macro can reach into C++. No line changes its number."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Preprocessed C++, with just enough structure to match brackets and to name places."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finding and running the host's C++ compiler and binutils."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

@@ -1,7 +1,5 @@
 """The steps from CUDA source to an object file, for modules and for whole programs."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

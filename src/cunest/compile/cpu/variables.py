@@ -4,8 +4,6 @@ CUDA's qualifiers put a variable in a retained section. The linker forgets that,
 second label in the assembly text, which the linked file's symbol table keeps.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, cast

@@ -5,8 +5,6 @@ points added here change only the order of the threads, so a name taken for vola
 does no harm.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

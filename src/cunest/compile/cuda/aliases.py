@@ -4,8 +4,6 @@ They copy file names into PTX unescaped, and nvcc hands its arguments to a shell
 name is not plain goes in as a link with a name of our own, and messages get the real name back.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Iterator

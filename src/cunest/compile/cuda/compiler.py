@@ -1,7 +1,5 @@
 """Turns a recipe into a cubin. It needs no GPU and no driver."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import re

@@ -1,7 +1,5 @@
 """The packages that cunest needs beside an NVIDIA driver."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 
 from cunest import _native

@@ -1,7 +1,5 @@
 """Links relocatable cubins with nvJitLink."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

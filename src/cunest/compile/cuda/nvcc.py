@@ -1,7 +1,5 @@
 """Compiles the device half of an ordinary `.cu` file with nvcc. Its host half is only parsed."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Compiles with NVRTC, which needs no toolkit, GPU or driver."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

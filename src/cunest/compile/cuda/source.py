@@ -1,7 +1,5 @@
 """What NVRTC and nvcc have in common: the text that they are given, and what they give back."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
