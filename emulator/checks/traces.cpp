@@ -74,6 +74,7 @@ const Site* site_of(const Trace& trace, const Binary& binary) {
 }
 
 const Site* site_here(const Binary& binary) {
+    probe_stack();
     Site site{binary.file, {}};
     int depth = 0;
     walk_frames([&](Address at) {

@@ -11,7 +11,9 @@
 namespace cunest::cpu {
 namespace {
 
-// A guard splits a mapping in two, and Linux allows a process about 65,000 mappings.
+// MADV_GUARD_INSTALL, of Linux 6.13, which older headers lack.
+constexpr int kInstallGuard = 102;
+// Without it, a guard splits a mapping in two, and Linux allows a process about 65,000 mappings.
 std::atomic<int> guards_left{16384};
 
 // Frames of an abandoned fiber never return, so AddressSanitizer would keep their red zones.
@@ -28,16 +30,17 @@ Stack::Stack() {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (start == MAP_FAILED) return;
     madvise(start, kGuardBytes + kBytes, MADV_NOHUGEPAGE);
-    guarded_ = guards_left.load() > 0 && mprotect(start, kGuardBytes, PROT_NONE) == 0;
-    guards_left -= guarded_;
     base_ = static_cast<char*>(start) + kGuardBytes;
+    if (madvise(start, kGuardBytes, kInstallGuard) == 0) return;
+    split_ = guards_left.load() > 0 && mprotect(start, kGuardBytes, PROT_NONE) == 0;
+    guards_left -= split_;
 }
 
 Stack::~Stack() {
     if (!base_) return;
     forget_frames(base_, kBytes);
     munmap(base_ - kGuardBytes, kGuardBytes + kBytes);
-    guards_left += guarded_;
+    guards_left += split_;
 }
 
 #ifdef CUNEST_UCONTEXT

@@ -44,7 +44,7 @@ public:
 
 private:
     char* base_ = nullptr;
-    bool guarded_ = false;
+    bool split_ = false;  // whether the guard is a mapping of its own
 };
 
 }  // namespace cunest::cpu

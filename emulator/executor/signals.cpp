@@ -36,7 +36,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     const Address address = Address(info->si_addr);
     if (signal == SIGFPE) worker->fail("arithmetic", "divided an integer by zero");
     if (signal == SIGILL || signal == SIGTRAP) worker->fail("trap", "trapped");
-    if (worker->fiber().stack.guards(address)) {
+    if (worker->overflowed(Registers(context).stack_pointer, address)) {
         worker->fail("stack-overflow", "overflowed its stack");
     }
     // The processor gives no address for these.
@@ -62,6 +62,17 @@ void forget_launches() {
 const int at_fork = pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, forget_launches);
 
 }  // namespace
+
+Registers::Registers(const void* context) {
+    const mcontext_t& machine = static_cast<const ucontext_t*>(context)->uc_mcontext;
+#if defined(__x86_64__)
+    stack_pointer = machine.gregs[REG_RSP];
+#elif defined(__aarch64__)
+    stack_pointer = machine.sp;
+#else
+#error "like CUDA, the emulator runs on x86-64 and AArch64 only"
+#endif
+}
 
 SignalHandlers::SignalHandlers() {
     std::lock_guard guard(lock);

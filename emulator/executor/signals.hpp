@@ -3,7 +3,15 @@
 
 #include <signal.h>
 
+#include "launch.hpp"
+
 namespace cunest::cpu {
+
+// Where a signal interrupted its thread.
+struct Registers {
+    explicit Registers(const void* context);
+    Address stack_pointer;
+};
 
 // Our handlers are in place while any of these lives, and pass on signals from other code. They are
 // not left in place, because Python's faulthandler and others replace handlers when they like.

@@ -111,6 +111,7 @@ Fiber* Worker::idle_fiber() {
         return fiber;
     }
     if (fibers_used_ == fibers_.size()) {
+        probe_stack();
         auto made = std::make_unique<Fiber>();
         if (!made->stack.base()) fail("out-of-memory", "found no memory for a thread's stack");
         fibers_.push_back(std::move(made));
@@ -146,6 +147,8 @@ Fiber* Worker::next_fiber() {
 void Worker::resume(Fiber* next) {
     Fiber* self = fiber_;
     if (next == self) return;
+    // A backtrace cannot start inside the switch.
+    probe_stack<256>();
     fiber_ = next;
     self->context.switch_to(next->context);
 }
@@ -177,6 +180,15 @@ Tally Worker::barrier(bool vote) {
     }
     park();
     return passed_;
+}
+
+bool Worker::overflowed(Address stack_pointer, Address address) const {
+    for (const auto& fiber : fibers_) {
+        // A stray pointer may hit a guard too, but not from so near.
+        if (fiber->stack.holds(stack_pointer))
+            return fiber->stack.guards(address) && stack_pointer - address <= kProbeBytes;
+    }
+    return true;
 }
 
 Fault* Worker::claim_fault(const char* kind, const char* text, Address address) {

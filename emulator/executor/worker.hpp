@@ -47,6 +47,8 @@ public:
     unsigned gather(Word site);
     void yield();
 
+    // Whether a fault at `address` means that the running thread's stack is full.
+    bool overflowed(Address stack_pointer, Address address) const;
     // Stops the launch. Only its first fault is kept, and only that caller gets the record.
     Fault* claim_fault(const char* kind, const char* text, Address address);
     // Abandons the block. Kernel frames are not unwound, as on a GPU.

@@ -36,6 +36,7 @@ void report_crossed(const char* kind, Access access, Side from) {
 bool kernel_may_use(const Access& access) {
     const auto [p, bytes, use, call] = access;
     if (current_stack().holds(p) || image.shadow.open(p, bytes)) return true;
+    probe_stack();
     const Worker& worker = *Worker::running();
     const auto [thread, block, block_size, grid_size] = worker.builtins();
     for (const Index* index : {thread, block, block_size, grid_size}) {
@@ -63,6 +64,7 @@ bool kernel_may_use(const Access& access) {
 Object cuda_block(const Access& access) {
     const auto [p, bytes, use, call] = access;
     if (cuda_memory.open(p, bytes)) return {{p, bytes}, space_of(p), nullptr, &cuda_memory};
+    probe_stack();
     return block_near(p).value_or(Block{});
 }
 

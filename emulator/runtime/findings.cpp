@@ -79,11 +79,12 @@ Finding::Finding(const char* kind, const char* cause, const Site* place) {
     text_ = "{\"id\":" + std::to_string(repeats.id);
     text("kind", kind).text("cause", cause).site("at", place);
     raw("order", json_list(std::vector{order.first, order.second}));
-    if (worker) {
-        text("kernel", log().kernel).site("launched", log().launched_at);
-        raw("thread", json_index(*worker->builtins().thread));
-        raw("block", json_index(*worker->builtins().block));
-    }
+    if (worker) in_kernel(*worker->builtins().thread, *worker->builtins().block);
+}
+
+Finding& Finding::in_kernel(Index thread, Index block) {
+    text("kernel", log().kernel).site("launched", log().launched_at);
+    return raw("thread", json_index(thread)).raw("block", json_index(block));
 }
 
 Finding::~Finding() {

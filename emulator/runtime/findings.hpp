@@ -21,6 +21,8 @@ public:
     Finding& number(const char* name, long long value);
     Finding& text(const char* name, const char* value);
     Finding& site(const char* name, const Site* site);
+    // Needed only once the kernel has ended.
+    Finding& in_kernel(Index thread, Index block);
     Finding& access(const Access& access);
     Finding& object(const std::optional<Object>& object);
     Finding& block(const Block& block);

@@ -87,7 +87,9 @@ void explain(const Fault& fault) {
         device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "null-deref") {
         report_null({fault.address, 0, Use::kRead}, site);
-    } else if (kind == "invalid-access" || kind == "stack-overflow") {
+    } else if (kind == "stack-overflow") {
+        Finding("stack-overflow", "kernel-stack", site).in_kernel(fault.thread, fault.block);
+    } else if (kind == "invalid-access") {
         Finding("crash", "in-kernel", site).text("reason", fault.text);
     } else {
         give_up((std::string("a kernel ") + fault.text).c_str(), site);

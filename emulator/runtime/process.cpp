@@ -1,4 +1,5 @@
 // The start and the end of the checked program, and signals in its host code.
+#include <dlfcn.h>
 #include <signal.h>
 
 #include <cstdio>
@@ -15,7 +16,13 @@
 namespace cunest::cpu::program {
 namespace {
 
-void on_host_signal(int number, siginfo_t* info, void*) {
+// An overrun of a local array can fault near the stack pointer too, but at the stack's other end.
+bool overflowed(Address stack_pointer, Address p) {
+    const Extent stack = current_stack();
+    return Extent{stack_pointer, 0}.distance(p) <= kProbeBytes && p < stack.start + stack.size / 2;
+}
+
+void on_host_signal(int number, siginfo_t* info, void* context) {
     const Address p = Address(info->si_addr);
     const bool memory_fault = number == SIGSEGV || number == SIGBUS;
     if (memory_fault && image.device_pages.find(p)) {
@@ -31,6 +38,8 @@ void on_host_signal(int number, siginfo_t* info, void*) {
     const Site* site = site_of(Trace::here(), image);
     if (memory_fault && p < kNullRange && info->si_code != SI_KERNEL) {
         report_null({p, 0, Use::kRead}, site);
+    } else if (memory_fault && overflowed(Registers(context).stack_pointer, p)) {
+        Finding("stack-overflow", "host-stack", site);
     } else if (memory_fault) {
         Finding("crash", "on-host", site).number("address", p);
     } else {
@@ -72,3 +81,20 @@ std::string run_file(const char* name) {
 }
 
 }  // namespace cunest::cpu::program
+
+// Replaces the C library's, to give each thread a stack on which its own overflow can be reported.
+CUNEST_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                 void* (*body)(void*), void* argument) noexcept {
+    using Start = std::pair<void* (*)(void*), void*>;
+    static const auto create =
+        reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+    const auto run = [](void* data) {
+        const std::unique_ptr<Start> start(static_cast<Start*>(data));
+        const cunest::cpu::SignalStack signal_stack;
+        return start->first(start->second);
+    };
+    auto* const start = new Start(body, argument);
+    const int error = create(thread, attributes, run, start);
+    if (error) delete start;
+    return error;
+}

@@ -35,7 +35,10 @@ inline Device& device() { return forever<Device>(); }
 // Records `error` for cudaGetLastError, and returns it.
 cudaError_t refuse(cudaError_t error);
 
-inline cudaError_t status() { return device().sticky ? refuse(device().sticky) : cudaSuccess; }
+inline cudaError_t status() {
+    probe_stack();
+    return device().sticky ? refuse(device().sticky) : cudaSuccess;
+}
 
 // Ends the running kernel as a GPU would.
 [[noreturn]] void kill_kernel(cudaError_t error);

@@ -209,3 +209,28 @@ def test_a_static_destructor_may_launch_a_kernel(tmp_path):
     """
     outcome = check_text(tmp_path, text)
     assert (outcome.status, outcome.stdout) == (0, "1\n2\n"), outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "call", "who"),
+    [
+        ("", "deep<<<4, 64>>>();", "kernel deep"),
+        ("free(malloc(8));", "deep<<<1, 1>>>();", "kernel deep"),
+        ("", "wide<<<1, 2>>>();", "kernel wide"),
+        ("", "descend(1);", "host code"),
+        ("", "std::thread(descend, 1).join();", "host code"),
+        ("cudaFree(0);", "descend(1);", "host code"),
+    ],
+)
+def test_a_stack_overflow_is_named(tmp_path, step, call, who):
+    text = f"""
+        #include <thread>
+        __host__ __device__ int descend(int n) {{ volatile int a[64]; a[0] = n; STEP return n ? descend(n + 1) + a[0] : 0; }}
+        __global__ void deep() {{ __syncthreads(); descend(1); }}
+        __global__ void wide() {{ volatile int a[300000]; a[0] = 1; __syncthreads(); a[1] = a[0]; }}
+        int main() {{ {call} }}
+    """  # noqa: E501
+    outcome = check_text(tmp_path, text, f"-DSTEP={step}", "--timeout", "60")
+    assert outcome.faults == [("stack-overflow", "main.cu", 4 if "wide" in call else 2)]
+    assert f"{who} overflowed its stack" in outcome.stderr
+    assert "still running" not in outcome.stderr

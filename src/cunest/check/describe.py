@@ -167,7 +167,16 @@ _TEXTS = {
         "{call}{shape} was launched in a stream that does not exist",
         "Create the stream before the launch, and destroy it afterwards.",
     ),
-    "in-kernel": ("a kernel {reason}", "Look for deep recursion, or an overrun of a local array."),
+    "kernel-stack": (
+        "{who} overflowed its stack",
+        "Look for recursion that is endless or very deep, or a huge local array. A GPU thread has "
+        "at most 512 KiB.",
+    ),
+    "host-stack": (
+        "host code overflowed its stack",
+        "Look for recursion that is endless or very deep, or a huge local array.",
+    ),
+    "in-kernel": ("a kernel {reason}", "Look for an overrun of a local array."),
     "on-host": (
         "host code crashed on the address {address:#x}",
         "Look for an overrun or a stale pointer in host memory, as with -fsanitize=address.",

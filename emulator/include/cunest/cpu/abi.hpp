@@ -51,6 +51,18 @@ struct Tally {
     unsigned arrived, agreed;
 };
 
+// Overflows the stack now unless it has `kBytes` left. Code that takes a lock or changes the heap
+// calls this first, since a thread that overflows is abandoned where it stands.
+constexpr int kProbeBytes = 32 << 10;
+template <int kBytes = kProbeBytes>
+inline __attribute__((always_inline)) void probe_stack() {
+#ifdef __x86_64__
+    asm volatile("testb $0, %c0(%%rsp)" : : "i"(-kBytes) : "cc", "memory");
+#else
+    (void)static_cast<volatile char*>(__builtin_frame_address(0))[-kBytes];
+#endif
+}
+
 }  // namespace cunest::cpu
 
 #pragma GCC visibility push(default)

@@ -16,6 +16,7 @@ constexpr bool kChecked = false;
 // While one lives, its thread's accesses are the heap's own and are not checked.
 struct Unchecked {
     CUNEST_CPU_INLINE Unchecked() {
+        probe_stack<8192>();
         if (kChecked) cunest_cpu_suspend_checks(1);
     }
     CUNEST_CPU_INLINE ~Unchecked() {
