@@ -33,6 +33,10 @@ struct LaunchConfig {
     unsigned padded_shared;  // what cunest_cpu_padded_shared() gives: see heap/context.cuh
     unsigned workers;        // 0 is one for each core
     bool gather;             // whether __activemask() waits for the rest of the warp
+    // The launching thread calls this about every 20 ms, on its own stack and with no lock held, so
+    // it may launch other kernels. It must return. True stops every thread of the kernel, and gives
+    // a fault of the kind "interrupted". Such a launch uses SIGURG, which must not be blocked.
+    bool (*interrupted)() = nullptr;
 };
 
 class Module {

@@ -153,10 +153,6 @@ const Site* allocated_at(Address p) {
     return history.freed ? nullptr : history.allocated;
 }
 
-CUNEST_EXPORT void cunest_cpu_suspend_checks(int change) {
-    Worker::running()->fiber().unchecked += change;
-}
-
 CUNEST_EXPORT void cunest_cpu_allocated(const void* block, Word bytes) {
     Nests& own = *nests;
     const Address p = Address(block);

@@ -44,7 +44,9 @@ bool check_bounds(const Access& access, const Object& object) {
 void check_access(const Access& access, std::size_t alignment) {
     const auto& [p, bytes, use, call] = access;
     Worker* const kernel = Worker::running();
-    if (!bytes || (kernel && kernel->fiber().unchecked)) return;
+    if (!bytes || (kernel && kernel->in_heap())) return;
+    // A loop of large copies is hardly ever in its own code when a signal comes.
+    if (kernel && call) kernel->poll_if_due();
     // A null or wild pointer has a better name than this.
     if (kernel && (p & (alignment - 1)) && p >= kNullRange && is_mapped(p)) {
         return report(Violation::kMisaligned, access, {});

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdio>
 
 #include "../module.hpp"
 
@@ -35,6 +36,11 @@ struct Fault {
     Index thread, block;
     Trace trace;
     const Site *allocated, *freed;  // of the block concerned, in a checked launch
+
+    void describe(const char* new_kind, const char* new_text) {
+        std::snprintf(kind, sizeof(kind), "%s", new_kind);
+        std::snprintf(text, sizeof(text), "%s", new_text);
+    }
 };
 
 class Worker;
@@ -56,6 +62,7 @@ struct Launch : LaunchConfig {
     Observer* observer;  // null unless the launch is checked
     Fault fault{};       // written by whoever sets `stopped`
     std::atomic<bool> stopped{false};
+    bool was_interrupted = false;  // only the launching thread uses it
     alignas(64) std::atomic<std::uint64_t> next_block{0};
 
     std::uint64_t blocks() const { return std::uint64_t(grid.x) * grid.y * grid.z; }

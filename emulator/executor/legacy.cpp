@@ -52,7 +52,9 @@ CUNEST_EXPORT Module::Variable cunest_cpu_variable(Module* module, const char* s
 CUNEST_EXPORT bool cunest_cpu_launch(Module* module, const Entry* kernel,
                                      const LaunchConfig* config, const char* params,
                                      Failure* failure) {
-    const std::optional<KernelFault> fault = module->launch(*kernel, *config, params);
+    const LaunchConfig& c = *config;
+    const std::optional<KernelFault> fault = module->launch(
+        *kernel, {c.grid, c.block, c.shared, c.padded_shared, c.workers, c.gather}, params);
     if (!fault) return true;
     *failure = {"",
                 "",

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <future>
 #include <list>
 #include <mutex>
 #include <system_error>
@@ -17,6 +18,8 @@
 
 namespace cunest::cpu {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr unsigned kMaxWorkers = 256;
 
@@ -34,7 +37,20 @@ public:
         Worker::own().work(job.launch, 0, job.workers);
         std::unique_lock guard(lock_);
         open_.remove(&job);
-        finished_.wait(guard, [&] { return job.helping == 0; });
+        const auto finished = [&] { return job.helping == 0; };
+        Launch& launch = job.launch;
+        Clock::time_point next_poll;
+        if (!launch.interrupted) finished_.wait(guard, finished);
+        while (!finished_.wait_for(guard, launch.stopped ? kRetryPeriod : kPollPeriod, finished)) {
+            for (Helper& helper : helpers_) {
+                if (launch.stopped && helper.job == &job) nudge(helper.thread.native_handle());
+            }
+            if (launch.was_interrupted || Clock::now() < next_poll) continue;
+            guard.unlock();
+            if ((launch.was_interrupted = launch.interrupted())) launch.stopped = true;
+            next_poll = Clock::now() + kPollPeriod;
+            guard.lock();
+        }
         --jobs_;
     }
 
@@ -61,6 +77,7 @@ private:
         explicit Helper(Pool* pool) : thread(&Pool::help, pool, this) {}
         pid_t id = 0;
         bool stop = false;
+        Job* job = nullptr;
         std::thread thread;
     };
 
@@ -79,6 +96,10 @@ private:
     void help(Helper* self) {
         self->id = syscall(SYS_gettid);
         pthread_setname_np(pthread_self(), "cunest-cpu");
+        sigset_t nudges;
+        sigemptyset(&nudges);
+        sigaddset(&nudges, SIGURG);
+        pthread_sigmask(SIG_UNBLOCK, &nudges, nullptr);
         std::unique_lock guard(lock_);
         for (;;) {
             offered_.wait(guard, [&] { return self->stop || !open_.empty(); });
@@ -87,9 +108,11 @@ private:
             const unsigned index = job.joined++;
             if (job.joined == job.workers) open_.remove(&job);
             ++job.helping;
+            self->job = &job;
             guard.unlock();
             Worker::own().work(job.launch, index, job.workers);
             guard.lock();
+            self->job = nullptr;
             if (--job.helping == 0) finished_.notify_all();
         }
     }
@@ -117,14 +140,21 @@ unsigned cores() {
 }  // namespace
 
 bool run(Launch& launch) {
+    if (Worker::own().paused()) {
+        // This thread's fibers and shared memory are in use by the kernel that is being polled.
+        launch.interrupted = nullptr;
+        return std::async(std::launch::async, run, std::ref(launch)).get();
+    }
     SignalHandlers handlers;
     const std::uint64_t most = std::min<std::uint64_t>(launch.blocks(), kMaxWorkers);
-    Job job{launch, unsigned(std::min<std::uint64_t>(launch.workers ?: cores(), most))};
+    Job job{launch,
+            most == 1 ? 1 : unsigned(std::min<std::uint64_t>(launch.workers ?: cores(), most))};
     if (job.workers > 1) {
         pool->run(job);
     } else {
         Worker::own().work(launch, 0, 1);
     }
+    if (launch.was_interrupted) launch.fault.describe("interrupted", "was interrupted");
     return !launch.stopped;
 }
 

@@ -3,14 +3,25 @@
 
 #include <signal.h>
 
+#include <chrono>
+
 #include "launch.hpp"
 
 namespace cunest::cpu {
 
+// A nudge is a signal that makes a worker look up from its kernel, which may never call the
+// executor: see Worker::nudged.
+constexpr std::chrono::microseconds kPollPeriod{20000}, kRetryPeriod{100};
+void nudge(pthread_t thread);
+// Nudges this thread after `delay`, and then once in each kPollPeriod. A delay of 0 ends that.
+void nudge_self_after(std::chrono::nanoseconds delay);
+
 // Where a signal interrupted its thread.
 struct Registers {
     explicit Registers(const void* context);
-    Address stack_pointer;
+    Address stack_pointer, program_counter;
+    // Valid only in a function that calls no other, and keeps nothing on the stack.
+    const Address* return_address;
 };
 
 // Our handlers are in place while any of these lives, and pass on signals from other code. They are

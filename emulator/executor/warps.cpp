@@ -118,7 +118,7 @@ void Worker::complete_gathers() {
     gathering_ = 0;
     // Lanes that keep gathering must not starve one that polls, nor outlive a fault.
     while (!yielded_.empty()) ready_.push(yielded_.pop());
-    if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+    leave_if_stopped();
 }
 
 }  // namespace cunest::cpu

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "signals.hpp"
 
@@ -15,6 +14,7 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     builtins_ = launch.entry->builtins();
     *builtins_.block_size = launch.block;
     *builtins_.grid_size = launch.grid;
+    *builtins_.heap_depth = 0;
     threads_ = launch.threads();
     Index* next = indexes_;
     for (unsigned z = 0; z < launch.block.z; ++z) {
@@ -32,14 +32,47 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     idle_.reserve(kMaxThreads);
 
     SignalStack signal_stack;
+    polls_ = index == 0 && launch.interrupted;
+    poll_due_ = false;
+    if (polls_) nudge_self_after(kPollPeriod);
     running_ = this;
     if (sigsetjmp(escape_, 0) == 0) {
         fiber_ = idle_fiber();
         home_.switch_to(fiber_->context);
+        while (paused_) {
+            running_ = nullptr;
+            nudge_self_after({});
+            launch.was_interrupted = launch.interrupted();
+            poll_due_ = false;
+            nudge_self_after(kPollPeriod);
+            running_ = this;
+            home_.switch_to(*std::exchange(paused_, nullptr));
+        }
     }
     running_ = nullptr;
+    paused_ = nullptr;
+    if (polls_) nudge_self_after({});
     fiber_ = nullptr;
     if (launch.observer) launch.observer->end_blocks();
+}
+
+// A thread may be paused or abandoned only where it holds no lock: in the kernel's own code outside
+// the heap's functions, or where it waits for others.
+void Worker::nudged(bool in_kernel_code) {
+    poll_due_ = polls_;
+    if (in_kernel_code && !in_heap()) return leave_if_stopped();
+    if (polls_) nudge_self_after(kRetryPeriod);
+}
+
+void Worker::poll() {
+    Context here;
+    (paused_ = &here)->switch_to(home_);
+    if (launch_->was_interrupted) fail("", "");  // `run` names the fault
+}
+
+void Worker::leave_if_stopped() {
+    poll_if_due();
+    if (launch_->stopped.load(std::memory_order_relaxed)) leave();
 }
 
 void Worker::fiber_main() { running_->run_threads(); }
@@ -63,6 +96,7 @@ void Worker::run_threads() {
 }
 
 bool Worker::begin_block() {
+    poll_if_due();
     if (block_ == block_end_) {
         block_ = launch_->next_block.fetch_add(batch_, std::memory_order_relaxed);
         block_end_ = block_ + batch_;
@@ -120,7 +154,6 @@ Fiber* Worker::idle_fiber() {
     // Stacks that all start at the same offset in a page would share a few cache sets.
     fiber->context.prepare(fiber->stack.base(), Stack::kBytes - fibers_used_ % 64 * 192,
                            fiber_main);
-    fiber->unchecked = 0;
     return fiber;
 }
 
@@ -138,7 +171,7 @@ Fiber* Worker::next_fiber() {
              "cannot go on: its threads wait at barriers or warp operations that the others "
              "never reach");
     }
-    if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+    leave_if_stopped();
     sched_yield();
     while (!yielded_.empty()) ready_.push(yielded_.pop());
     return ready_.pop();
@@ -155,8 +188,10 @@ void Worker::resume(Fiber* next) {
 
 void Worker::park() {
     const unsigned thread = fiber_->thread;
+    const int heap_depth = std::exchange(*builtins_.heap_depth, 0);
     resume(next_fiber());
     *builtins_.thread = indexes_[thread];
+    *builtins_.heap_depth = heap_depth;
 }
 
 void Worker::yield() {
@@ -175,7 +210,7 @@ Tally Worker::barrier(bool vote) {
     at_barrier_.push(fiber_);
     arriving_.agreed += vote;
     if (++arriving_.arrived == live_) {
-        if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+        leave_if_stopped();
         open_barrier();
     }
     park();
@@ -194,8 +229,7 @@ bool Worker::overflowed(Address stack_pointer, Address address) const {
 Fault* Worker::claim_fault(const char* kind, const char* text, Address address) {
     if (launch_->stopped.exchange(true)) return nullptr;
     Fault* fault = &launch_->fault;
-    std::snprintf(fault->kind, sizeof(fault->kind), "%s", kind);
-    std::snprintf(fault->text, sizeof(fault->text), "%s", text);
+    fault->describe(kind, text);
     fault->address = address;
     fault->thread = *builtins_.thread;
     fault->block = *builtins_.block;

@@ -22,7 +22,6 @@ struct Fiber {
     Context context;
     Stack stack;
     unsigned thread = 0;
-    int unchecked = 0;
     unsigned spins = 0;
 
     // The warp operation that the thread waits in.
@@ -46,6 +45,17 @@ public:
     unsigned active_mask(Word site);
     unsigned gather(Word site);
     void yield();
+
+    // For a nudge (see signals.hpp), which came when the thread was or was not in the kernel's
+    // code.
+    void nudged(bool in_kernel_code);
+    // Pauses the kernel to call the launch's `interrupted`, if a nudge had to put that off.
+    void poll_if_due() {
+        if (poll_due_) poll();
+    }
+    // Whether this thread is calling `interrupted` in the middle of a block.
+    bool paused() const { return paused_; }
+    bool in_heap() const { return *builtins_.heap_depth; }
 
     // Whether a fault at `address` means that the running thread's stack is full.
     bool overflowed(Address stack_pointer, Address address) const;
@@ -87,6 +97,8 @@ private:
     Fiber* next_fiber();
     void resume(Fiber* next);
     void park();
+    void poll();
+    void leave_if_stopped();
     void open_barrier();
     void complete_warp_op(unsigned warp, unsigned mask);
     void complete_gathers();
@@ -112,6 +124,9 @@ private:
     std::size_t fibers_used_ = 0;  // those whose contexts belong to this launch
     std::vector<Fiber*> idle_;
     Context home_;
+    Context* paused_ = nullptr;
+    bool polls_ = false;
+    std::atomic<bool> poll_due_{false};
     sigjmp_buf escape_;
     std::unique_ptr<Shared> shared_{new Shared};
 };

@@ -38,7 +38,7 @@ bool kernel_may_use(const Access& access) {
     if (current_stack().holds(p) || image.shadow.open(p, bytes)) return true;
     probe_stack();
     const Worker& worker = *Worker::running();
-    const auto [thread, block, block_size, grid_size] = worker.builtins();
+    const auto [thread, block, block_size, grid_size, heap_depth] = worker.builtins();
     for (const Index* index : {thread, block, block_size, grid_size}) {
         if (Extent{Address(index), sizeof(Index)}.holds(p)) return true;
     }

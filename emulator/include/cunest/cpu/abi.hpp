@@ -16,6 +16,7 @@ struct Builtins {
     Index* block;
     Index* block_size;
     Index* grid_size;
+    int* heap_depth;  // how many of the heap's functions the running thread is inside
 };
 
 // One for each kernel.
@@ -90,7 +91,6 @@ void cunest_cpu_spin();
 int cunest_cpu_print(const char* format, __builtin_va_list args);
 
 // For checked builds.
-void cunest_cpu_suspend_checks(int change);
 void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
 void cunest_cpu_freed(const void* block);
 void cunest_cpu_check_read(const void* p, cunest::cpu::Word bytes);

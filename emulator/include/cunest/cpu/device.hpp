@@ -13,14 +13,17 @@ constexpr bool kChecked = true;
 constexpr bool kChecked = false;
 #endif
 
-// While one lives, its thread's accesses are the heap's own and are not checked.
+// While one lives, its thread's accesses are the heap's own and are not checked. Nor is the thread
+// interrupted, which would leave the heap half changed.
 struct Unchecked {
     CUNEST_CPU_INLINE Unchecked() {
         probe_stack<8192>();
-        if (kChecked) cunest_cpu_suspend_checks(1);
+        ++cunest_heap_depth;
+        __threadfence_block();
     }
     CUNEST_CPU_INLINE ~Unchecked() {
-        if (kChecked) cunest_cpu_suspend_checks(-1);
+        __threadfence_block();
+        --cunest_heap_depth;
     }
     Unchecked(const Unchecked&) = delete;
 };

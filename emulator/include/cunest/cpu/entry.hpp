@@ -10,7 +10,8 @@ namespace cunest::cpu {
 
 inline Builtins builtins() {
     return {reinterpret_cast<Index*>(&threadIdx), reinterpret_cast<Index*>(&blockIdx),
-            reinterpret_cast<Index*>(&blockDim), reinterpret_cast<Index*>(&gridDim)};
+            reinterpret_cast<Index*>(&blockDim), reinterpret_cast<Index*>(&gridDim),
+            &cunest_heap_depth};
 }
 
 // The C++ ABI passes a class in place only if copying, moving and destroying it are trivial.

@@ -32,6 +32,7 @@ inline __thread uint3 threadIdx;
 inline __thread uint3 blockIdx;
 inline __thread dim3 blockDim;
 inline __thread dim3 gridDim;
+inline __thread int cunest_heap_depth;
 #pragma GCC visibility pop
 constexpr int warpSize = 32;
 
