@@ -20,7 +20,7 @@ namespace {
 using Order = std::pair<Word, Word>;
 
 struct Repeats {
-    std::size_t id;
+    Word id;  // unique among the processes that a program forks
     Order first;
     Word count = 0, written = 1;
 };
@@ -28,13 +28,18 @@ struct Repeats {
 struct Log {
     std::mutex lock;
     std::map<std::tuple<const Site*, std::string_view, std::string_view>, Repeats> seen;
-    Word step = 0;
+    Word process = getpid(), step = 0;
     const char* kernel = "";
     const Site* launched_at = nullptr;
     bool muted = false;
 };
 
 Log& log() { return forever<Log>(); }
+
+const int at_fork = pthread_atfork(nullptr, nullptr, [] {
+    log().process = getpid();
+    log().seen.clear();
+});
 
 // Opened each time, since the program may close any descriptor.
 void write_line(const std::string& line) {
@@ -69,8 +74,8 @@ Finding::Finding(const char* kind, const char* cause, const Site* place) {
         const Index block = *worker->builtins().block, grid = worker->launch().grid;
         order.second = (Word(block.z) * grid.y + block.y) * grid.x + block.x;
     }
-    const auto [entry, fresh] =
-        log().seen.try_emplace({place, kind, cause}, Repeats{log().seen.size(), order});
+    const auto [entry, fresh] = log().seen.try_emplace(
+        {place, kind, cause}, Repeats{log().process << 32 | log().seen.size(), order});
     Repeats& repeats = entry->second;
     ++repeats.count;
     if (!fresh && order >= repeats.first) return;

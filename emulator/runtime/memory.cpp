@@ -29,6 +29,10 @@ struct Memory {
 
 Memory& memory() { return forever<Memory>(); }
 
+// The last serial number before this process was forked.
+Word inherited = 0;
+const int at_fork = pthread_atfork(nullptr, nullptr, [] { inherited = memory().serial; });
+
 Address start_of(Space space) { return cuda_memory.start + int(space) * kSpaceBytes; }
 
 Ring& ring_of(Address p) {
@@ -171,7 +175,9 @@ std::vector<Block> live_blocks() {
     std::vector<Block> blocks;
     for (Ring& ring : memory().rings) {
         std::lock_guard guard(ring.lock);
-        for (const auto& [start, block] : ring.live) blocks.push_back(block);
+        for (const auto& [start, block] : ring.live) {
+            if (block.serial > inherited) blocks.push_back(block);
+        }
     }
     if (blocks.empty()) return blocks;
     std::map<Address, const Site*> holders;

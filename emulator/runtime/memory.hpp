@@ -41,7 +41,7 @@ void release_all(const char* releaser);
 // The block, live or freed, that holds `p`, or else the nearest one.
 std::optional<Block> block_near(Address p);
 
-// In the order of their allocation.
+// In the order of their allocation. The child of a fork gets only those that it allocated.
 std::vector<Block> live_blocks();
 
 std::size_t bytes_in_use(Space space);

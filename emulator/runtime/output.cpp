@@ -22,6 +22,9 @@ struct Held {
     std::string text;
 };
 
+// The parent prints what was held when it forked.
+const int at_fork = pthread_atfork(nullptr, nullptr, [] { forever<Held>().text.clear(); });
+
 // With a precision, the text needs no terminator.
 void reads_string(const char* text, const char* call, bool terminated = true) {
     if (!text) return;

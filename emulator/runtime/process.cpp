@@ -1,6 +1,7 @@
 // The start and the end of the checked program, and signals in its host code.
 #include <dlfcn.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -58,6 +59,8 @@ void finish() {
 
 // A variable's initialiser runs after that of `image`, which a constructor function may not.
 const int started = [] {
+    // The program must not outlive a `cunest check` that was killed.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     protect_variables(PROT_NONE);
     reserve_memory();
     make_mirrors();

@@ -6,6 +6,8 @@ namespace cunest::cpu::program {
 namespace {
 
 constexpr std::size_t kRemembered = 1 << 17;
+// A wide gap gives a small block a page to itself, so beyond so many live blocks the gaps narrow.
+constexpr std::size_t kCrowded = 4096, kSmall = 64 << 10;
 // So many of the latest freed blocks keep their bytes, unless they are large. A use after free
 // then reads what it would on a GPU.
 constexpr std::size_t kKeptWhole = 256, kLarge = 1 << 20;
@@ -24,7 +26,10 @@ Ring::Blocks::iterator ending_after(Ring::Blocks& blocks, Address p) {
 Address Ring::add(Block block, std::size_t align, Extent range) {
     // An index that is off by the block's own length still hits no other block.
     const std::size_t least = block.space == Space::kHeap ? 64 : 2048;
-    const std::size_t gap = std::clamp<std::size_t>(block.size, least, 1 << 26);
+    const bool narrow =
+        block.space != Space::kHeap && live.size() >= kCrowded && block.size < kSmall;
+    const std::size_t gap = narrow ? std::max<std::size_t>(block.size / 8, 64)
+                                   : std::clamp<std::size_t>(block.size, least, 1 << 26);
     for (int laps = 0; laps < 2;) {
         block.start = round_up(range.start + next_ + gap, align);
         const Address first = block.start - gap, last = block.end() + gap;

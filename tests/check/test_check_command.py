@@ -1,9 +1,14 @@
 """The `cunest` command: its arguments, its exit status, and the programs that it takes."""
 
+import json
 import os
 import pty
+import re
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from checking import PAIRS, check_text, run_check
@@ -167,6 +172,7 @@ def test_every_form_of_launch_and_parameter(tmp_path):
         ('__global__ void k() {\n asm volatile("exit;"); }', "main.cu:2: error: inline PTX"),
         ("int main() {\n return oops; }", "main.cu:2: error: 'oops'"),
         ("void f();\nint main() { f(); }", "main.cu:2: undefined reference to `f()'"),
+        ("#include <omp.h>\nint main() { omp_get_thread_num(); }", "cunest check: OpenMP"),
         ("int main() {\n abort(); }", "main.cu:2: the program ended with SIGABRT"),
         ("int f() {}\nint main() { f(); }", "main.cu:1: this function must return a value"),
         ("int main() { for (;;) clock(); }", "still running after 1 s"),
@@ -267,3 +273,102 @@ def test_encodings_and_odd_names_change_nothing(tmp_path, name, change):
     kind, _, line = pair.fault
     assert outcome.faults[0] == (kind, name, line)
     assert "array[0] = 5;" in outcome.stderr
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@needs_cpu
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_signal_ends_the_program_and_keeps_the_report(tmp_path, name):
+    (tmp_path / "main.cu").write_text(
+        r"""#include <unistd.h>
+        __global__ void copy(int* p) { p[1] = p[0]; }
+        int main() {
+            int* p;
+            cudaMalloc(&p, 8);
+            copy<<<1, 1>>>(p);
+            printf("%d\n", getpid());
+            for (;;) pause();
+        }"""
+    )
+    number, scratch = signal.Signals[name], tmp_path / "scratch"
+    scratch.mkdir()
+    # A test run in the background may have inherited these signals as ignored.
+    command = ["env", "--default-signal", f"TMPDIR={scratch}", sys.executable, "-m", "cunest.cli"]
+    command += ["check", "main.cu", "--json", "out.json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes) as process:
+        program = int(process.stdout.readline())
+        # A terminal sends Ctrl-C to the program too.
+        (os.killpg if name == "SIGINT" else os.kill)(process.pid, number)
+        _, report = process.communicate(timeout=60)
+    deadline = time.monotonic() + 10
+    while is_running(program) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not is_running(program)
+    if name != "SIGKILL":
+        document = json.loads((tmp_path / "out.json").read_text())
+        assert [fault["kind"] for fault in document["faults"]] == ["uninit-read"]
+        assert (process.returncode, document["error"]) == (128 + number, f"interrupted by {name}")
+        assert "main.cu:2: uninit-read" in report
+        assert list(scratch.iterdir()) == []
+
+
+@needs_cpu
+@pytest.mark.parametrize(("size", "most"), [(16, 1500), (2000, 6500)])
+def test_many_small_blocks_take_little_memory_and_are_still_checked(tmp_path, size, most):
+    text = """
+        #include <sys/resource.h>
+        #include <vector>
+        __global__ void poke(char* p) { p[SIZE + 60] = 1; }
+        int main() {
+            std::vector<char*> blocks(100000);
+            for (auto& p : blocks) cudaMalloc(&p, SIZE);
+            poke<<<1, 1>>>(blocks[50000]);
+            for (auto p : blocks) cudaFree(p);
+            rusage usage;
+            getrusage(RUSAGE_SELF, &usage);
+            printf("%ld", usage.ru_maxrss * 1024 / blocks.size());
+        }
+    """
+    outcome = check_text(tmp_path, text, f"-DSIZE={size}")
+    assert outcome.faults == [("out-of-bounds", "main.cu", 3)]
+    assert f"offset {size + 60:,} of a device block" in outcome.stderr
+    assert int(outcome.stdout) < most
+
+
+@needs_cpu
+def test_the_child_of_a_fork_answers_only_for_itself(tmp_path):
+    text = """
+        #include <sys/wait.h>
+        #include <unistd.h>
+        __global__ void say() { printf("once"); }
+        int main() {
+            int *p, *own;
+            cudaMalloc(&p, 4);
+            say<<<1, 1>>>();
+            if (!fork()) cudaMalloc(&own, 4), exit(0);
+            wait(0);
+            *p = 1;
+            cudaFree(p);
+        }
+    """
+    outcome = check_text(tmp_path, text)
+    assert sorted(outcome.faults) == [("host-deref", "main.cu", 10), ("leak", "main.cu", 8)]
+    assert outcome.stdout == "once"
+
+
+@needs_cpu
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["main.cu", "wide.h"])
+def test_utf_16_is_named(tmp_path, name, encoding):
+    (tmp_path / "main.cu").write_text('#include "wide.h"\n')
+    (tmp_path / name).write_text("#include <cstdio>\nint main() {}\n", encoding=encoding)
+    outcome = run_check("main.cu", cwd=tmp_path)
+    assert outcome.status == 2
+    assert re.search(rf"{name}: .* not UTF-16", outcome.stderr), outcome.stderr

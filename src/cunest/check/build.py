@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cunest.check.findings import source_lines
 from cunest.check.passes import merge_passes
 from cunest.check.stubs import add_stubs
 from cunest.compile.cpu import prelude, rewrite, tools, translate
@@ -60,6 +61,8 @@ _UNDECLARED = re.compile(
     r"|error: '[^']*(?:cooperative_groups|cudaDeviceProp)[^']*' has no member named '(\w+)'"
     r"|error: '(\w+)' (?:is not a member of|in namespace) '(?:cg|cooperative_groups|thrust)'"
 )
+_OPENMP = re.compile(r"undefined reference to `(?:omp|GOMP)_")
+_FILE_IN_ERROR = re.compile(r"(?m)^(.+?):\d+: (?:fatal )?error: ")
 
 
 def build(files: Sequence[Path], options: Sequence[str], scratch: Path) -> Path:
@@ -77,7 +80,7 @@ def build(files: Sequence[Path], options: Sequence[str], scratch: Path) -> Path:
             objects = list(pool.map(builder.compile, range(len(files)), files))
         return builder.link(objects)
     except CompileError as error:
-        raise CompileError(_naming_what_is_missing(str(error))) from None
+        raise CompileError(_with_cause(str(error))) from None
 
 
 class _Builder:
@@ -151,8 +154,12 @@ def _as_argument(path: Path) -> str:
     return f"./{path}" if str(path).startswith(("-", "@", "=")) else str(path)
 
 
-def _naming_what_is_missing(messages: str) -> str:
+def _with_cause(messages: str) -> str:
+    for file in dict.fromkeys(_FILE_IN_ERROR.findall(messages)):
+        if any("\0" in line for line in source_lines(file)):
+            return f"{file}: the source has a NUL byte; it must be UTF-8 text, not UTF-16"
     names = list(dict.fromkeys("".join(match) for match in _UNDECLARED.findall(messages)))
+    names += ["OpenMP"] * bool(_OPENMP.search(messages))
     if any(name.startswith("thrust/") for name in names) and translate.find_cccl() is None:
         return f"{messages}\nThrust's headers are missing: pip install 'cunest[thrust]'"
     return f"{messages}\nnot supported by cunest check: {', '.join(names)}" if names else messages
