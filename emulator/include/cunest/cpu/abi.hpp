@@ -16,6 +16,7 @@ struct Builtins {
     Index* block;
     Index* block_size;
     Index* grid_size;
+    int* heap_depth;  // how many of the heap's functions the running thread is inside
 };
 
 // One for each kernel.
@@ -51,6 +52,18 @@ struct Tally {
     unsigned arrived, agreed;
 };
 
+// Overflows the stack now unless it has `kBytes` left. Code that takes a lock or changes the heap
+// calls this first, since a thread that overflows is abandoned where it stands.
+constexpr int kProbeBytes = 32 << 10;
+template <int kBytes = kProbeBytes>
+inline __attribute__((always_inline)) void probe_stack() {
+#ifdef __x86_64__
+    asm volatile("testb $0, %c0(%%rsp)" : : "i"(-kBytes) : "cc", "memory");
+#else
+    (void)static_cast<volatile char*>(__builtin_frame_address(0))[-kBytes];
+#endif
+}
+
 }  // namespace cunest::cpu
 
 #pragma GCC visibility push(default)
@@ -78,7 +91,6 @@ void cunest_cpu_spin();
 int cunest_cpu_print(const char* format, __builtin_va_list args);
 
 // For checked builds.
-void cunest_cpu_suspend_checks(int change);
 void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
 void cunest_cpu_freed(const void* block);
 void cunest_cpu_check_read(const void* p, cunest::cpu::Word bytes);
