@@ -33,6 +33,16 @@ std::vector<u64> place(PyWriter& self, const std::vector<nb::int_>& sizes, u64 a
     return addresses;
 }
 
+void apply(PyWriter& self, u64 address, nb::handle data,
+           const std::vector<std::pair<u64, u64>>& freed, bool may_dangle,
+           std::vector<u64> followers, i64 shift) {
+    const Bytes bytes(data);
+    Change change{address,   {bytes.data(), bytes.size()}, {}, std::move(followers), u64(shift),
+                  may_dangle};
+    for (const auto& [start, size] : freed) change.freed.push_back({start, size});
+    without_gil([&] { self.writer().apply(change); });
+}
+
 std::vector<std::pair<u64, u64>> runs(PyReader& self, const Plan& plan, u64 address,
                                       nb::bytes owner) {
     Reader& reader = self.reader();
@@ -110,11 +120,8 @@ void bind_writer(nb::module_& m) {
         .def("__init__", [](PyWriter* self, PyNest& nest,
                             Stream stream) { new (self) PyWriter{nest.nest, stream}; })
         .def("place", &place)
-        .def("replace",
-             [](PyWriter& self, u64 address, nb::bytes data, const std::vector<u64>& freed) {
-                 SpanWriter& writer = self.writer();
-                 without_gil([&] { writer.replace(address, data.c_str(), data.size(), freed); });
-             });
+        .def("use_holes", [](PyWriter& self) { self.writer().use_holes(); })
+        .def("apply", &apply);
     const auto enter = [](nb::pointer_and_handle<PyWriter> self) {
         self.p->made = std::make_unique<SpanWriter>(*self.p->nest, self.p->stream, kBlocking);
         return nb::borrow(self.h);
@@ -186,6 +193,7 @@ void bind_copies(nb::module_& m) {
     nb::enum_<Reach>(m, "Reach")
         .value("OWNED", Reach::kOwned)
         .value("ALL", Reach::kAll)
+        .value("LINKS", Reach::kLinks)
         .value("IMAGE", Reach::kImage);
     nb::class_<Plan>(m, "Plan").def(nb::init<nb::list, nb::object, nb::object, bool>());
     bind_reader(m);

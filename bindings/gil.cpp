@@ -5,6 +5,7 @@ namespace cunest::bindings {
 namespace {
 
 thread_local PyThreadState* released = nullptr;
+thread_local const bool is_main = gettid() == getpid();  // Python handles signals in no other
 
 void take_gil() {
     into_python([] { PyEval_RestoreThread(std::exchange(released, nullptr)); });
@@ -35,7 +36,8 @@ void drop(Dropped* entry) {
 
 }  // namespace
 
-WithoutGil::WithoutGil() : is_outermost_(!released), interruptible_(check_signals) {
+WithoutGil::WithoutGil()
+    : is_outermost_(!released), interruptible_(is_main ? check_signals : nullptr) {
     if (is_outermost_) released = PyEval_SaveThread();
 }
 

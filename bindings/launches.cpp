@@ -47,6 +47,7 @@ struct Arguments {
     Stream stream;
     std::vector<Use> uses{};
     nb::list kept = nb::borrow<nb::list>(own(PyList_New(0)));
+    std::vector<Stream> producers{};  // of arrays: their later work must follow the kernel
     // Whether the last use is of the root (kAll) or of its elements, in a way that its type
     // decides.
     std::optional<bool> by_type{};
@@ -115,7 +116,12 @@ public:
         for (const Use& use : uses_) launch.nests.push_back(use.nest->nest.get());
         if (arguments_ && arguments().kept.size()) launch.arguments = keep(arguments().kept);
         context.device.read_environment();
-        without_gil([&] { module.module->launch(function.function, launch); });
+        without_gil([&] {
+            module.module->launch(function.function, launch);
+            if (!arguments_ || arguments().producers.empty()) return;
+            const EventPtr end = context.device.record(config_.stream);
+            for (Stream producer : arguments().producers) context.device.order(producer, end);
+        });
         // After the launch, so that no other thread can remember an older address.
         for (const Use& use : uses_) forget_moved(use);
     }
@@ -125,7 +131,7 @@ private:
 
     nb::object nest_in(nb::handle value) const {
         if (!value.type().is(launcher_.nest_class)) return {};
-        return nb::getattr(value, launcher_.nest_attribute);
+        return own(PyObject_GenericGetAttr(value.ptr(), launcher_.nest_attribute.ptr()));
     }
 
     bool bind_quickly(const Parameter& parameter, PyObject* value) {
@@ -281,6 +287,7 @@ void bind_launches(nb::module_& m) {
         .def_ro("owner", &Arguments::owner)
         .def_ro("stream", &Arguments::stream)
         .def_ro("kept", &Arguments::kept)
+        .def("hold_back", [](Arguments& self, Stream stream) { self.producers.push_back(stream); })
         .def("take_type", [](Arguments& self, bool whole) { self.by_type = whole; })
         .def("use", [](Arguments& self, nb::pointer_and_handle<PyNest> nest, Moves moves) {
             self.uses.push_back({nb::borrow(nest.h), nest.p, moves});

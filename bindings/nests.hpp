@@ -29,6 +29,7 @@ struct PyNest {
     // Addresses that launches have looked up. The key None has the `Elements` of the root. Whatever
     // may move data empties it.
     nb::dict known;
+    nb::object followed = nb::none();  // see views/place.py
     const nb::object device;
     const std::shared_ptr<Nest> nest;
 };

@@ -57,6 +57,7 @@ public:
     Interruptible(const Interruptible&) = delete;
     ~Interruptible() { current() = outer_; }
 
+    static bool is_on() { return current(); }
     static void check() {
         if (current()) current()();
     }

@@ -134,14 +134,21 @@ void SpanWriter::commit() {
     span_before_ = nest.heap.open_span;
 }
 
-void SpanWriter::replace(u64 address, const char* data, u64 bytes, const std::vector<u64>& freed) {
+void SpanWriter::apply(const Change& change) {
     const Interruptible never(nullptr);
+    std::vector<u64> freed;
+    for (const Extent& block : change.freed) freed.push_back(block.address);
     flush();
+    // A failure of the device from here on may leak blocks, but frees none that is in use.
+    commit();
+    holes_.commit();
     nest.device.at_once([&](Stream own) {
-        nest.device.copy(Copy::kToDevice, address, u64(data), bytes, own);
-        commit();
+        nest.context.staging.send(change.address, change.data.data(), change.data.size(), own);
     });
+    if (!change.followers.empty())
+        nest.context.arena.shift_pointers(change.followers, change.shift);
     nest.heap.free(freed);
+    if (!change.may_dangle) holes_.add(change.freed);
 }
 
 void SpanWriter::undo() noexcept {

@@ -2,8 +2,7 @@
 // device as packed and large spans (see heap/format.hpp).
 #pragma once
 
-#include "core/nest/nest.hpp"
-#include "layout.hpp"
+#include "holes.hpp"
 
 namespace cunest::core {
 
@@ -17,7 +16,8 @@ struct Window {
     u32 first = 0, blocks = 0, unfinished = 0;
 };
 
-// Part of a block. One in a large span has no `host` and no `window`, and is sent piece by piece.
+// Part of a block. One in a large span or in a hole has no `host` and no `window`, and is sent
+// piece by piece.
 struct Spot {
     u64 address = 0;
     char* host = nullptr;
@@ -26,12 +26,28 @@ struct Spot {
     Spot after(u64 bytes) const { return {address + bytes, host ? host + bytes : nullptr, window}; }
 };
 
+// What makes an edit visible, and what becomes of the blocks that it replaces.
+struct Change {
+    u64 address;
+    std::string_view data;
+    std::vector<Extent> freed{};
+    // Pointers that lead into the first of those, and how far its contents have moved.
+    std::vector<u64> followers{};
+    u64 shift = 0;
+    // Other pointers may be left dangling. They are refused only while the room is not used again.
+    bool may_dangle = false;
+};
+
 // The caller holds the nest. A window is sent once it is full and each of its blocks is finished,
 // so copies overlap the packing. Blocks that are not committed go back when the writer ends.
 class SpanWriter {
 public:
     SpanWriter(Nest& nest, Stream stream, Blocking blocking = just_wait)
-        : nest(nest), stream(stream), blocking_(blocking), span_before_(nest.heap.open_span) {
+        : nest(nest),
+          stream(stream),
+          blocking_(blocking),
+          holes_(nest, blocking),
+          span_before_(nest.heap.open_span) {
         nest.check_not_changing();
         nest.changing = true;
     }
@@ -42,6 +58,9 @@ public:
     Spot take(u64 bytes, u64 align) {
         using heap::kGranule;
         if (bytes > heap::kLargestPacked) return take_large(bytes);
+        if (has_holes_ && align <= kGranule) {
+            if (const u64 hole = holes_.take(bytes)) return {hole};
+        }
         const u64 room = bytes ? round_up(bytes, kGranule) : kGranule;
         if (align > kGranule || open_->used + room > open_->size) make_room(room, align);
         Window& window = *open_;
@@ -67,11 +86,12 @@ public:
 
     // Sends every window that is left. Later work in the stream may then write to the blocks.
     void flush();
+    // For a writer that ends with `apply`.
+    void use_holes() { has_holes_ = !nest.heap.holes.empty(); }
     void commit();
-    // Commits, writes the bytes that make the new blocks visible, and frees the blocks that those
-    // no longer lead to. The nest is idle, and the stream is the device's own. No interrupt comes
-    // between these steps.
-    void replace(u64 address, const char* data, u64 bytes, const std::vector<u64>& freed);
+    // Commits, and makes the change. The nest is idle, and the stream is the device's own. No
+    // interrupt comes between the steps.
+    void apply(const Change& change);
 
     Nest& nest;
     const Stream stream;
@@ -87,6 +107,8 @@ private:
     void describe(char* entries, u32 first, u64 slabs, u32 kind, u32 count, u64 bytes) const;
 
     const Blocking blocking_;
+    Holes holes_;
+    bool has_holes_ = false;
     std::deque<Window> windows_;
     Window none_;
     Window* open_ = &none_;

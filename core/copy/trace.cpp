@@ -96,7 +96,7 @@ private:
 
     void enter(const Layout& layout, const Items& items, Link link, const char* owner) {
         add_block(items.block, items.block_size);
-        if (reach_ == Reach::kImage) trace_.links.push_back(link);
+        if (reach_ == Reach::kImage || reach_ == Reach::kLinks) trace_.links.push_back(link);
         if (layout.item->flat || items.count == 0) return;
         // Cycles through pointers end at a tracked struct, and those through containers here.
         if (layout.shape != Shape::kPointer && layout.recursive &&

@@ -8,7 +8,8 @@ namespace cunest::core {
 enum class Reach {
     kOwned,  // the storage of containers, as a destructor would free it; bad pointers are skipped
     kAll,    // every block that the value leads to; bad pointers are skipped
-    kImage,  // the same, with each pointer; a bad one is an error
+    kLinks,  // the same, with each pointer that is good
+    kImage,  // the same, with each loan; a bad pointer is an error
 };
 
 struct Link {
@@ -23,7 +24,7 @@ struct Loan {
 
 struct Trace {
     std::vector<Extent> blocks;  // each once
-    std::vector<Link> links;     // these two only for `kImage`
+    std::vector<Link> links;
     std::vector<Loan> loans;
 };
 

@@ -23,6 +23,14 @@ u64 physical_memory() {
     return total;
 }
 
+bool is_interrupted() {
+    try {
+        return Interruptible::check(), false;
+    } catch (const Interrupted&) {
+        return true;
+    }
+}
+
 class Cpu final : public Device {
 public:
     Cpu() {
@@ -120,10 +128,12 @@ public:
                             " bytes of arguments, got " + std::to_string(c.param_bytes) +
                             "; a kernel may take at most " + std::to_string(kMaxParamBytes));
         }
+        const auto poll = Interruptible::is_on() ? is_interrupted : nullptr;
         const cpu::LaunchConfig config{c.grid,   c.block, c.shared, c.shared + c.padding,
-                                       workers_, gather_};
+                                       workers_, gather_, poll};
         auto fault = static_cast<cpu::Module*>(kernel.module)->launch(entry, config, c.params);
         if (!fault) return;
+        if (fault->kind == "interrupted") throw Interrupted();
         KernelError error = kernel_error(fault->kind, "");
         error.kernel = kernel.symbol;
         error.on_cpu = std::move(fault);

@@ -58,6 +58,7 @@ struct Properties {
     int capability = 0;            // 90 for sm_90
     bool survives_faults = false;  // kernels run within `launch`, which throws their faults
     bool sanitized = false;        // a tool watches that knows only memory mapped before a launch
+    bool has_time_limit = false;   // on a kernel, as where the GPU drives a display
     Stream own_stream = 0;         // for work on idle nests; it waits for no other stream
 };
 

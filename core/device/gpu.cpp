@@ -16,8 +16,9 @@ namespace {
 constexpr int kInvalidValue = 1, kNoMemory = 2, kNotInitialized = 3, kInvalidImage = 200,
               kNoBinary = 209, kInvalidHandle = 400, kNotFound = 500, kNotReady = 600,
               kOutOfResources = 701, kNotSupported = 801, kCaptureImplicit = 906;
-constexpr int kProcessors = 16, kMostShared = 97, kHasVirtualMemory = 102;  // CUdevice_attribute
-constexpr int kMaxThreads = 0, kStaticShared = 1, kAllowedShared = 8;       // CUfunction_attribute
+constexpr int kProcessors = 16, kTimeLimit = 17, kMostShared = 97,
+              kHasVirtualMemory = 102;                                 // CUdevice_attribute
+constexpr int kMaxThreads = 0, kStaticShared = 1, kAllowedShared = 8;  // CUfunction_attribute
 constexpr int kDeviceOrdinal = 9, kRelaxedCapture = 2, kNonBlocking = 1, kNoTiming = 2;
 constexpr int kPortableAndMapped = 3, kOnDevice = 1, kPinned = 1, kReadWrite = 3;
 
@@ -77,6 +78,7 @@ public:
                             "needs " +
                             with_commas(kSmallestMapping) + "; set CUNEST_BACKEND=cpu");
         }
+        has_time_limit = attribute(kTimeLimit);
         sanitized = is_under_compute_sanitizer();
         CUNEST_CALL(cuStreamCreate, &own_stream, kNonBlocking);
     }

@@ -27,6 +27,8 @@ Arena::Arena(Device& device)
       mailroom(*new (device.allocate_pinned(sizeof(Mailroom))) Mailroom()),
       base(reserve_addresses(device)),
       pool(device, base, mailroom) {
+    // A failed allocation is better than a display driver ending the kernel, after 2 s or more.
+    mailroom.patience = device.has_time_limit ? 1000 : 5000;
     device.use_fault_record(&mailroom.fault);
     if (device.sanitized) pool.commit_ahead();
 }
@@ -65,6 +67,7 @@ void Arena::run(const std::string& name, u64 threads, Params... params) {
     char packed[(sizeof params + ...)], *next = packed;
     ((std::memcpy(next, &params, sizeof params), next += sizeof params), ...);
     const cpu::Index grid{u32((threads + kBlockThreads - 1) / kBlockThreads), 1, 1};
+    const Interruptible never(nullptr);
     device.at_once([&](Stream stream) {
         device.launch(kernels_.at(name),
                       {grid, {kBlockThreads, 1, 1}, 0, 0, stream, packed, sizeof packed});
@@ -112,13 +115,21 @@ std::vector<Extent> Arena::blocks(u64 owner) {
     return found;
 }
 
-void Arena::free(const std::vector<u64>& addresses) {
+template <class... Params>
+void Arena::run_on_each(const std::string& kernel, const std::vector<u64>& addresses,
+                        Params... params) {
     const auto lock = lock_service();
     for (u64 at = 0; at < addresses.size(); at += kBatchBlocks) {
         const u32 count = u32(std::min<u64>(kBatchBlocks, addresses.size() - at));
         std::copy_n(&addresses[at], count, reinterpret_cast<u64*>(by_block_));
-        run("free_blocks", count, by_block_, count);
+        run(kernel, count, by_block_, params..., count);
     }
+}
+
+void Arena::free(const std::vector<u64>& addresses) { run_on_each("free_blocks", addresses); }
+
+void Arena::shift_pointers(const std::vector<u64>& addresses, u64 shift) {
+    run_on_each("shift_pointers", addresses, shift);
 }
 
 void Arena::make_spare(u32 nest, u32 first, u32 count) {

@@ -42,6 +42,7 @@ public:
     Totals totals(u64 owner);
     std::vector<Extent> blocks(u64 owner);  // by address
     void free(const std::vector<u64>& addresses);
+    void shift_pointers(const std::vector<u64>& addresses, u64 shift);
     void make_spare(u32 nest, u32 first, u32 count);
     void drain_cursors(u32 nest);
 
@@ -56,6 +57,9 @@ private:
     void count_blocks(u64 owner, const std::function<void(u32, u32)>& visit);
     template <class... Params>
     void run(const std::string& kernel, u64 threads, Params... params);
+    template <class... Params>
+    void run_on_each(const std::string& kernel, const std::vector<u64>& addresses,
+                     Params... params);
 
     std::mutex service_mutex_;
     std::string service_image_;

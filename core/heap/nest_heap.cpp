@@ -119,6 +119,9 @@ void NestHeap::reclaim(std::optional<u64> keep) {
         if (!leaving.runs().empty()) arena.device.write(zone.address, zone.page);
         for (const auto& [first, end] : leaving.runs()) give_back(first, end - first);
     }
+    for (auto hole = holes.begin(); hole != holes.end();) {
+        hole = arena.holder(hole->second) == owner ? std::next(hole) : holes.erase(hole);
+    }
     reclaim_above_ = reserved_bytes() / 4 * 5 + kSlabBytes;
 }
 

@@ -1,6 +1,8 @@
 // One nest's part of the heap: its slabs, and its state on the device.
 #pragma once
 
+#include <set>
+
 #include "arena.hpp"
 
 namespace cunest::core {
@@ -49,7 +51,8 @@ private:
 public:
     const u64 owner;
     const u32 slab = heap::nest_slab_of(owner);
-    std::optional<u32> open_span;  // where the host last packed blocks
+    std::optional<u32> open_span;         // where the host last packed blocks
+    std::set<std::pair<u64, u64>> holes;  // the room and address of each: see copy/holes.hpp
 
 private:
     struct Zone {

@@ -71,9 +71,13 @@ std::optional<u32> Pool::take_control(u32 count) {
 
 // Just `count` slabs and their pages, or none.
 Grant Pool::grant(NestSlabs& slabs, u32 count, u64 headroom, bool insist) {
-    // A nest's runs join up where they can, so that a large block can later span them.
-    const bool extends = slabs.frontier && unused_data_.length_from(slabs.frontier) >= count;
-    const auto first = extends ? slabs.frontier : unused_data_.first_fit(count);
+    // A nest's runs join up where they can, so that a large block can later span them. But a nest
+    // that frees behind itself must not walk on through new memory while the old lies unused.
+    auto first = unused_data_.first_fit(count);
+    if (slabs.frontier && unused_data_.length_from(slabs.frontier) >= count &&
+        data_.missing(slabs.frontier, count) <= data_.missing(*first, count)) {
+        first = slabs.frontier;
+    }
     if (!first) return {};
     std::vector<u32> zones;
     for (u32 zone = *first >> kZoneShift; zone <= (*first + count - 1) >> kZoneShift; ++zone) {

@@ -68,6 +68,15 @@ extern "C" __global__ void free_blocks(void* const* blocks, u32 count) {
     if (thread_number() < count) release(blocks[thread_number()]);
 }
 
+// Those of packed structs are not aligned.
+extern "C" __global__ void shift_pointers(char* const* pointers, u64 shift, u32 count) {
+    if (thread_number() >= count) return;
+    u64 address;
+    memcpy(&address, pointers[thread_number()], sizeof address);
+    address += shift;
+    memcpy(pointers[thread_number()], &address, sizeof address);
+}
+
 // One thread for each zone's worth of slabs.
 extern "C" __global__ void stock_slabs(u32 nest, u32 first, u32 count) {
     const u32 done = thread_number() << kZoneShift;

@@ -133,6 +133,10 @@ void Module::launch(Function& function, Launch& launch) {
         } catch (const KernelError& error) {
             if (!device_.survives_faults) throw;
             fault = std::make_shared<PendingFault>(error);
+        } catch (const Interrupted&) {
+            // The CPU has stopped its threads wherever they were.
+            for (Nest* nest : nests) nest->heap.drain_cursors();
+            throw;
         }
         if (foreign_launches_) device_.store(address_of(*slot), slot->content = 0, config.stream);
         const EventPtr event = slot->last_use = device_.record(config.stream);

@@ -109,6 +109,7 @@ Keep Nest::pin() {
 void Nest::before_launch(Stream stream, bool ordered) {
     check_not_changing();
     may_have_spares_ = true;
+    ++launches;
     // Only work of the host's, which finds the nest idle, leaves it unprepared.
     if (!ordered) return heap.prepare_now();
     if (fault_) fault_->raise_once();

@@ -81,6 +81,7 @@ public:
     LongLock lock;
     // A writer is at work. Its host may run a user's code meanwhile, which must not start another.
     bool changing = false;
+    u64 launches = 0;  // so that a host can tell whether what it has read may have changed
     std::atomic<bool> watched{false}, launched_on{false};  // it is in those lists of the context
 
 private:

@@ -22,7 +22,7 @@ BAG_HEADER: int
 Shape = enum.Enum("Shape", "BYTES RECORD ARRAY SEQUENCE SEGMENTS POINTER OPAQUE")
 Count = enum.Enum("Count", "ONE TERMS BLOCK TERMINATED")
 Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET NONE")
-Reach = enum.Enum("Reach", "OWNED ALL IMAGE")
+Reach = enum.Enum("Reach", "OWNED ALL LINKS IMAGE")
 Moves = enum.Enum("Moves", "NOTHING ITEMS ALL")
 
 class CallStack:
@@ -77,6 +77,8 @@ class Nest:
     type: Any
     address: int
     known: dict[object, Any]
+    followed: Any
+    launches: int
     device: Device
     owner: int
     closed: bool
@@ -139,7 +141,9 @@ class Writer(_With):
     def place(self, sizes: Sequence[int], align: int, /) -> list[int]:
         """New blocks, whose contents are to be written in the stream afterwards."""
 
-    def replace(self, address: int, data: bytes, freed: Sequence[int], /) -> None: ...
+    def use_holes(self) -> None: ...
+    def apply(self, address: int, data: Any, *change: Any) -> None:
+        """Then `freed`, `may_dangle`, `followers` and `shift`: see core/copy/spans.hpp."""
 
 class Fitter:
     def __init__(self, fit: _Convert, *others: _Convert) -> None: ...
@@ -176,6 +180,7 @@ class Arguments:
     stream: int
     kept: list[object]
     def use(self, nest: Nest, moves: Moves, /) -> None: ...
+    def hold_back(self, producer: int, /) -> None: ...
     def take_type(self, whole: bool, /) -> None:
         """Bind later nests of the type of the last use in the same way, without asking."""
 

@@ -4,7 +4,10 @@ import copyreg
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cunest import _native
 from cunest.devices.arrays import describe_array
@@ -14,14 +17,14 @@ from cunest.errors import ArgumentError
 from cunest.interop import arrow, dask, pickling, ragged
 from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
-from cunest.schema.model import NdArray, Type, Vector
+from cunest.schema.model import FixedArray, NdArray, Scalar, Type, Vector
 from cunest.schema.names import type_name
 from cunest.transfer.download import unpack
 from cunest.transfer.new_nest import byte_count, filling, whole_number
 from cunest.transfer.reach import unreached
 from cunest.transfer.upload import upload, zeroed
 from cunest.views.index import ROOT, elements_in
-from cunest.views.view import copy_of, own_type, read, root_of, write
+from cunest.views.view import ArrayView, copy_of, own_type, read, root_of, write
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,37 @@ class Nest(metaclass=_NestClass):
         finally:
             self.close()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """A copy of a root that is numbers, in lists, tuples or arrays."""
+        if copy is False:
+            raise ArgumentError("a nest becomes a NumPy array only by a copy")
+        if isinstance(root := self.root, ArrayView):
+            return np.asarray(root, dtype)
+        item = self._core.type
+        while isinstance(item, Vector | NdArray | FixedArray):
+            item = item.item
+        if not isinstance(item, Scalar):
+            raise self._misuse("is no array of numbers", "to_host() or nest.to_arrow()")
+        return np.asarray(self.to_host(), item.dtype if dtype is None else dtype)
+
+    def __bool__(self) -> bool:
+        return True
+
+    # A nest is a handle. Each of these says how to reach its value.
+    if not TYPE_CHECKING:
+        __iter__ = None
+
+        def __len__(self) -> NoReturn:
+            raise self._misuse("has no length of its own", "root, as in len(nest.root)")
+
+        def __getitem__(self, key: object, *value: object) -> NoReturn:
+            raise self._misuse("cannot be indexed", f"root[{key!r:.40}]")
+
+        __setitem__ = __getitem__
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"a nest has no attribute {name!r}; its value is at nest.root")
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         image, classes = pickling.dump(self._core)
         # From protocol 5 on, pickle can send the image out of band.
@@ -134,6 +168,11 @@ class Nest(metaclass=_NestClass):
             return f"<cunest nest of {what}, closed>"
         where = f"{'cuda' if core.device.is_gpu else 'cpu'}:{self.device}"
         return f"<cunest nest of {what} on {where}, {core.bytes_in_use():,} bytes reserved>"
+
+    def _misuse(self, problem: str, remedy: str) -> ArgumentError:
+        return ArgumentError(
+            f"a nest of {type_name(self._rooted().type)} {problem}; use nest.{remedy}"
+        )
 
     def _rooted(self) -> _native.Nest:
         self._core.check_open()

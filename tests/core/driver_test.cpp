@@ -182,6 +182,15 @@ TEST(a_gpu_that_maps_memory_too_coarsely_is_refused) {
     CHECK(fails(Error::kOther, "4,194,304 bytes at a time", open));
 }
 
+TEST(a_kernel_with_a_time_limit_waits_for_growth_less_long) {
+    Driver driver = stand_in();
+    CHECK(Arena(*open_gpu(driver, 0)).mailroom.patience == 1000);
+    driver.cuDeviceGetAttribute = [](int* value, int which, int) {
+        return *value = which == 17 ? 0 : 9, 0;
+    };
+    CHECK(Arena(*open_gpu(driver, 0)).mailroom.patience == 5000);
+}
+
 TEST(a_status_becomes_an_error_that_says_what_to_do) {
     const auto gpu = open();
     const std::tuple<int, Error::Kind, const char*> cases[] = {

@@ -270,6 +270,97 @@ def test_a_launch_that_names_no_owner_gets_the_default_heap():
     """)
 
 
+@once
+@needs_cpu
+@pytest.mark.parametrize("blocks", [1, 400])
+def test_ctrl_c_stops_an_endless_kernel_and_the_nest_stays_usable(blocks):
+    run_isolated(f"""
+        import signal, pytest
+        import cunest as cn
+        from heap_validator import validate
+
+        kernels = cn.Module('''
+            __global__ void spin(volatile int* p) {{ while (*p >= 0) {{}} }}
+            __global__ void churn(int* p) {{ for (;;) free(malloc(1 + ++*p % 50000)); }}
+            __global__ void set(int* p) {{ *p = 7; free(malloc(100)); }}''').kernels
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with cn.zeros(cn.i32) as nest:
+            for kernel in [kernels.spin] + [kernels.churn] * 10:
+                signal.setitimer(signal.ITIMER_REAL, 0.03)
+                with pytest.raises(KeyboardInterrupt):
+                    kernel[{blocks}, 32](nest)
+                validate(nest)
+            kernels.set[1, 1](nest)
+            assert nest.to_host() == 7
+    """)
+
+
+@once
+@pytest.mark.parametrize(
+    "work",
+    [
+        "cn.to_device([1])",
+        "cn.to_device(array)",
+        "nest.to_host()",
+        "nest.root.append(Slow())",
+        "cn.to_device([Slow()] * 9, list[int])",
+        "kernels.add_one[1, 1](nest)",
+    ],
+)
+def test_the_process_exits_cleanly_while_a_daemon_thread_works(kernels, work):
+    for _ in range(2):
+        run_isolated(f"""
+            {PRELUDE}
+            import threading, time, numpy as np
+            array, nest = np.ones(1 << 20), cn.to_device([1] * 100_000)
+            class Slow:
+                def __index__(self):
+                    time.sleep(1e-4)
+                    return 1
+            def loop():
+                while True: {work}
+            {work}
+            threading.Thread(target=loop, daemon=True).start()
+            time.sleep(0.1)
+        """)
+
+
+@once
+def test_the_smallest_limit_is_the_one_that_the_error_names():
+    with pytest.raises(cn.OutOfMemory, match="at least 131,072 bytes"):
+        cn.to_device([1], limit=0)
+    assert cn.to_device([1], limit=131_072).to_host() == [1]
+
+
+@once
+@pytest.mark.parametrize(
+    ("value", "type"),
+    [
+        (np.arange(6, dtype="f4").reshape(2, 3), None),
+        ([1, 2, 3], None),
+        ([(1, 2), (3, 4)], list[tuple[cn.i16, cn.i16]]),
+        (2.5, None),
+    ],
+)
+def test_numpy_takes_a_nest_of_numbers_as_its_array(value, type):
+    expected = np.asarray(value, np.int16 if type else None)
+    with cn.to_device(value, type) as nest:
+        np.testing.assert_array_equal(np.asarray(nest), expected, strict=True)
+        assert np.sum(nest) == expected.sum()
+
+
+@once
+def test_a_nest_that_is_taken_for_its_value_says_where_that_is():
+    with cn.to_device(make_traces(2)) as nest:
+        for use in (len, lambda n: n[0], lambda n: n.__setitem__(0, 1), lambda n: n.shape):
+            with pytest.raises((TypeError, AttributeError), match=r"nest\.root"):
+                use(nest)
+        with pytest.raises(cn.ArgumentError, match="to_host"):
+            np.asarray(nest)
+        assert nest
+        assert not hasattr(nest, "shape")
+
+
 def test_modules_may_use_each_others_heaps():
     source = "__device__ void* kept; __global__ void keep(int n) { kept = malloc(n); }"
     first, second = cn.Module(source), cn.Module(source)

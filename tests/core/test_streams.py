@@ -115,6 +115,21 @@ def test_an_upload_waits_for_the_producer(kernels, torch, wrap, expected):
     assert got == [expected]
 
 
+@needs_gpu
+@pytest.mark.parametrize(("names_stream", "expected"), [(True, 70), (False, 7)])
+def test_a_producer_that_names_its_stream_is_held_back(kernels, torch, names_stream, expected):
+    producer, consumer = torch.cuda.Stream(), torch.cuda.Stream()
+    tensor = torch.zeros(1, dtype=torch.int32, device="cuda")
+    array = WithStream(tensor, producer.cuda_stream if names_stream else None)
+    for cycles in (0, LONG):
+        torch.cuda.synchronize()
+        kernels.set_late[1, 1, consumer](array, 7, cycles)
+        with torch.cuda.stream(producer):
+            tensor *= 10
+    torch.cuda.synchronize()
+    assert tensor.item() == expected
+
+
 def test_a_tensor_goes_in_on_a_side_stream_and_ragged_tensors_come_out(kernels, torch):
     side = torch.cuda.Stream() if ON_GPU else None
     with torch.cuda.stream(side) if ON_GPU else contextlib.nullcontext():

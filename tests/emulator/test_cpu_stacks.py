@@ -18,6 +18,7 @@ template <class Step> __device__ int descend(int n, Step step) {
 __global__ void waiting(int* out, int n) { __syncthreads(); *out = descend(n, [] {}); __syncthreads(); }
 __global__ void allocating(int* out, int n) { *out = descend(n, [] { free(malloc(40)); }); }
 __global__ void printing(int* out, int n) { *out = descend(n, [] { printf("%s", ""); }); }
+__global__ void wide(int* out, int n) { volatile int a[300000]; a[0] = n; __syncthreads(); *out = a[0]; }
 __global__ void stray(int* out, int offset) { char local[8]; char* volatile p = local; *out = p[offset]; }
 """  # noqa: E501
 
@@ -51,6 +52,10 @@ def test_an_overflow_leaves_the_heap_and_printf_usable(kernels, name):
                 out.synchronize()
         kernels[name][2, 2](out, 100)
         assert out.to_host() == sum(range(101))
+
+
+def test_a_frame_larger_than_the_guard_cannot_step_over_it(kernels):
+    assert fault_of(kernels.wide[1, 2], 0).kind == "stack-overflow"
 
 
 def test_a_stray_pointer_into_the_guard_is_no_overflow(kernels):

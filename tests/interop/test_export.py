@@ -102,6 +102,36 @@ class Relabelled:
         return Kind(kind), index
 
 
+class Copier:
+    """A producer that may hand over a copy, as DLPack allows unless it is told not to."""
+
+    def __init__(self, view, can_share=True, obeys=True):
+        self.view, self.can_share, self.obeys = view, can_share, obeys
+        self.__dlpack_device__ = view.__dlpack_device__
+
+    def __dlpack__(self, *, copy=None, **options):
+        if copy is False and self.obeys and not self.can_share:
+            raise BufferError("it must be copied")
+        return self.view.__dlpack__(copy=not (copy is False and self.obeys), **options)
+
+
+def test_a_kernels_writes_never_go_to_a_producers_copy():
+    source = """__global__ void set(int64_t* to) { *to = 7; }
+                __global__ void get(int64_t& to, const int64_t* from) { to = *from; }"""
+    kernels = cn.Module(source).kernels
+    with cn.to_device([1]) as nest, cn.zeros(int) as out:
+        kernels.set[1, 1](Copier(nest.root))
+        cn.synchronize()
+        assert nest.to_host() == [7]
+        for copier in (Copier(nest.root, can_share=False), Copier(nest.root, obeys=False)):
+            with pytest.raises(cn.ArgumentError, match="writes would be lost"):
+                kernels.set[1, 1](copier)
+            with pytest.raises(cn.DataError, match="only as a copy"):
+                cn.to_device(cn.borrow(copier))
+            kernels.get[1, 1](out, copier)
+            assert (out.to_host(), cn.to_device(copier).to_host().tolist()) == (7, [7])
+
+
 class Torch:
     def __init__(self):
         self.torch = pytest.importorskip("torch")

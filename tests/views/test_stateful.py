@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import probes
 import pytest
 from heap_validator import validate
 from hypothesis import settings
@@ -12,6 +13,7 @@ from hypothesis.stateful import (
     Bundle,
     RuleBasedStateMachine,
     consumes,
+    invariant,
     rule,
     run_state_machine_as_test,
 )
@@ -66,6 +68,8 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.kernels, self.streams = kernels, streams
         self.start, self.open, self.exports = cn.memory_in_use(), [], []
+        cn.trim()
+        self.committed, self.most_live = probes.committed_bytes(), 0
 
     def add(self, nest, model):
         self.open.append(Pair(nest, model))
@@ -136,7 +140,38 @@ class Machine(RuleBasedStateMachine):
         pair.nest.reserve(nbytes)
         cn.trim()
 
-    @rule(pair=pairs)
+    @rule(pair=pairs, position=positions, new=traces, times=st.sampled_from([1, 60]))
+    def replace(self, pair, position, new, times):
+        if pair.model:
+            for _ in range(times):
+                pair.view[position % len(pair.model)] = new
+            pair.model[position % len(pair.model)] = copy.deepcopy(new)
+
+    @rule(pair=pairs, position=positions, value=numbers)
+    def fill(self, pair, position, value):
+        if pair.model:
+            for target in pair.pick(position):
+                target.samples[1:-1] = value
+
+    @rule(pair=pairs, new=traces)
+    def fail_an_edit(self, pair, new):
+        with pytest.raises(cn.DataError):
+            pair.view.extend([new, Trace(0, [], ["no number"])])
+
+    @rule(target=pairs, pair=pairs)
+    def copy_by_view(self, pair):
+        return self.add(cn.to_device(pair.view), pair.model)
+
+    @invariant()
+    def agrees_and_is_bounded(self):
+        for pair in self.open:
+            self.compare(pair)
+        live = sum(pair.nest.stats().live_bytes for pair in self.open)
+        nests = len(self.open) + len(self.exports)
+        # Kernels tie up a slab for each size and multiprocessor, and the pool grows in steps.
+        self.most_live = max(self.most_live, 4 * live + nests * (4 << 20))
+        assert probes.committed_bytes() - self.committed <= self.most_live + (20 << 20)
+
     def compare(self, pair):
         assert_same(pair.nest.to_host(), pair.model)
         assert pair.nest.leaks() == []
@@ -152,16 +187,15 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         for pair in self.open:
-            self.compare(pair)
             pair.nest.close()
         assert all(export.tolist() == expected.tolist() for export, expected in self.exports)
         self.exports.clear()
         assert cn.memory_in_use() == self.start
 
 
-def test_any_mix_of_calls_matches_a_python_model():
+def test_any_mix_of_calls_matches_a_python_model(each_device):
     kernels, streams = cn.Module(SOURCE, types=[Trace]).kernels, [None, new_stream(), new_stream()]
     run_state_machine_as_test(
         lambda: Machine(kernels, streams),
-        settings=settings(max_examples=40, stateful_step_count=30),
+        settings=settings(max_examples=25, stateful_step_count=30),
     )

@@ -236,6 +236,7 @@ constexpr u32 kMailboxesPerBell = 64;
 
 struct Mailroom {
     u32 generation;  // changes whenever a refused request might now succeed
+    u32 patience;    // how many milliseconds a kernel waits for an answer
     Fault fault;
     alignas(64) u8 bells[kControlSlabs / kMailboxesPerBell];
     Mailbox boxes[kControlSlabs];  // by the slab of the `Nest`, from kFirstControlSlab

@@ -8,8 +8,6 @@
 
 namespace cunest::heap {
 
-constexpr u64 kGrowthTimeout = 5'000'000'000;  // nanoseconds
-
 // Whether asking for `slabs` again is pointless.
 CUNEST_HOT bool was_refused(Nest* nest, u32 slabs) {
     const u64 refusal = load(&nest->refusal);
@@ -29,7 +27,8 @@ CUNEST_HOT bool await_answer(Nest* nest, u32 slabs) {
         const u32 bell = (slab_of(nest) - kFirstControlSlab) / kMailboxesPerBell;
         store_host(&cunest_context.mailroom->bells[bell], u8(1));
     }
-    const u64 deadline = nanoseconds() + kGrowthTimeout;
+    const u64 deadline =
+        nanoseconds() + load_host(&cunest_context.mailroom->patience) * 1'000'000ull;
     while (load_host(&box->answered) != asked) {
         if (nanoseconds() > deadline) {
             store_host(&box->timed_out, 1u);

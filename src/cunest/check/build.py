@@ -44,8 +44,6 @@ _FLAGS = (
     *translate.CHECKED_FLAGS,
     *(f"-fno-builtin-{name}" for name in _LIBRARY_CALLS),
     *("-g1", "-fPIE", "-pthread"),
-    # A large frame touches each of its pages, so that it cannot step over the stack's guard.
-    "-fstack-clash-protection",
 )
 # In a kernel, a failed `new` gives null. A missing `return` would run into the next function.
 _CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")

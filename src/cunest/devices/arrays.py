@@ -5,6 +5,7 @@ except those that could never be on a GPU: NumPy's and Arrow's. So a program tha
 not fail on CUDA for want of a `to_device`.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,10 @@ class DeviceArray:
     dtype: np.dtype[Any]
     readonly: bool
     owner: object
+    copied: bool = False
+    """Whether the producer has handed over a copy, so that writes would be lost."""
+    producer: int | None = None
+    """The stream that must be held back until the array's use has ended, if it names one."""
 
     @property
     def ndim(self) -> int:
@@ -119,7 +124,7 @@ def describe_array(obj: object) -> tuple[np.dtype[Any], int] | None:
         if not hasattr(array, "__dlpack_device__"):
             interface = array.__cuda_array_interface__
             return np.dtype(interface["typestr"]), len(interface["shape"])
-        tensor = dlpack.read(_capsule(array, None))
+        tensor = dlpack.read(_capsule(array, None)[0])
     except Error:
         raise
     except _REFUSALS as error:
@@ -148,7 +153,7 @@ def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
             raise _on_gpu(obj)
         if kind != dlpack.CPU:
             return None
-        capsule = _capsule(obj, None)
+        capsule, refused = _capsule(obj, None)
     else:
         if kind not in _CUDA_KINDS:
             return None
@@ -156,21 +161,29 @@ def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
             raise _on_other_gpu(obj, index, device)
         # PyTorch refuses the per-thread stream, which waits for the legacy one by itself.
         is_default = stream in (DEFAULT_STREAM, PER_THREAD_STREAM)
-        capsule = _capsule(obj, LEGACY_STREAM if is_default else stream)
-    address, shape, strides, dtype, readonly = dlpack.read(capsule)
+        capsule, refused = _capsule(obj, LEGACY_STREAM if is_default else stream)
+    address, shape, strides, dtype, readonly, copied = dlpack.read(capsule)
     strides = strides or c_strides(shape, dtype.itemsize)
-    return DeviceArray(address, shape, strides, dtype, readonly, capsule)
+    return DeviceArray(address, shape, strides, dtype, readonly, capsule, copied or refused)
 
 
-def _capsule(obj: Any, stream: int | None) -> object:
+def _capsule(obj: Any, stream: int | None) -> tuple[object, bool]:
+    """Also whether the producer has refused to share its own memory."""
     # PyTorch may keep a sign beside the memory, and exports such a tensor without it.
     if hasattr(obj, "resolve_neg") and obj.is_neg():
         raise _not_shared(obj, "its negative bit is set; pass tensor.resolve_neg()")
+    export = functools.partial(obj.__dlpack__, stream=stream)
+    refused = False
     try:
-        return obj.__dlpack__(stream=stream, max_version=dlpack.VERSION)
+        return export(max_version=dlpack.VERSION, copy=False), False
+    except (BufferError, ValueError):
+        refused = True
     except TypeError:
-        # A producer from before DLPack 1.0 does not know the keyword.
-        return obj.__dlpack__(stream=stream)
+        pass  # it is from before that keyword, and so never copies
+    try:
+        return export(max_version=dlpack.VERSION), refused
+    except TypeError:
+        return export(), refused
 
 
 def _from_cuda_interface(obj: Any, device: Device, stream: int) -> DeviceArray:
@@ -187,11 +200,11 @@ def _from_cuda_interface(obj: Any, device: Device, stream: int) -> DeviceArray:
     strides = tuple(interface.get("strides") or c_strides(shape, dtype.itemsize))
     if address and math.prod(shape):
         _check_pointer(obj, address, device)
-    producer = interface.get("stream")
-    if producer is not None and producer != (stream or LEGACY_STREAM):
-        device.check_stream(handle_of(producer))
-        device.order(stream, handle_of(producer))
-    return DeviceArray(address or 0, shape, strides, dtype, bool(readonly), obj)
+    producer = None
+    if (named := interface.get("stream")) not in (None, stream or LEGACY_STREAM):
+        device.check_stream(producer := handle_of(named))
+        device.order(stream, producer)
+    return DeviceArray(address or 0, shape, strides, dtype, bool(readonly), obj, False, producer)
 
 
 def _check_pointer(obj: object, address: int, device: Device) -> None:

@@ -27,6 +27,7 @@ class Tensor(NamedTuple):
     strides: tuple[int, ...] | None
     dtype: np.dtype[Any]
     readonly: bool
+    copied: bool = False
 
 
 def device_of(device: _native.Device) -> tuple[int, int]:
@@ -51,7 +52,9 @@ def read(capsule: object) -> Tensor:
         raise ArgumentError(f"an array of {name} has no cunest type; convert it first")
     dtype = np.dtype(f"{_KINDS[code]}{bits // 8}")
     steps = tuple([step * dtype.itemsize for step in strides]) or None
-    return Tensor(address, tuple(shape), steps, dtype, bool(flags & _READ_ONLY))
+    return Tensor(
+        address, tuple(shape), steps, dtype, bool(flags & _READ_ONLY), bool(flags & _IS_COPIED)
+    )
 
 
 def write(
@@ -59,11 +62,9 @@ def write(
     device: tuple[int, int],
     owner: object,
     max_version: tuple[int, int] | None,
-    *,
-    copied: bool,
 ) -> object:
     """A capsule for a C-contiguous `tensor`. It keeps `owner` until the consumer lets go."""
-    address, shape, _, dtype, _ = tensor
+    address, shape, _, dtype, _, copied = tensor
     versioned = max_version is not None and max_version[0] >= VERSION[0]
     described = address, shape, _CODES[dtype.kind], 8 * dtype.itemsize, device
     return _native.write_dlpack(*described, owner, versioned, _IS_COPIED * copied)

@@ -175,6 +175,13 @@ def _device_array(value: object, arguments: Arguments, const: bool, wanted: str)
         raise refusal(value, wanted)
     if array.readonly and not const:
         raise ArgumentError("is a read-only array; make the kernel's type const, or pass a copy")
+    if array.copied and not const:
+        raise ArgumentError(
+            "is handed over only as a copy, so the kernel's writes would be lost; "
+            "make the kernel's type const, or pass cn.to_device(array)"
+        )
+    if array.producer is not None:
+        arguments.hold_back(array.producer)
     arguments.kept.append(array)
     return array
 

@@ -40,6 +40,16 @@ def reachable(*roots: Type) -> Iterator[Type]:
                 found.append(child)
 
 
+def held_by(root: Type) -> set[Type]:
+    """`root`, and the types that it holds in its own bytes or in its containers."""
+    held, waiting = {root}, [root]
+    while waiting:
+        if not isinstance(type := waiting.pop(), Pointer):
+            waiting += (new := set(children(type)) - held)
+            held |= new
+    return held
+
+
 def element(type: Type) -> Type:
     """`type` without its fixed array dimensions."""
     while isinstance(type, FixedArray):

@@ -12,7 +12,7 @@ def unpack(
     reader: Reader,
     type: Type,
     address: int,
-    name: str = "",
+    name: object = "",
     owner: Struct | None = None,
     around: bytes = b"",
 ) -> Any:
@@ -25,4 +25,4 @@ def unpack(
     try:
         return reader.unpack(plan, address, around, trail)
     except paths.PLACED_ERRORS as error:
-        raise paths.with_path(error, name, trail, None, type) from None
+        raise paths.with_path(error, str(name), trail, None, type) from None

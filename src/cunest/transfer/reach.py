@@ -23,12 +23,12 @@ def unreached(nest: Nest) -> list[list[int]]:
 
 def owned(
     reader: Reader, type: Type, address: int, count: int, owner: Struct | None = None
-) -> list[int]:
+) -> list[list[int]]:
     """The blocks that the destructors of `count` values would free: those of their containers."""
     if is_flat(type):
         return []
     found = reader.trace(plan_of(type, owner), address, count, Reach.OWNED)[0]
-    return list(extents_in(found)[:, 0].tolist())
+    return list(extents_in(found).tolist())
 
 
 def extents_in(pairs: bytes) -> NDArray[np.uint64]:

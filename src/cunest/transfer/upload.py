@@ -52,7 +52,12 @@ class Upload:
     """
 
     def __init__(
-        self, nest: Nest, writer: Writer, stream: int, name: str = "", adapt: Adapt | None = None
+        self,
+        nest: Nest,
+        writer: Writer,
+        stream: int,
+        name: Callable[[], str] = str,
+        adapt: Adapt | None = None,
     ) -> None:
         self._nest, self._device, self._writer, self._stream = nest, nest.device, writer, stream
         self._name = name
@@ -89,7 +94,7 @@ class Upload:
         except _Cycle as error:
             raise DataError(*error.args) from None
         except paths.PLACED_ERRORS as error:
-            raise paths.with_path(error, self._name, trail, value, type) from None
+            raise paths.with_path(error, self._name(), trail, value, type) from None
         for loan in self._loans:
             self._nest.borrow(loan.address, loan.nbytes, loan)
         if self._copies:
@@ -153,8 +158,8 @@ class Upload:
     def _find_cycle(self) -> None:
         if (keys := paths.find_cycle(*self._root)) is not None:
             raise _Cycle(
-                f"{self._name}{paths.spell(keys)}: the value contains itself, and lists copy their "
-                f"items; a cycle needs a pointer (`T | None` or `cn.Ref[T]`)"
+                f"{self._name()}{paths.spell(keys)}: the value contains itself, and lists copy "
+                f"their items; a cycle needs a pointer (`T | None` or `cn.Ref[T]`)"
             )
 
     def _number(self, value: object) -> object:
@@ -170,6 +175,8 @@ class Upload:
             raise DataError("the borrowed array is not in this device's memory")
         if isinstance(type, Bag | FixedArray):
             raise DataError("only an array, a list of numbers or a pointer can borrow")
+        if array.copied:
+            raise DataError("the array is handed over only as a copy, so it cannot be borrowed")
         if not array.contiguous:
             raise DataError("a borrowed array must be contiguous; without borrow it is copied")
         if not _is_alike(type, array):
@@ -201,7 +208,7 @@ def _is_alike(type: Any, array: DeviceArray) -> bool:
 def upload(nest: Nest, value: object, type: Type, stream: int, adapt: Adapt) -> Root:
     """Queue a deep copy of `value` in `stream`."""
     with Writer(nest, stream) as writer:
-        return Upload(nest, writer, stream, "", adapt).root(value, type)
+        return Upload(nest, writer, stream, str, adapt).root(value, type)
 
 
 def zeroed(nest: Nest, type: Type, n: int | None, stream: int) -> Root:

@@ -74,13 +74,13 @@ def path_of(x: Part) -> tuple[object, ...] | None:
 
 def read_variable(nest: Nest, type: Type, locate: Callable[[], int], name: str) -> Any:
     """A value or a view of memory outside any nest, whose pointers lead into `nest`."""
-    return view.read(Place(Origin(nest, name, locate=locate), type, None))
+    return view.read(Place(Origin(nest, name, type, locate), type, None))
 
 
 def write_variable(
     nest: Nest, type: Type, locate: Callable[[], int], name: str, value: object
 ) -> None:
-    view.write(Place(Origin(nest, name, locate=locate), type, None), value)
+    view.write(Place(Origin(nest, name, type, locate), type, None), value)
 
 
 def _place_of(x: Part) -> Place:

@@ -1,6 +1,7 @@
 """Changes to a nest from the host. One that fails or is interrupted leaves the nest as it was."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,6 +14,7 @@ from cunest.schema.names import type_name
 from cunest.transfer import paths, reach
 from cunest.transfer.fitting import Foreign
 from cunest.transfer.upload import Adapt, Upload
+from cunest.views.moving import may_point_into, pointers_into
 from cunest.views.place import Place, Visit, visiting
 
 
@@ -21,14 +23,14 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
     with _editing(place, adapt) as edit:
         address, owner, around = edit.visit.location
         old = reach.owned(edit.visit.reader, place.type, address, 1, owner)
-        data = edit.upload(str(place)).inline(value, place.type, address, owner, around)
+        data = edit.upload().inline(value, place.type, address, owner, around)
         edit.finish(data, old)
 
 
 def append(place: Place, value: object, adapt: Adapt) -> None:
     with _editing(place, adapt) as edit:
         vector = _Vector(edit)
-        upload = edit.upload(f"{place}[{vector.size}]")
+        upload = edit.upload(f"[{vector.size}]")
 
         def write(address: int) -> None:
             data = upload.inline(value, vector.type.item, address, None, b"")
@@ -38,20 +40,20 @@ def append(place: Place, value: object, adapt: Adapt) -> None:
 
 
 def extend(place: Place, values: object, adapt: Adapt) -> None:
-    name = f"{place}.extend(items)"
+    name = ".extend(items)"
     with _editing(place, adapt) as edit:
         vector, upload = _Vector(edit), edit.upload(name)
         try:
             items = upload.fit(vector.type, values)
         except paths.PLACED_ERRORS as error:
-            raise error.__class__(f"{name}: {error}") from None
+            raise error.__class__(f"{place}{name}: {error}") from None
         if isinstance(items, list | np.ndarray):
             vector.grow(len(items), lambda address: upload.items(items, vector.type, address))
         elif isinstance(items, Foreign) and (array := items.array):
             source, nbytes = array.address, array.nbytes
             vector.grow(array.size, lambda to: edit.device.copy(to, source, nbytes, edit.stream))
         else:
-            raise DataError(f"{name}: items are copied, so they cannot be borrowed")
+            raise DataError(f"{place}{name}: items are copied, so they cannot be borrowed")
 
 
 def resize(place: Place, size: int) -> None:
@@ -74,14 +76,21 @@ class _Edit:
         self.device = visit.place.origin.nest.device
         self.stream = self.device.own_stream
 
-    def upload(self, name: str) -> Upload:
-        return Upload(self.visit.place.origin.nest, self.writer, self.stream, name, self._adapt)
+    def upload(self, suffix: str = "") -> Upload:
+        place = self.visit.place
+        name = functools.partial("{}{}".format, place, suffix)
+        return Upload(place.origin.nest, self.writer, self.stream, name, self._adapt)
 
-    def finish(self, data: bytes, old: list[int]) -> None:
+    def finish(
+        self, data: bytes, old: list[list[int]], followers: Sequence[int] = (), shift: int = 0
+    ) -> None:
         """Write the place's new bytes, and free the blocks that it no longer leads to."""
+        visit, may_dangle = self.visit, False
         if old:
             provide_service(self.device)
-        self.writer.replace(self.visit.location.address, data, old)
+            may_dangle = may_point_into(visit.place.origin.type, visit.place.type)
+        visit.forget_paths()
+        self.writer.apply(visit.location.address, data, old, may_dangle, followers, shift)
 
 
 @contextmanager
@@ -90,6 +99,8 @@ def _editing(place: Place, adapt: Adapt | None) -> Iterator[_Edit]:
     with visiting(place) as visit, Writer(nest, nest.device.own_stream) as writer:
         if not isinstance(place.type, Scalar):
             nest.known.clear()
+            if not may_point_into(place.origin.type, place.type):
+                writer.use_holes()
         yield _Edit(visit, writer, adapt)
 
 
@@ -118,11 +129,13 @@ class _Vector:
         data, capacity = self.data, self.capacity
         if size > capacity:
             data, capacity = self._allocate(size)
-        moved = data != self.data
         write(data + self.size * itemsize)
-        if moved and self.size:
-            edit.device.copy(data, self.data, self.size * itemsize, edit.stream)
-        edit.finish(header(data, [size], capacity), [self.data] if moved and self.data else [])
+        grown = header(data, [size], capacity)
+        if data == self.data or not self.data:
+            return edit.finish(grown, [])
+        edit.device.copy(data, self.data, self.size * itemsize, edit.stream)
+        followers = pointers_into(edit.visit, self.data, self.capacity, data, size)
+        edit.finish(grown, [[self.data, self.capacity * itemsize]], followers, data - self.data)
 
     def _allocate(self, size: int) -> tuple[int, int]:
         """Doubling keeps a run of appends linear, but must not fail where `size` would fit."""

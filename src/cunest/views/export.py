@@ -38,8 +38,9 @@ def capsule(
         raise BufferError(
             f"the array is on DLPack device {here}, and cannot be shared with {there}"
         )
-    tensor = dlpack.Tensor(array.address, array.shape, None, array.dtype, readonly=False)
-    return dlpack.write(tensor, there, array.owner, max_version, copied=bool(copy) or there != here)
+    copied = bool(copy) or there != here
+    tensor = dlpack.Tensor(array.address, array.shape, None, array.dtype, False, copied)
+    return dlpack.write(tensor, there, array.owner, max_version)
 
 
 def cuda_interface(array: DeviceArray) -> dict[str, Any]:

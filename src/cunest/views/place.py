@@ -1,7 +1,13 @@
-"""The path of a view, and the walk that finds its data anew at each use."""
+"""The path of a view, and the walk that finds its data at each use.
+
+A walk starts at the nearest struct on the path whose address is remembered, so that following a long
+chain takes linear time. A launch forgets all those addresses, and so does an edit of any pointer or
+header that was followed to find one.
+"""
 
 from __future__ import annotations
 
+import functools
 import inspect
 import struct
 from collections.abc import Callable, Iterator
@@ -11,11 +17,25 @@ from typing import Any, NamedTuple
 
 from cunest._native import Nest, Reader
 from cunest.errors import PointerError
-from cunest.schema.model import Field, FixedArray, NdArray, Struct, Type
-from cunest.schema.walk import item_type
+from cunest.schema.model import (
+    Bag,
+    Enum,
+    Field,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Scalar,
+    String,
+    Struct,
+    Type,
+    Vector,
+)
+from cunest.schema.walk import held_by, item_type
 from cunest.transfer import paths
 from cunest.transfer.download import unpack
 from cunest.transfer.plan import has_counts, plan_of
+
+_LONGEST_SEARCHED = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +44,19 @@ class Origin:
 
     nest: Nest
     name: str
+    type: Type
     locate: Callable[[], int] | None = None
     """The address of a module's variable, which moves when the module is built again."""
+
+    def address(self) -> int:
+        return self.locate() if self.locate else self.nest.address
+
+
+class Followed(NamedTuple):
+    """The addresses of the pointers and headers that walks have passed since so many launches."""
+
+    launches: int
+    addresses: set[int]
 
 
 class Location(NamedTuple):
@@ -36,7 +67,7 @@ class Location(NamedTuple):
     around: bytes = b""
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Place:
     """A value that lies at `key` in `parent`: in a field, at an index, or behind a pointer (None).
 
@@ -48,6 +79,8 @@ class Place:
     fixed: int | None
     parent: Place | None = None
     key: Field | int | None = None
+    remembered: tuple[Followed, int, Location] | None = None
+    """Where it was found, and from which address of the origin."""
 
     def field(self, field: Field) -> Place:
         fixed = None if self.fixed is None else self.fixed + field.offset
@@ -96,16 +129,36 @@ def has_only_identity(place: Place) -> bool:
     return isinstance(type, Struct) and inspect.getattr_static(type.cls, "__eq__") is object.__eq__
 
 
+@functools.lru_cache(maxsize=512)
+def _moves_structs(type: Type, around: Type | None) -> bool:
+    """Whether a change to such a value may free structs, or alter a count beside it."""
+    if isinstance(around, Struct) and any(has_counts(field.type) for field in around.fields):
+        return True
+    return any(
+        isinstance(each, Vector | Bag)
+        and not isinstance(each.item, Scalar | Enum | String | Pointer)
+        for each in held_by(type)
+    )
+
+
 class Visit:
     """One look at a place. It does not see what is written after it began."""
 
     def __init__(self, reader: Reader, place: Place) -> None:
         self.reader = reader
-        first, *rest = place.chain()
-        start = place.origin.locate() if place.origin.locate else first.fixed
-        assert start is not None
-        self.place, self.location = first, Location(start)
-        for each in rest:
+        nest = place.origin.nest
+        if nest.followed is None or nest.followed.launches != nest.launches:
+            nest.followed = Followed(nest.launches, set())
+        self._followed, self._start = followed, start = nest.followed, place.origin.address()
+        self.location, rest = Location(start), []
+        while place.parent:
+            if (known := place.remembered) and known[0] is followed and known[1] == start:
+                self.location = known[2]
+                break
+            rest.append(place)
+            place = place.parent
+        self.place = place
+        for each in reversed(rest):
             self.enter(each)
 
     def enter(self, child: Place) -> None:
@@ -120,7 +173,22 @@ class Visit:
                 )
         else:
             self.location = location._replace(address=self._item_address(key, child.type.size))
+            if not isinstance(child.type, Scalar | Enum | String):
+                self._followed.addresses.add(location.address)
+            if isinstance(child.type, Struct):
+                child.remembered = self._followed, self._start, self.location
         self.place = child
+
+    def forget_paths(self) -> None:
+        """Call this before the value here is changed."""
+        place, address = self.place, self.location.address
+        changed = range(address, address + place.type.size)
+        if (
+            _moves_structs(place.type, place.parent.type if place.parent else None)
+            or len(changed) > _LONGEST_SEARCHED
+            or not self._followed.addresses.isdisjoint(changed)
+        ):
+            place.origin.nest.followed = None
 
     def _item_address(self, index: int | None, size: int) -> int:
         runs = self.runs()
@@ -159,4 +227,4 @@ class Visit:
     def value(self) -> Any:
         """A deep copy of what lies here."""
         address, owner, around = self.location
-        return unpack(self.reader, self.place.type, address, str(self.place), owner, around)
+        return unpack(self.reader, self.place.type, address, self.place, owner, around)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest._native import Nest
+from cunest._native import Nest, Writer
 from cunest.devices import copies, dlpack
 from cunest.devices.arrays import DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
@@ -143,7 +143,7 @@ class ListView(View):
             start = length
 
     def append(self, value: object) -> None:
-        """Deep-copy one more item in. Growth invalidates device pointers into the list."""
+        """Deep-copy one more item in. If the list moves, its nest's pointers into it follow."""
         place = self._cunest_place
         _change(place, functools.partial(edit.append, place, value))
 
@@ -257,7 +257,7 @@ class ArrayView(ListView):
             value = value.to_host()
         elif (source := device_array(value, device, device.own_stream)) is not None:
             value = copies.to_host(device, source, device.own_stream)
-        with visiting(place) as visit:
+        with visiting(place) as visit, Writer(place.origin.nest, device.own_stream) as writer:
             address, shape, rows, leading = select(visit, self._leading, index)
             if rows is not None and rows.step != 1:
                 raise ArgumentError(f"{place}: a slice that is assigned must have a step of 1")
@@ -265,8 +265,8 @@ class ArrayView(ListView):
                 array = fit_exactly(Scalar(self.dtype), shape, value)
             except DataError as error:
                 raise DataError(f"{place}{paths.spell(leading)}: {error}") from None
-            copies.send_array(device, address, array, self.dtype, device.own_stream)
-            device.synchronize(device.own_stream)
+            with np.errstate(over="ignore"):
+                writer.apply(address, np.ascontiguousarray(array, self.dtype), [], False, [], 0)
 
     def __iter__(self) -> Iterator[Any]:
         length, *inner = self.shape
@@ -283,7 +283,7 @@ class ArrayView(ListView):
 
 
 def root_of(nest: Nest) -> Place:
-    return Place(Origin(nest, "root"), nest.type, nest.address)
+    return Place(Origin(nest, "root", nest.type), nest.type, nest.address)
 
 
 def read(place: Place) -> Any:

@@ -25,6 +25,8 @@ COMMON_FLAGS = (
     "-fdebug-prefix-map=/proc/self/cwd=.",
     # A tail call would take its line out of a fault's backtrace.
     "-fno-optimize-sibling-calls",
+    # A large frame touches each of its pages, so that it cannot step over the stack's guard.
+    "-fstack-clash-protection",
     # The host writes device variables that no code in the unit writes.
     "-fno-ipa-reference-addressable",
     # An allocation counts even if nothing reads it, and a null pointer faults where it is used.
