@@ -58,6 +58,7 @@ void Context::switch_to(Context& next) { swapcontext(&state_, &next.state_); }
 #else
 
 // swapcontext makes a system call for the signal mask, which costs a hundred times as much.
+// The unwind information covers the pushes, where a stack may overflow.
 extern "C" void cunest_switch_stack(void** save, void* next);
 asm(R"(
     .pushsection .text
@@ -65,11 +66,15 @@ asm(R"(
     .globl cunest_switch_stack
     .type cunest_switch_stack, @function
 cunest_switch_stack:
-    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+    .cfi_startproc
+    .irp saved, rbp, rbx, r12, r13, r14, r15
+    push %\saved; .cfi_adjust_cfa_offset 8
+    .endr
     mov %rsp, (%rdi)
     mov %rsi, %rsp
     pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
     ret
+    .cfi_endproc
     .size cunest_switch_stack, . - cunest_switch_stack
     .popsection
 )");

@@ -180,18 +180,17 @@ Fiber* Worker::next_fiber() {
 void Worker::resume(Fiber* next) {
     Fiber* self = fiber_;
     if (next == self) return;
-    // A backtrace cannot start inside the switch.
-    probe_stack<256>();
     fiber_ = next;
     self->context.switch_to(next->context);
 }
 
 void Worker::park() {
     const unsigned thread = fiber_->thread;
-    const int heap_depth = std::exchange(*builtins_.heap_depth, 0);
+    const int heap_depth = *builtins_.heap_depth;
+    if (heap_depth) *builtins_.heap_depth = 0;
     resume(next_fiber());
     *builtins_.thread = indexes_[thread];
-    *builtins_.heap_depth = heap_depth;
+    if (heap_depth) *builtins_.heap_depth = heap_depth;
 }
 
 void Worker::yield() {
