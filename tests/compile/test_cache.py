@@ -9,7 +9,7 @@ import pytest
 import cunest as cn
 from cunest.backends.select import get_device
 from cunest.compile import cache, store
-from cunest.compile.includes import possible_headers
+from cunest.compile.includes import Search
 from cunest.compile.recipe import Binary, Recipe, Unit
 
 
@@ -25,7 +25,7 @@ class Copier:
 
     def build(self, recipe):
         self.runs += 1
-        headers = possible_headers(recipe)
+        headers = Search(recipe).headers
         text = recipe.units[0].text + "".join(h.read_text() for h in headers if h.exists())
         self.meanwhile()
         return Binary(text.encode(), ("kernel",), {"a<b>": "symbol"}, headers)
@@ -93,7 +93,7 @@ def test_changed_new_and_indirect_headers_invalidate(folder, tmp_path):
     (far / "b.h").write_text('#include "a.h"\nnew')
     assert cache.build(compiler, recipe).image.endswith(b"new")
     (near / "a.h").write_text("shadow")
-    assert cache.build(compiler, recipe).image.endswith(b"shadow")
+    assert b"shadow" in cache.build(compiler, recipe).image
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from typing import Any
 
 from cunest.compile import store
 from cunest.compile.recipe import INCLUDE_DIR, Binary, Compiler, Recipe
+from cunest.compile.states import State, changed_since, digest_of_file, first_changed, states_of
 from cunest.errors import CompileError
 
 
@@ -22,23 +23,24 @@ class Build:
 
     binary: Binary
     key: str
-    headers: dict[str, str | None]
-    """The digest of each file. None is a place where a new file would change the build."""
+    headers: dict[str, State]
 
     def derive(self, question: object, answer: Callable[[], Any]) -> Any:
         """`answer()`, cached as JSON for this build and the `repr` of `question`."""
-        key = _digest((self.key, self.headers, question))
-        if (saved := store.read(key)) is not None:
+        digests = [(path, digest) for path, (digest, _) in self.headers.items()]
+        key = _digest((self.key, digests, question))
+        if self.binary.cacheable and (saved := store.read(key)) is not None:
             return json.loads(saved)
         self.require_unchanged()
         text = json.dumps(answer())
         self.require_unchanged()
-        store.write(key, text.encode())
+        if self.binary.cacheable:
+            store.write(key, text.encode())
         return json.loads(text)
 
     def require_unchanged(self) -> None:
         """Refuse to compile more of a module from text that its loaded code did not see."""
-        if changed := _first_changed(self.headers):
+        if changed := first_changed(self.headers):
             raise CompileError(f"{changed} changed after the module was built; make a new Module")
 
 
@@ -53,48 +55,31 @@ def find_or_build(
     key = _digest((compiler.identity(), _own_headers(), recipe))
     if (saved := store.read(key)) is not None:
         found = _decode(key, saved)
-        if not _first_changed(found.headers):
+        if not first_changed(found.headers):
             return found
     started = time.time_ns()
     before_compiling()
     binary = compiler.build(recipe)
-    made = Build(binary, key, {str(path): _digest_of_file(path) for path in binary.headers})
+    made = Build(binary, key, states_of(binary.headers))
     # A header that was saved meanwhile has a digest of text that the compiler may not have read.
-    if not any(_changed_since(path, started) for path in binary.headers):
+    if binary.cacheable and not any(changed_since(path, started) for path in binary.headers):
         store.write(key, _encode(made))
     return made
 
 
 def digest_of_files(paths: Iterable[Path]) -> str:
     """Text that changes with the contents of any of `paths`."""
-    return _digest([_digest_of_file(path) for path in sorted(paths)])
+    return _digest([digest_of_file(path) for path in sorted(paths)])
 
 
 @functools.cache
 def _own_headers() -> str:
-    return digest_of_files([*INCLUDE_DIR.rglob("*"), Path(__file__)])
+    here = Path(__file__)
+    return digest_of_files([*INCLUDE_DIR.rglob("*.*"), here, here.with_name("includes.py")])
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
-
-
-def _digest_of_file(path: Path) -> str | None:
-    try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-    except OSError:
-        return None
-
-
-def _first_changed(headers: dict[str, str | None]) -> str | None:
-    return next((path for path, was in headers.items() if _digest_of_file(Path(path)) != was), None)
-
-
-def _changed_since(path: Path, moment: int) -> bool:
-    try:
-        return path.stat().st_ctime_ns > moment
-    except OSError:
-        return False
 
 
 def _encode(made: Build) -> bytes:

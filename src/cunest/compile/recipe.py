@@ -58,9 +58,11 @@ class Binary:
     instances: Mapping[str, str] = field(default_factory=dict)
     """The symbol of each of the recipe's instances."""
     headers: tuple[Path, ...] = ()
-    """The user's files that the build read, apart from the units."""
+    """The files that the build read, and the places where a new file would change it."""
     compiler: Literal["nvcc"] | None = None
     """Set if "auto" had to use this one for all units, as their debug objects then must too."""
+    cacheable: bool = True
+    """False if the build may have read files that `headers` lacks."""
 
 
 class Compiler(Protocol):

@@ -8,13 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cunest.compile import elf
+from cunest.compile import elf, environment
 from cunest.compile.cpu import prelude, rewrite, tools, translate
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.parameters import parameters
 from cunest.compile.cpu.source import Source, quote
 from cunest.compile.cpu.volatiles import add_turns
-from cunest.compile.recipe import INCLUDE_DIR, LIBRARY_DIR, Binary, Recipe, Unit
+from cunest.compile.includes import Search
+from cunest.compile.recipe import LIBRARY_DIR, Binary, Recipe, Unit
 from cunest.compile.scratch import scratch_folder
 from cunest.errors import CompileError
 
@@ -24,6 +25,7 @@ WRAPPED = (
 )
 """Library functions that cpu/support.cpp replaces."""
 
+_HEADER, _SUPPORT = "cunest/cunest.cuh", "cunest/cpu/support.cpp"
 _HERE = Path(__file__).parent
 _EXECUTOR = LIBRARY_DIR / "libcunest_cpu.so"
 _ENTRY = re.compile(r"_ZZ(.+)E12cunest_entry")
@@ -39,13 +41,13 @@ _DEBUG_FLAGS = ("-O0", "-g2", "-femit-class-debug-always")
 class CpuCompiler:
     def identity(self) -> str:
         own = [path.stat().st_mtime_ns for path in sorted(_HERE.glob("*.*"))]
-        return f"cpu {tools.compiler_identity()} {own}"
+        return f"cpu {tools.compiler_identity()} {translate.find_cccl()} {own}"
 
     def build(self, recipe: Recipe) -> Binary:
         with scratch_folder() as folder:
             build = _Build(recipe, folder, debug=False)
             objects = build.objects()
-            support = prelude.shared_object("cunest/cpu/support.cpp", build.own_flags, folder)
+            support = prelude.shared_object(_SUPPORT, build.own_flags, folder)
             wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
             if recipe.checked:
                 wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING + translate.HOOKS]
@@ -54,7 +56,7 @@ class CpuCompiler:
         for name in recipe.instances:
             if build.instances.get(name) not in kernels:
                 raise CompileError(f"{name} is not a __global__ function")
-        return Binary(image, tuple(sorted(kernels)), build.instances, tuple(sorted(build.headers)))
+        return Binary(image, tuple(sorted(kernels)), build.instances, build.headers())
 
     def debug_objects(self, recipe: Recipe) -> list[bytes]:
         with scratch_folder() as folder:
@@ -80,7 +82,7 @@ class _Build:
     def __init__(self, recipe: Recipe, scratch: Path, debug: bool) -> None:
         self.recipe, self.scratch, self.debug = recipe, scratch, debug
         self.options = read_options(recipe.options)
-        self.headers: set[Path] = set()
+        self.read: set[Path] = set()
         self.instances: dict[str, str] = {}
         self.unplaced = dict(enumerate(recipe.instances))
         base = [*translate.COMMON_FLAGS, *translate.CUDA_FLAGS, *_MODULE_FLAGS, *_TLS_FLAGS, "-g1"]
@@ -93,7 +95,7 @@ class _Build:
             self.flags = [*base, *translate.CHECKED_FLAGS] if recipe.checked else self.own_flags
 
     def objects(self) -> list[Path]:
-        header = prelude.precompiled_header("cunest/cunest.cuh", self.flags, self.scratch)
+        header = prelude.precompiled_header(_HEADER, self.flags, self.scratch)
         objects = []
         for index, unit in enumerate(self.recipe.units):
             objects.append(self.scratch / f"unit{index}.o")
@@ -106,6 +108,11 @@ class _Build:
             for number, symbol in _INSTANCE.findall(assembly):
                 self.instances[self.recipe.instances[int(number)]] = symbol
         return objects
+
+    def headers(self) -> tuple[Path, ...]:
+        shared = (prelude.outside_headers(each, self.own_flags) for each in (_HEADER, _SUPPORT))
+        folders = [*map(Path, self.options.include_dirs), *environment.host_folders()]
+        return Search(self.recipe, folders, sorted(self.read.union(*shared))).headers
 
     def link(self, inputs: Sequence[str | Path]) -> bytes:
         output = self.scratch / "module.so"
@@ -138,8 +145,7 @@ class _Build:
         flags += translate.cccl_flags()
         flags += ["-iquote", os.path.abspath(unit.folder)] if unit.folder else []
         source = translate.preprocess(file, flags)
-        read = {Path(os.path.abspath(name)) for name in source.included()} - {header}
-        self.headers |= {path for path in read if not path.is_relative_to(INCLUDE_DIR)}
+        self.read |= source.all_included() - {header}
 
         rewrite.refuse_assembly(source)
         rewrite.rewrite_shared(source, self.recipe.checked)

@@ -11,8 +11,10 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from cunest.compile import store
+from cunest.compile import environment, store
+from cunest.compile.cache import digest_of_files
 from cunest.compile.cpu import tools
+from cunest.compile.cpu.source import Source
 from cunest.compile.recipe import INCLUDE_DIR
 
 _KEPT = 10
@@ -20,17 +22,25 @@ _KEPT = 10
 
 def precompiled_header(header: str, flags: Sequence[str], scratch: Path) -> Path:
     """A header for `-include`. If the compiler rejects the precompiled form, it reads the text."""
-    text = f"#include <{header}>\n"
-    return _product(text, [*flags, "-x", "c++-header"], "prelude.h.gch", scratch).with_suffix("")
+    return _product(header, [*flags, "-x", "c++-header"], "prelude.h.gch", scratch).with_suffix("")
 
 
 def shared_object(source: str, flags: Sequence[str], scratch: Path) -> Path:
-    return _product(f"#include <{source}>\n", [*flags, "-c", "-x", "c++"], "prelude.o", scratch)
+    return _product(source, [*flags, "-c", "-x", "c++"], "prelude.o", scratch)
 
 
-def _product(text: str, flags: list[str], name: str, scratch: Path) -> Path:
+def outside_headers(source: str, flags: Sequence[str]) -> set[Path]:
+    """What a product reads, if the environment has folders that may hide the system's headers."""
+    if not environment.host_folders():
+        return set()
+    command = [tools.compiler(), *flags, "-E", "-x", "c++", "-"]
+    return Source(tools.run(command, f"#include <{source}>\n")).all_included()
+
+
+def _product(source: str, flags: list[str], name: str, scratch: Path) -> Path:
+    text, outside = f"#include <{source}>\n", digest_of_files(outside_headers(source, flags))
     stamps = [(path, path.stat().st_mtime_ns) for path in sorted(INCLUDE_DIR.rglob("*.*"))]
-    key = hashlib.sha256(repr((text, flags, stamps, tools.compiler_identity())).encode())
+    key = hashlib.sha256(repr((text, flags, stamps, outside, tools.compiler_identity())).encode())
     home = store.cache_dir() / "cpu-prelude" / key.hexdigest()[:32]
     if _intact(home, name):
         return home / name

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from cunest.compile.recipe import INCLUDE_DIR
@@ -117,6 +118,11 @@ class Source:
     def included(self) -> set[str]:
         """The headers that were read, but for the system's."""
         return {_unquote(marker[2]) for marker in self._markers if marker[3] == " 1"}
+
+    def all_included(self) -> set[Path]:
+        """The headers that were read, with the system's."""
+        entered = (marker for marker in self._markers if marker[3].startswith(" 1"))
+        return {Path(_unquote(marker[2])).absolute() for marker in entered}
 
     def error(self, offset: int, message: str) -> CompileError:
         place = self.place(offset)

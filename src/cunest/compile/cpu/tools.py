@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from cunest.compile import environment
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install GCC 11 or later (on Debian or Ubuntu: apt install g++)"
@@ -33,10 +34,7 @@ def compiler() -> str:
 
 def compiler_identity() -> str:
     path = find_compiler()
-    if path is None:
-        return "no compiler"
-    stat = os.stat(path)
-    return f"{os.path.realpath(path)} {stat.st_size} {stat.st_mtime_ns}"
+    return f"{environment.stamp(path)} {environment.host_settings()}" if path else "no compiler"
 
 
 def run(command: Sequence[str | Path], text: str = "") -> str:

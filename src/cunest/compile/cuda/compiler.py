@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from cunest.compile import elf
+from cunest.compile import elf, environment
 from cunest.compile.cache import digest_of_files
 from cunest.compile.cuda import nvcc, nvrtc
 from cunest.compile.cuda.aliases import plain_paths
 from cunest.compile.cuda.link import link
 from cunest.compile.cuda.source import Cubin, Job, needs_link
-from cunest.compile.includes import possible_headers
-from cunest.compile.recipe import Binary, Recipe
+from cunest.compile.includes import Search
+from cunest.compile.recipe import Binary, Recipe, Unit
 from cunest.errors import CompileError
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class CudaCompiler:
         self.arch = arch
 
     def identity(self) -> str:
-        return f"{self.arch} {_tools()}"
+        return f"{self.arch} {_tools()} {environment.nvcc_settings()}"
 
     def build(self, recipe: Recipe) -> Binary:
         try:
@@ -61,7 +61,10 @@ class CudaCompiler:
             image = link(self._arch_of(recipe), named)
         kernels = tuple(s.name for s in elf.symbols(image) if s.is_kernel and s.section)
         instances = {name: symbol for cubin in cubins for name, symbol in cubin.instances.items()}
-        return Binary(image, kernels, instances, possible_headers(recipe))
+        searches = [_search(recipe, *each) for each in zip(recipe.units, cubins, strict=True)]
+        headers = tuple(dict.fromkeys(path for search in searches for path in search.headers))
+        cacheable = all(search.is_complete for search in searches)
+        return Binary(image, kernels, instances, headers, cacheable=cacheable)
 
     def debug_objects(self, recipe: Recipe) -> list[bytes]:
         build = functools.partial(self._compile_units, debug=True, linked=False)
@@ -88,6 +91,11 @@ class CudaCompiler:
             cubins.append(cubin)
             waiting = {name: waiting[name] for name in waiting if name not in cubin.instances}
         return cubins
+
+
+def _search(recipe: Recipe, unit: Unit, cubin: Cubin) -> Search:
+    folders = [] if cubin.read is None else environment.nvcc_folders()
+    return Search(dataclasses.replace(recipe, units=(unit,)), folders, cubin.read)
 
 
 def _with_room(build: Callable[[Recipe], T], recipe: Recipe) -> T:
@@ -143,8 +151,8 @@ def _knows(job: Job, instance: str) -> bool:
 def _tools() -> str:
     """The compilers' versions, and the code that drives them."""
     found = nvcc.find()
-    stamp = found and (str(found), found.stat().st_size, found.stat().st_mtime_ns)
+    stamp = found and environment.stamp(found)
     drivers = [
         Path(__file__).with_name(f"{name}.py") for name in ("source", "nvrtc", "nvcc", "link")
     ]
-    return f"NVRTC {nvrtc.version()} nvcc {stamp} {digest_of_files(drivers)}"
+    return f"NVRTC {nvrtc.identity()} nvcc {stamp} {digest_of_files(drivers)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -37,6 +38,7 @@ def compile(job: Job) -> Cubin:
     text = job.text("stdint.h") + '#line 1 "<instances>"\n'
     text += "".join(f"__device__ auto {name} = &{of};\n" for of, name in holders.items())
     command = [str(nvcc), "-cubin", "source.cu", "-o", "source.cubin", *job.options()]
+    command += ["-MD", "-MF", "source.d"]
     command += [f"-I{folder}" for folder in (job.own_headers, *job.recipe.include_dirs)]
     if job.unit.folder:
         command.append(f"-Xcompiler=-iquote{job.unit.folder}")
@@ -46,4 +48,12 @@ def compile(job: Job) -> Cubin:
         if done.returncode:
             raise compile_error((done.stderr + done.stdout).decode(errors="replace"))
         image = (work / "source.cubin").read_bytes()
-    return Cubin(image, {of: elf.pointee(image, name) or "" for of, name in holders.items()})
+        read = _prerequisites(work / "source.d")
+    return Cubin(image, {of: elf.pointee(image, name) or "" for of, name in holders.items()}, read)
+
+
+def _prerequisites(rule: Path) -> tuple[Path, ...]:
+    """The headers in a rule for make, by names that outlast the links in temporary folders."""
+    words = re.findall(r"(?:\\ |\S)+", os.fsdecode(rule.read_bytes()))
+    paths = [word.replace("\\ ", " ") for word in words if word.startswith("/")]
+    return tuple(Path(os.path.realpath(path)) for path in paths)

@@ -13,6 +13,7 @@ from cuda.bindings import nvrtc
 
 from cunest.compile.cuda.installation import BACK_TO_CUDA_12
 from cunest.compile.cuda.source import Cubin, Job, compile_error
+from cunest.compile.environment import stamp
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install it with `pip install 'cunest[cu13]'`, or cu12 for a CUDA 12 driver"
@@ -31,6 +32,12 @@ def version() -> str:
         return "{}.{}".format(*_call(nvrtc.nvrtcVersion))
     except RuntimeError as error:
         raise CompileError(f"NVRTC cannot be loaded ({error}); {INSTALL_HINT}") from error
+
+
+def identity() -> str:
+    """The version names no patch release, and CUDA's headers come in packages of their own."""
+    number, library = version(), pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+    return repr([number, *map(stamp, filter(None, [library, *_cuda_headers()]))])
 
 
 def needs_host_compiler(error: CompileError) -> bool:

@@ -79,6 +79,8 @@ class Job:
 class Cubin:
     image: bytes
     instances: dict[str, str] = field(default_factory=dict)
+    read: tuple[Path, ...] | None = None
+    """The headers that the compiler read. NVRTC does not tell."""
 
 
 def _definition(macro: str) -> str:

@@ -1,0 +1,26 @@
+"""Builds for a GPU on any machine, for tests that need only to know what a compiler made."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from cunest.compile.cuda import nvcc
+from cunest.kernels.description import Description
+from cunest.kernels.recipes import make_recipe
+from cunest.schema.annotations import types_of
+from cunest.schema.render import named_types, render
+
+HAS_NVRTC = bool(find_spec("cuda") and find_spec("cuda.bindings"))
+needs_nvrtc = pytest.mark.skipif(not HAS_NVRTC, reason="needs the cu12 or cu13 extra")
+needs_nvcc = pytest.mark.skipif(not (HAS_NVRTC and nvcc.find()), reason="needs nvcc")
+NVRTC, NVCC = pytest.param("nvrtc", marks=needs_nvrtc), pytest.param("nvcc", marks=needs_nvcc)
+
+
+def kernels_for_gpu(compiler, *sources, types=(), options=(), include_dirs=()):
+    """The names of the kernels that `compiler` makes for sm_90."""
+    from cunest.compile.cuda.compiler import CudaCompiler
+
+    layouts = types_of(types)
+    recipe = make_recipe(sources, render(layouts), options, include_dirs, compiler, False)
+    description = Description(CudaCompiler("sm_90"), recipe, named_types(layouts))
+    return {entry.declaration.partition("(")[0] for entry in description.kernels}
