@@ -37,6 +37,14 @@ public:
     __device__ bag(bag&& other) noexcept : newest_(nullptr) { take(other); }
     __device__ ~bag() { clear(); }
 
+    __device__ bag(std::initializer_list<T> items) : newest_(nullptr) {
+        for (const T& item : items) {
+            if (push(item)) continue;
+            clear();
+            break;
+        }
+    }
+
     __device__ bag& operator=(bag&& other) noexcept {
         if (this == &other) return *this;
         // The old elements go last: `other` may be part of one.

@@ -81,6 +81,7 @@ public:
     __device__ string(const char* text) { assign(text); }
     __device__ string(const char* text, size_t count) { assign(text, count); }
     __device__ explicit string(string_view text) { assign(text); }
+    __device__ string(std::initializer_list<char> chars) { assign(chars.begin(), chars.size()); }
 
     __device__ operator string_view() const { return view(); }
     __device__ size_t length() const { return size(); }

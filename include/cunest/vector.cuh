@@ -16,6 +16,7 @@ public:
     vector() = default;
     __device__ explicit vector(size_t count) { resize(count); }
     __device__ vector(size_t count, const T& value) { resize(count, value); }
+    __device__ vector(std::initializer_list<T> items) { assign(items); }
 
     __device__ bool push_back(const T& value) {
         detail::Staged<T> staged(value);
@@ -54,6 +55,10 @@ public:
     }
 
     __device__ bool assign(const vector& other) { return assign(other.begin(), other.end()); }
+
+    __device__ bool assign(std::initializer_list<T> items) {
+        return assign(items.begin(), items.end());
+    }
 
     __device__ bool assign(size_t count, const T& value) {
         const detail::Staged<T> staged(value);

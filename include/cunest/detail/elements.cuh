@@ -2,6 +2,11 @@
 // which is what a Python tuple becomes.
 #pragma once
 
+// NVRTC has std::initializer_list built in.
+#ifndef __CUDACC_RTC__
+#include <initializer_list>
+#endif
+
 #include "../heap/format.hpp"
 
 namespace cunest {
