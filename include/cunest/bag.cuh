@@ -38,11 +38,7 @@ public:
     __device__ ~bag() { clear(); }
 
     __device__ bag(std::initializer_list<T> items) : newest_(nullptr) {
-        for (const T& item : items) {
-            if (push(item)) continue;
-            clear();
-            break;
-        }
+        if (!push_all(items)) clear();
     }
 
     __device__ bag& operator=(bag&& other) noexcept {
@@ -57,8 +53,13 @@ public:
 
     // False if there is no memory.
     __device__ bool push(const T& value) {
-        T* place = claim();
-        return place != nullptr && Element::copy(place, value);
+        if constexpr (detail::MayNest<T>::kValue) {
+            detail::Staged<T> staged(value);
+            return staged.whole && push(cunest::move(staged.value));
+        } else {
+            T* place = claim();
+            return place != nullptr && Element::copy(place, value);
+        }
     }
 
     __device__ bool push(T&& value) {
@@ -88,14 +89,32 @@ public:
 
     __device__ bool assign(const bag& other) {
         if (this == &other) return true;
-        clear();
-        for (const T& item : other) {
+        if constexpr (detail::MayNest<T>::kValue) {
+            return assign_nested(other);
+        } else {
+            clear();
+            return push_all(other);
+        }
+    }
+
+private:
+    // Not inlined: NVRTC never finishes inlining the copy of a type that holds a bag of itself.
+    __device__ __attribute__((noinline)) bool assign_nested(const bag& other) {
+        bag copy;
+        if (!copy.push_all(other)) return false;
+        const size_t count = copy.size();
+        *this = cunest::move(copy);
+        return size() == count;
+    }
+
+    template <class Items>
+    __device__ bool push_all(const Items& items) {
+        for (const T& item : items) {
             if (!push(item)) return false;
         }
         return true;
     }
 
-private:
     __device__ detail::Segments segments() { return {&newest_, sizeof(T), alignof(T)}; }
 
     __device__ static T* items(Segment* segment) {

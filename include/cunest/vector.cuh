@@ -79,11 +79,11 @@ public:
             erase(this->begin(), this->begin() + skipped);
             return true;
         }
-        if (!refill(count)) return false;
-        T* items = this->data();
-        bool whole = true;
-        for (size_t i = 0; i < count; ++i) whole &= Element::copy(items + i, first[i]);
-        return whole;
+        if constexpr (detail::MayNest<T>::kValue) {
+            return assign_nested(first, count);
+        } else {
+            return refill_from(first, count);
+        }
     }
 
     __device__ T* insert(const T* position, const T& value) {
@@ -145,6 +145,24 @@ private:
         Element::move(items + index, value);
         at_.size = size + 1;
         return items + index;
+    }
+
+    // Not inlined, since the copy of a recursive type comes back here.
+    template <class Same>
+    __device__ __attribute__((noinline)) bool assign_nested(const Same* first, size_t count) {
+        vector copy;
+        if (!copy.refill_from(first, count)) return false;
+        *this = cunest::move(copy);
+        return at_.size == count;
+    }
+
+    template <class Same>
+    __device__ bool refill_from(const Same* first, size_t count) {
+        if (!refill(count)) return false;
+        T* items = this->data();
+        bool whole = true;
+        for (size_t i = 0; i < count; ++i) whole &= Element::copy(items + i, first[i]);
+        return whole;
     }
 
     // Leaves `count` elements of raw memory for the caller to fill, or changes nothing.

@@ -111,6 +111,13 @@ __device__ inline bool crosses_nests(const void* where, const heap::Nest* from) 
 // The base of the containers that copy with `assign`.
 struct Assignable {};
 
+// cunest derives this from a `FieldList` for each generated struct that holds containers. Such a
+// struct has no copy constructor, and giving it one would stop it from being an aggregate.
+template <class T>
+struct Fields {
+    static constexpr bool kListed = false;
+};
+
 // Each `place` below is raw memory.
 template <class T>
 struct Element {
@@ -124,8 +131,13 @@ struct Element {
     __device__ static bool copy(T* place, const T& from) {
         if constexpr (__is_base_of(Assignable, T)) {
             return (::new (Place{place}) T())->assign(from);
+        } else if constexpr (Fields<T>::kListed) {
+            return Fields<T>::copy(place, from);
         } else {
-            ::new (Place{place}) T(from);
+            static_assert(__is_constructible(T, const T&),
+                          "this struct cannot be copied: define it with types=, or give it a copy "
+                          "constructor that calls cunest::clone on its containers");
+            if constexpr (__is_constructible(T, const T&)) ::new (Place{place}) T(from);
             return true;
         }
     }
@@ -153,6 +165,34 @@ struct Element<T[N]> {
         for (T& part : *item) Element<T>::destroy(&part);
     }
 };
+
+template <auto... kMembers>
+struct FieldList {
+    static constexpr bool kListed = true;
+
+    template <class T>
+    __device__ static bool copy(T* place, const T& from) {
+        bool whole = true;
+        ((whole &= copy_field(&(place->*kMembers), from.*kMembers)), ...);
+        return whole;
+    }
+
+    template <class Field>
+    __device__ static bool copy_field(Field* place, const Field& from) {
+        return Element<Field>::copy(place, from);
+    }
+};
+
+// Whether a T may own a container of T, as a tree's node does. What is copied may then be part of
+// the target, or the target part of it, so the copy must be finished before the target changes.
+template <class T, bool = __is_base_of(Assignable, T)>
+struct MayNest {
+    static constexpr bool kValue = !__has_trivial_destructor(T);
+};
+template <class T>
+struct MayNest<T, true> : MayNest<typename T::value_type> {};
+template <class T, size_t N>
+struct MayNest<T[N], false> : MayNest<T> {};
 
 template <class T>
 __device__ inline void destroy_range(T* first, T* last) {
@@ -195,3 +235,15 @@ __device__ T build(long, Args&&... args) {
 }
 
 }  // namespace cunest::detail
+
+namespace cunest {
+
+// A copy that shares no container with `value`. Pointers are copied, and their targets are not.
+// A container in it that finds no memory is left empty.
+template <class T>
+__device__ T clone(const T& value) {
+    detail::Staged<T> staged(value);
+    return cunest::move(staged.value);
+}
+
+}  // namespace cunest

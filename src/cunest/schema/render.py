@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from cunest.errors import SchemaError
 from cunest.schema.identifiers import check_identifier
-from cunest.schema.model import Enum, Scalar, Struct, Type
+from cunest.schema.model import Enum, Pointer, Scalar, Struct, Type
 from cunest.schema.names import cpp_name
-from cunest.schema.walk import inline_order, reachable
+from cunest.schema.walk import inline_kinds, inline_order, reachable
 
 
 def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
@@ -41,6 +41,7 @@ def render(types: Iterable[Type]) -> str:
     lines += [f"struct {struct.name};" for struct in structs]
     lines += [_struct(struct) for struct in inline_order(structs)]
     lines += [_assertions(struct) for struct in structs]
+    lines += [_field_list(s) for s in structs if not inline_kinds(s) <= {Scalar, Enum, Pointer}]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -59,6 +60,13 @@ def _struct(struct: Struct) -> str:
     # Types are qualified, so that a field may have the name of one.
     fields = [f"    {cpp_name(field.type, field.name, scope='::')};" for field in struct.fields]
     return "\n".join([f"struct {struct.name} {{", *fields, "};"])
+
+
+def _field_list(struct: Struct) -> str:
+    """What lets kernels copy a struct that holds containers: see detail/elements.cuh."""
+    members = ", ".join(f"&::{struct.name}::{field.name}" for field in struct.fields)
+    fields = f"cunest::detail::Fields<::{struct.name}>"
+    return f"template <> struct {fields} : ::cunest::detail::FieldList<{members}> {{}};"
 
 
 def _assertions(struct: Struct) -> str:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from cunest.schema.model import (
     Bag,
     Enum,
     FixedArray,
     NdArray,
+    Opaque,
     Pointer,
     Scalar,
     Span,
@@ -17,6 +19,8 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+
+_inline_kinds: WeakKeyDictionary[Struct, frozenset[object]] = WeakKeyDictionary()
 
 
 def children(type: Type) -> tuple[Type, ...]:
@@ -57,22 +61,43 @@ def item_type(type: Any) -> Type:
 
 def is_flat(type: Type) -> bool:
     """Whether a value is all in its own bytes, so that nothing else is reached through it."""
+    return inline_kinds(type) <= {Scalar, Enum}
+
+
+def inline_kinds(type: Type) -> frozenset[object]:
+    """What a value holds in its own bytes, at any depth: each part's class, or its `Opaque`."""
     type = element(type)
-    if isinstance(type, Struct):
-        return all(is_flat(field.type) for field in type.fields)
-    return isinstance(type, Scalar | Enum)
+    if not isinstance(type, Struct):
+        return frozenset([type if isinstance(type, Opaque) else type.__class__])
+    stack = [type]
+    while type not in _inline_kinds:
+        struct = stack.pop()
+        if struct in _inline_kinds:
+            continue
+        if unknown := [each for each in _held(struct) if each not in _inline_kinds]:
+            stack += [struct, *unknown]
+        else:
+            parts = (inline_kinds(field.type) for field in struct.fields)
+            _inline_kinds[struct] = frozenset().union(*parts)
+    return _inline_kinds[type]
 
 
 def inline_order(structs: list[Struct]) -> list[Struct]:
     """`structs`, each after those that it holds by value. Any that holds itself is left out."""
-    ordered: list[Struct] = []
-    waiting = dict.fromkeys(structs)
-    while ready := [
-        struct
-        for struct in waiting
-        if not any(element(field.type) in waiting for field in struct.fields)
-    ]:
-        ordered += ready
-        for struct in ready:
-            del waiting[struct]
+    holders: dict[Struct, list[Struct]] = {struct: [] for struct in structs}
+    awaited = dict.fromkeys(holders, 0)
+    for struct in holders:
+        for inner in filter(holders.__contains__, _held(struct)):
+            holders[inner].append(struct)
+            awaited[struct] += 1
+    ordered = [struct for struct in holders if not awaited[struct]]
+    for struct in ordered:
+        for holder in holders[struct]:
+            awaited[holder] -= 1
+            if not awaited[holder]:
+                ordered.append(holder)
     return ordered
+
+
+def _held(struct: Struct) -> list[Struct]:
+    return [inner for field in struct.fields if isinstance(inner := element(field.type), Struct)]
