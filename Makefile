@@ -16,13 +16,28 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator inc
 NATIVE := $(shell find bindings core emulator include native src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
-.PHONY: demo test lint format sanitize clean
+.PHONY: demo test test-floors lint format sanitize clean
 
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# The tests on the lowest version of each dependency that pyproject.toml allows, built by the
+# lowest tools. FLOORS=cu13,nvcc,thrust tries the extras that exclude cu12.
+FLOORS ?= cu12
+LOW := build/floors
+test-floors: PIP := $(LOW)/bin/pip --quiet --disable-pip-version-check
+test-floors: export PATH := $(CURDIR)/$(LOW)/bin:$(PATH)
+test-floors:
+	$(PYTHON) -m venv --clear $(LOW)
+	$(LOW)/bin/python tests/floors.py build > $(LOW)/build.txt
+	$(LOW)/bin/python tests/floors.py arrow,dask,$(FLOORS) > $(LOW)/run.txt
+	$(PIP) install ninja -r $(LOW)/build.txt
+	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir $(LOW) -Cbuild-dir=$(LOW)/objects .
+	$(PIP) install -r $(LOW)/run.txt "$$(echo $(LOW)/cunest-*.whl)[test]"
+	$(LOW)/bin/pytest $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

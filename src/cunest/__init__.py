@@ -45,6 +45,8 @@ _hooks.flatten = _ragged.flatten
 _hooks.reduce = _image.reduce
 _dask.register_serialisers_when_needed()
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ArgumentError",
     "Bag",

@@ -6,14 +6,26 @@ from typing import Annotated
 
 import typer
 
+import cunest
 from cunest.backends.survey import survey
 from cunest.check import report, run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"cunest {cunest.__version__}")
+        raise typer.Exit()
+
+
 @app.callback()
-def cunest() -> None:
+def common_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Pointer-holding data on CUDA GPUs."""
 
 
