@@ -19,7 +19,7 @@ from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
-from cunest.schema.walk import children, is_flat
+from cunest.schema.walk import children, is_flat, numbers_in
 
 
 class PointerBinder:
@@ -31,7 +31,7 @@ class PointerBinder:
         self._target, self._const, self._reference = target, const, reference
         self._is_char = is_char
         self._is_void = isinstance(target, Opaque) and not target.size
-        self._numbers = _numbers_in(target)
+        self._numbers = numbers_in(target)
         self.leads_on = self._is_void or not is_flat(target)
         """Whether the kernel can reach containers or pointers through it, and so move data."""
         # The type of the last nest that was accepted whole, and as its elements.
@@ -111,7 +111,7 @@ class PointerBinder:
     def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
         """Refuse the wrong type before anything waits for the nest."""
         problem = None if self._is_void else difference(self._target, item)
-        wanted, got = self._numbers, _numbers_in(item)
+        wanted, got = self._numbers, numbers_in(item)
         if problem and (isinstance(item, Struct) or not wanted or not got or wanted[0] != got[0]):
             # A parameter that is itself a container is compared with the whole.
             if _has_elements(self._target) and not _has_elements(item):
@@ -124,7 +124,7 @@ class PointerBinder:
         if self._is_void:
             return address, count * item.size
         if difference(target, item):
-            wanted, got = self._numbers, _numbers_in(item)
+            wanted, got = self._numbers, numbers_in(item)
             assert wanted is not None
             if not got or got[0] != wanted[0]:
                 raise ArgumentError(f"holds {type_name(item)}; expected {wanted[0]}")
@@ -203,22 +203,6 @@ def _has_elements(type: Type) -> bool:
     if isinstance(type, Pointer):
         return type.extent != "one"
     return isinstance(type, model.Vector | model.String | NdArray | FixedArray)
-
-
-def _numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
-    """The dtype and count of a type that is only numbers of one kind, with no padding."""
-    if isinstance(type, Scalar | model.Enum):
-        return (type if isinstance(type, Scalar) else type.base).dtype, 1
-    if isinstance(type, FixedArray):
-        inner = _numbers_in(type.item)
-        return inner and (inner[0], inner[1] * type.length)
-    if not (isinstance(type, Struct) and type.fields):
-        return None
-    numbers = [part for field in type.fields if (part := _numbers_in(field.type))]
-    dtypes, count = {dtype for dtype, _ in numbers}, sum(count for _, count in numbers)
-    if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
-        return dtype, count
-    return None
 
 
 def _describe(value: Nest | View, type: Type) -> str:

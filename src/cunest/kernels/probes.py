@@ -129,12 +129,16 @@ def _needs_probe(graph: Graph, index: int, by_value: bool, is_target: bool, exac
 
 def _scalars_in(graph: Graph, index: int) -> set[str]:
     """The names of the types that a value is made of, apart from its structs and arrays."""
-    node = graph[index]
-    if node.kind == "array" and node.inner is not None:
-        return _scalars_in(graph, node.inner)
-    if node.kind == "struct":
-        return {name for member in node.members for name in _scalars_in(graph, member.type)}
-    return {node.name} if node.kind == "scalar" else {node.kind, "not a number"}
+    names, waiting, seen = set(), [index], {index}
+    for node in map(graph.__getitem__, waiting):
+        parts = [member.type for member in node.members]
+        if node.kind == "array" and node.inner is not None:
+            parts = [node.inner]
+        elif node.kind != "struct":
+            names |= {node.name} if node.kind == "scalar" else {node.kind, "not a number"}
+        waiting += set(parts) - seen
+        seen.update(parts)
+    return names
 
 
 def _has_namesake(graph: Graph, node: Node) -> bool:

@@ -109,15 +109,13 @@ class _Reader:
 
     def __init__(self) -> None:
         self._new: dict[type, Struct] = {}
+        self._found: list[Struct] = []
         self._known: dict[str, type] = {}
 
     def finish(self) -> None:
-        done = 0
-        while done < len(self._new):
-            for struct in list(self._new.values())[done:]:
-                struct.fields = self._fields(struct.cls)
-                done += 1
-        structs = list(self._new.values())
+        for struct in self._found:
+            struct.fields = self._fields(struct.cls)
+        structs = self._found
         ordered = inline_order(structs)
         if len(ordered) < len(structs):
             raise _holds_itself([struct for struct in structs if struct not in ordered])
@@ -243,7 +241,10 @@ class _Reader:
                 raise SchemaError(f"{cls.__name__}: cannot add fields to C++'s {base.name}")
             register(struct := dataclasses.replace(base, cls=cls))
             return struct
-        return self._new.setdefault(cls, Struct(cls.__name__, cls))
+        if cls not in self._new:
+            self._new[cls] = Struct(cls.__name__, cls)
+            self._found.append(self._new[cls])
+        return self._new[cls]
 
     def _fields(self, cls: type) -> tuple[Field, ...]:
         fields = []

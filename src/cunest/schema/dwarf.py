@@ -48,8 +48,29 @@ class TypeReader:
         die, _ = dies.type_of(holder)
         key = None if die is None else die.offset
         if key not in self._indices:
+            self._read_held(die)
             self._indices[key] = self._add(self._node(die))
         return self._indices[key]
+
+    def _read_held(self, outermost: Die | None) -> None:
+        """The structs and arrays inside go first, so that their depth costs no recursion."""
+        path = [(outermost, self._held(outermost))]
+        while path:
+            if inner := next((d for d in path[-1][1] if d.offset not in self._indices), None):
+                path.append((inner, self._held(inner)))
+            elif (die := path.pop()[0]) and path:
+                self._indices[die.offset] = self._add(self._node(die))
+
+    def _held(self, die: Die | None) -> Iterator[Die]:
+        tag = dies.tag(die) if die else ""
+        holders = [die] if tag == "array_type" else []
+        if tag in _RECORDS:
+            name = self._names(die)[0]
+            if name != "__half" and name.partition("<")[0] not in _CONTAINERS:
+                holders = [member for member, _, _ in _own_and_inherited(die)]
+        for inner, _ in map(dies.type_of, holders):
+            if inner and dies.tag(inner) in (*_RECORDS, "array_type"):
+                yield inner
 
     def _add(self, node: Node) -> int:
         self.graph.append(node)
@@ -148,7 +169,10 @@ class TypeReader:
             field, bases = dies.name(member), tuple(map(self._names, through))
             offset = base + dies.member_offset(member)
             if re.match(r"__?vptr", field):
-                reason = "a class with virtual functions or bases holds a pointer to code"
+                reason = (
+                    "a class with virtual functions or bases holds a pointer to code; "
+                    "construct its objects in a kernel"
+                )
                 table = self._add(_opaque("virtual table", POINTER_BYTES, reason))
                 yield Member("_vptr", table, offset, bases)
             elif bits := dies.value(member, "bit_size"):

@@ -10,6 +10,9 @@ from cunest.schema.model import Enum, Pointer, Scalar, Struct, Type
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import inline_kinds, inline_order, reachable
 
+# Ends each line that fails to compile if a user's name has another meaning in C++.
+_NAMES = "  // "
+
 
 def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
     """The structs and enums that `types` reach, by their C++ names."""
@@ -23,9 +26,8 @@ def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
                 )
             check_identifier(type.name, type.cls.__qualname__)
             other = named.setdefault(type.name, type)
-            if other.cls is not type.cls:
-                a, b = (f"{each.cls.__module__}.{each.cls.__qualname__}" for each in (other, type))
-                raise SchemaError(f"{a} and {b} would both be {type.name} in C++; rename one")
+            if other.cls is not type.cls and _definition(other) != _definition(type):
+                raise _clash(other, type)
     return named
 
 
@@ -38,28 +40,59 @@ def render(types: Iterable[Type]) -> str:
     if any(isinstance(t, Scalar) and t.dtype.name == "float16" for t in reachable(*roots)):
         lines.append("#include <cuda_fp16.h>")
     lines += [_enum(type) for type in named if isinstance(type, Enum)]
-    lines += [f"struct {struct.name};" for struct in structs]
-    lines += [_struct(struct) for struct in inline_order(structs)]
+    lines += [f"struct {struct.name};{_NAMES}{struct.name}" for struct in structs]
+    lines += [_trial(type) for type in reachable(*structs) if isinstance(type, Struct | Enum)]
+    # A class that was defined twice is needed wherever either of the two is held.
+    ordered = inline_order([type for type in reachable(*roots) if isinstance(type, Struct)])
+    lines += dict.fromkeys(map(_struct, ordered))
     lines += [_assertions(struct) for struct in structs]
     lines += [_field_list(s) for s in structs if not inline_kinds(s) <= {Scalar, Enum, Pointer}]
     return "".join(f"{line}\n" for line in lines)
 
 
+def name_on_line(rendered: str, number: int) -> str | None:
+    """The class, or the `Class.member`, that a line of `render`'s text brings into C++."""
+    lines = rendered.splitlines()
+    return (lines[number - 1].partition(_NAMES)[2] or None) if 0 < number <= len(lines) else None
+
+
+def _definition(type: Struct | Enum) -> str:
+    return _struct(type) if isinstance(type, Struct) else _enum(type)
+
+
+def _clash(first: Struct | Enum, second: Struct | Enum) -> SchemaError:
+    a, b = (f"{each.cls.__module__}.{each.cls.__qualname__}" for each in (first, second))
+    if a != b:
+        return SchemaError(f"{a} and {b} would both be {first.name} in C++; rename one")
+    return SchemaError(
+        f"two different definitions of {a} would both be {first.name} in C++; rename one, or, "
+        "if one is out of date, define the classes that refer to it again"
+    )
+
+
+def _trial(type: Struct | Enum) -> str:
+    """Fails if a function or a variable of the same name hides the type."""
+    return f'static_assert(sizeof(::{type.name}*) != 0, "");{_NAMES}{type.name}'
+
+
 def _enum(type: Enum) -> str:
-    lines = [f"enum class {type.name} : {cpp_name(type.base)} {{"]
+    lines = [f"enum class {type.name} : {cpp_name(type.base)} {{{_NAMES}{type.name}"]
     for name, member in type.cls.__members__.items():
         check_identifier(name, f"{type.name}.{name}")
         value = int(member.value)
         # The most negative integer has no literal of its own.
         literal = f"{value + 1}ll - 1" if value < 0 else f"{value}ull"
-        lines.append(f"    {name} = {literal},")
+        lines.append(f"    {name} = {literal},{_NAMES}{type.name}.{name}")
     return "\n".join([*lines, "};"])
 
 
 def _struct(struct: Struct) -> str:
     # Types are qualified, so that a field may have the name of one.
-    fields = [f"    {cpp_name(field.type, field.name, scope='::')};" for field in struct.fields]
-    return "\n".join([f"struct {struct.name} {{", *fields, "};"])
+    fields = [
+        f"    {cpp_name(field.type, field.name, scope='::')};{_NAMES}{struct.name}.{field.name}"
+        for field in struct.fields
+    ]
+    return "\n".join([f"struct {struct.name} {{{_NAMES}{struct.name}", *fields, "};"])
 
 
 def _field_list(struct: Struct) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from cunest.schema.model import (
     Bag,
     Enum,
@@ -19,6 +21,8 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+
+_NEVER_ZERO = ("reference", "virtual table")
 
 _inline_kinds: WeakKeyDictionary[Struct, frozenset[object]] = WeakKeyDictionary()
 
@@ -62,6 +66,29 @@ def item_type(type: Any) -> Type:
 def is_flat(type: Type) -> bool:
     """Whether a value is all in its own bytes, so that nothing else is reached through it."""
     return inline_kinds(type) <= {Scalar, Enum}
+
+
+def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
+    """The dtype and count of a type that is only numbers of one kind, with no padding."""
+    dtypes, count, waiting = set(), 0, [(type, 1)]
+    while waiting:
+        part, times = waiting.pop()
+        if isinstance(part, FixedArray):
+            waiting.append((part.item, times * part.length))
+        elif isinstance(part, Struct):
+            waiting += [(field.type, times) for field in part.fields]
+        elif isinstance(part, Scalar | Enum):
+            dtypes.add((part if isinstance(part, Scalar) else part.base).dtype)
+            count += times
+    if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
+        return dtype, count
+    return None
+
+
+def never_zero(type: Type) -> Opaque | None:
+    """A part of `type` for which zero bytes are no value, so that None cannot stand for them."""
+    parts = (each for each in inline_kinds(type) if isinstance(each, Opaque))
+    return min((p for p in parts if p.name in _NEVER_ZERO), key=lambda p: p.name, default=None)
 
 
 def inline_kinds(type: Type) -> frozenset[object]:

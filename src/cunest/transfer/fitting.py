@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import reprlib
 from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+from cunest.schema.walk import never_zero
 from cunest.transfer.misfits import described, misfit
 from cunest.transfer.numeric import as_array, fit_array, fit_number
 
@@ -48,6 +50,8 @@ class Foreign:
 
 def fit(type: Type, value: Any) -> object:
     """A host value in a form that the loops take for `type`."""
+    if value is None and (part := never_zero(type)):
+        type = part
     match type:
         case Scalar():
             return fit_number(type, value)
@@ -92,6 +96,13 @@ def _member(type: Enum, value: Any) -> int:
     if not isinstance(value, enum.Enum | int | np.integer):
         raise misfit(type, value)
     number = int(fit_number(type.base, value.value if isinstance(value, enum.Enum) else value))
+    if isinstance(value, enum.Enum):
+        namesake = type.cls.__members__.get(value.name, value)
+        if namesake.value != number:
+            raise DataError(
+                f"{type.name}.{value.name} is {namesake.value}, "
+                f"but {number} in the class of that name that this value is of"
+            )
     if not issubclass(type.cls, int):
         member_of(type, number)
     return number
@@ -108,28 +119,34 @@ def member_of(type: Enum, number: int) -> object:
 
 
 def _record(struct: Struct, value: object, field_type: Type) -> object:
-    cls = value.__class__
+    cls: Any = value.__class__
     if cls is struct.cls:
         return value
     if isinstance(value, struct.cls):
         known = {field.name for field in struct.fields}
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fields = dataclasses.fields(cls)
         if lost := [field.name for field in fields if field.name not in known]:
             raise DataError(
                 f"expected {struct.name}, got its subclass {cls.__name__}, "
                 f"whose field {lost[0]!r} would be lost"
             )
         return value
-    if struct.reflected:
-        # `float3` and its kin are most easily written as tuples.
-        if isinstance(value, tuple) and len(value) == len(struct.fields):
-            return struct.cls(**{f.name: v for f, v in zip(struct.fields, value, strict=True)})
-        same_name = cls.__name__ == struct.cls.__name__ and dataclasses.is_dataclass(cls)
-        if same_name and difference(struct, type_of(cls)) is None:
-            return value
-    if cls.__name__ == struct.cls.__name__:
-        raise DataError(f"expected {struct.name}, got another class of that name")
-    raise misfit(field_type, value)
+    # `float3` and its kin are most easily written as tuples.
+    if struct.reflected and isinstance(value, tuple) and len(value) == len(struct.fields):
+        return struct.cls(**{f.name: v for f, v in zip(struct.fields, value, strict=True)})
+    if cls.__name__ != struct.cls.__name__:
+        raise misfit(field_type, value)
+    if problem := _difference(struct, cls):
+        raise DataError(f"expected {struct.name}, got another class of that name ({problem})")
+    return value
+
+
+@functools.lru_cache(maxsize=256)
+def _difference(struct: Struct, namesake: type) -> str | None:
+    """A class that was defined again, as in a notebook, fits if its layout is the same."""
+    if not dataclasses.is_dataclass(namesake):
+        return "it is not a dataclass"
+    return difference(struct, type_of(namesake))
 
 
 def _text(value: object, expected: str) -> bytes:

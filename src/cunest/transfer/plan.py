@@ -16,8 +16,9 @@ from cunest.errors import SchemaError
 from cunest.schema import model
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
-from cunest.schema.walk import is_flat
+from cunest.schema.walk import is_flat, never_zero
 from cunest.transfer import _native
+from cunest.transfer.cycles import on_cycles
 from cunest.transfer.fitting import Foreign
 
 # Both lists are in the order of their enums in native/transfer/plan.hpp.
@@ -112,6 +113,7 @@ class _Builder:
         if key not in self._numbers:
             self._numbers[key] = len(self.steps)
             nullable = reflected or (isinstance(type, model.Pointer) and type.nullable)
+            nullable = nullable and not never_zero(type)
             flat = is_flat(type)
             self.steps.append(Step(type, type.size, type.align, nullable, flat=flat, counts=counts))
             self._owners.append(owner)
@@ -203,12 +205,13 @@ def _find_sharing(steps: list[Step]) -> None:
         points = step.kind is Kind.ONE and steps[step.item].kind is Kind.STRUCT
         return [] if points else step.children()
 
+    cyclic = on_cycles(len(steps), by_value)
     held = {child for number in range(len(steps)) for child in by_value(number)}
     for number, step in enumerate(steps):
         if step.kind is Kind.ONE:
             steps[step.item].tracked = True
         elif step.kind in _SEQUENCES:
-            step.recursive = number in _closure([step.item], by_value)
+            step.recursive = number in cyclic
 
     parents: list[list[int]] = [[] for _ in steps]
     for number, step in enumerate(steps):
