@@ -17,15 +17,16 @@ from numpy.typing import NDArray
 
 from cunest.errors import DataError, SchemaError
 from cunest.heap.region import Region
-from cunest.interop import arrow_columns, arrow_types
+from cunest.interop import arrow_columns, arrow_sources, arrow_types
 from cunest.interop.arrow_numbers import converted
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.annotations import type_of
 from cunest.schema.names import type_name
+from cunest.schema.walk import never_zero
 from cunest.transfer.spans import place
-from cunest.transfer.staging import send
+from cunest.transfer.staging import receive, send
 
 Chunks: TypeAlias = Sequence[pa.Array]
 Path: TypeAlias = Callable[[int], str]
@@ -33,22 +34,26 @@ Path: TypeAlias = Callable[[int], str]
 
 # Each chunk of each column costs a few launches, so shorter ones are joined on the host first.
 _FEWEST_ROWS_IN_CHUNK = 4096
+# For the same reason, a short table of many columns has those of one type read as one.
+_FEWEST_FIELDS_TO_JOIN = 32
+_MOST_BYTES_TO_JOIN = 32 << 20
 
 
 def chunks_of(source: Any) -> Chunks:
     """At least one chunk. A table or a record batch gives structs."""
-    if hasattr(source, "__arrow_c_stream__"):
-        column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
-    else:
-        column = pa.chunked_array([source if isinstance(source, pa.Array) else pa.array(source)])
+    column = arrow_sources.column_of(source)
     # pyarrow imports an empty slice with buffers too short for its offset, and then refuses them.
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     for chunk in chunks:
         chunk.validate()
-    if len(chunks) > 1 and len(column) < _FEWEST_ROWS_IN_CHUNK * len(chunks):
+    return _joined(chunks) or [arrow_columns.empty(column.type)]
+
+
+def _joined(chunks: Chunks) -> Chunks:
+    if len(chunks) > 1 and sum(map(len, chunks)) < _FEWEST_ROWS_IN_CHUNK * len(chunks):
         with suppress(pa.ArrowException):
             return [pa.concat_arrays(chunks)]
-    return chunks or [arrow_columns.empty(column.type)]
+    return chunks
 
 
 def root_type(chunks: Chunks, annotation: object) -> model.Vector | model.Bag:
@@ -159,22 +164,38 @@ class _Filler:
             before += len(chunk)
 
     def _struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
+        rows = sum(map(len, chunks))
+        if (
+            len(struct.fields) >= _FEWEST_FIELDS_TO_JOIN
+            and rows < _FEWEST_ROWS_IN_CHUNK
+            and rows * struct.size <= _MOST_BYTES_TO_JOIN
+        ):
+            return self._wide_struct(slots, struct, chunks, path)
         for field in struct.fields:
+            column = _column_for(struct, field, chunks, path)
+            self.fill(slots.shifted(field.offset), field.type, column, _of([field], rows, path))
 
-            def inner(row: int, name: str = field.name) -> str:
-                return f"{path(row)}.{name}"
-
-            indices = chunks[0].type.get_all_field_indices(field.name)
-            if len(indices) > 1:
-                raise DataError(
-                    f"{inner(0)}: the Arrow data has {len(indices)} columns of this name"
-                )
-            column: Chunks
-            if indices:
-                column = [chunk.field(indices[0]) for chunk in chunks]
-            else:
-                column = _default_column(struct, field, sum(map(len, chunks)), inner)
-            self.fill(slots.shifted(field.offset), field.type, column, inner)
+    def _wide_struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
+        """The host deals the values out to their fields: nothing points to a value's own bytes."""
+        work, rows = self._work, sum(map(len, chunks))
+        groups: dict[tuple[model.Type, pa.DataType], list[tuple[model.Field, Chunks]]] = {}
+        for field in struct.fields:
+            if column := _column_for(struct, field, chunks, path):
+                # An extension type has no hash, but a list of it has.
+                key = (field.type, pa.list_(column[0].type))
+                groups.setdefault(key, []).append((field, column))
+        records = np.zeros((rows, struct.size), np.uint8)
+        for (type_, _), members in groups.items():
+            fields = [field for field, _ in members]
+            joined = _joined([chunk for _, column in members for chunk in column])
+            values = np.empty((len(fields), rows, type_.size), np.uint8)
+            with work.scope():
+                scratch = work.zeros(values.nbytes)
+                self.fill(Slots(scratch, type_.size), type_, joined, _of(fields, rows, path))
+                receive(work.device, values.reshape(-1), scratch, work.stream)
+            for field, part in zip(fields, values, strict=True):
+                records[:, field.offset : field.offset + type_.size] = part
+        work.copy(slots, Slots(self._sent(records.reshape(-1)), struct.size), rows, struct.size)
 
     def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
         """A pointer is a row of one object, or of none."""
@@ -221,6 +242,22 @@ class _Filler:
         self.rows(slots, array, [arrow_columns.offsets_of(counts)], chunks, path)
 
 
+def _column_for(struct: model.Struct, field: model.Field, chunks: Chunks, path: Path) -> Chunks:
+    indices = chunks[0].type.get_all_field_indices(field.name)
+    if len(indices) == 1:
+        return [chunk.field(indices[0]) for chunk in chunks]
+    rows = sum(map(len, chunks))
+    inner = _of([field], rows, path)
+    if indices:
+        raise DataError(f"{inner(0)}: the Arrow data has {len(indices)} columns of this name")
+    return _default_column(struct, field, rows, inner)
+
+
+def _of(fields: Sequence[model.Field], rows: int, path: Path) -> Path:
+    """For the columns of `fields`, one after another."""
+    return lambda n: f"{path(n % rows)}.{fields[n // rows].name}"
+
+
 def _holds_rows(row: Row, kind: pa.DataType) -> bool:
     if not isinstance(row, model.String):
         return arrow_columns.is_list(kind)
@@ -258,6 +295,8 @@ def _default_column(struct: model.Struct, field: model.Field, rows: int, path: P
         value = declared.default_factory()
     elif (value := declared.default) is dataclasses.MISSING:
         raise DataError(f"{path(0)}: the Arrow data has no such column, and the field no default")
+    if part := never_zero(field.type):
+        raise SchemaError(f"{path(0)}: {part.name} cannot be copied: {part.reason}")
     if value is None and struct.reflected:
         return []
     if isinstance(field.type, model.Vector | model.Bag) and isinstance(value, list) and not value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import keyword
 from collections.abc import Sequence
 from typing import Any
@@ -39,8 +40,10 @@ def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
 def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row") -> Any:
     """The annotation of one value of a column, which has at least one chunk.
 
-    A struct becomes a new dataclass, and an optional one if the column has nulls.
+    A struct becomes a dataclass, and an optional one if the column has nulls.
     """
+    if (dtype := dtype_of(chunks[0].type)) is not None:
+        return dtype.type
     # Only a struct's nulls depend on the values, so no other column is decoded for its type.
     blank = empty(chunks[0].type)
     chunks = [plain(chunk) for chunk in (chunks if _has_structs(blank.type) else [blank])]
@@ -71,16 +74,23 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
         inner = annotation_of(column, f"{path}.{field.name}", f"{name}_{field.name}")
         fields.append((field.name, inner))
     try:
-        cls = dataclasses.make_dataclass(name, fields)
+        cls = _dataclass(name, tuple(fields))
     except (SyntaxError, TypeError, ValueError) as error:
         own = [field for field, _ in fields if hasattr(type, field) or field == "__debug__"]
         raise SchemaError(
             f"[*]{path}: Python has its own use for the column names {own}; "
             f"rename them, or leave them out of type="
         ) from error
+    return cls | None if any(chunk.null_count for chunk in chunks) else cls
+
+
+@functools.lru_cache(maxsize=256)
+def _dataclass(name: str, fields: tuple[tuple[str, Any], ...]) -> type:
+    """Making a class, and its layout, costs more than uploading a short table of many columns."""
+    cls = dataclasses.make_dataclass(name, fields)
     # Nothing can import the class, and this tells a pickled image to rebuild it.
     cls.__module__ = __name__
-    return cls | None if any(chunk.null_count for chunk in chunks) else cls
+    return cls
 
 
 def _has_structs(kind: pa.DataType) -> bool:
