@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cunest.compile import cache, elf
+from cunest.compile.also import also_build
 from cunest.compile.recipe import Compiler, Recipe
+from cunest.kernels.diagnosis import explained
 from cunest.schema import graph as graphs
 from cunest.schema.graph import Graph
 from cunest.schema.model import Enum, Struct
@@ -43,12 +45,13 @@ class Description:
     ) -> None:
         self._compiler = compiler
         self._generated = generated
-        with ThreadPoolExecutor(1) as pool:
+        with explained(recipe.preamble, generated), ThreadPoolExecutor(1) as pool:
             # The debug build runs beside the real one.
             debug: list[Future[list[bytes]]] = []
             self.build = cache.find_or_build(
                 compiler, recipe, lambda: debug.append(pool.submit(compiler.debug_objects, recipe))
             )
+            also_build(compiler, recipe)
             if chosen := self.build.binary.compiler:
                 recipe, debug = dataclasses.replace(recipe, compiler=chosen), []
             self._recipe = recipe

@@ -30,6 +30,7 @@ _HERE = Path(__file__).parent
 _EXECUTOR = LIBRARY_DIR / "libcunest_cpu.so"
 _ENTRY = re.compile(r"_ZZ(.+)E12cunest_entry")
 _INSTANCE = re.compile(r"^cunest_instance_(\d+):\n\t\.\w+\t(\S+)", re.MULTILINE)
+_MAIN = re.compile(r"main(?<!\wmain)(?=\s*\()")
 _CHILD_LAUNCH = re.compile(r"undefined reference to `cunest::cpu::launch_shape.*")
 _NO_CHILD_LAUNCH = "error: a module's kernel cannot launch another on the CPU"
 _MODULE_FLAGS = ("-DCUNEST_CPU", "-D__CUDA_ARCH__=900", "-fPIC", "-fvisibility=hidden")
@@ -128,7 +129,6 @@ class _Build:
         file = self.scratch / "cunest-unit"
         parts = [
             "#define CUNEST_FIRST_UNIT\n" * (index == 0),
-            f"#define main cunest_main_{index}\n",
             self.options.directives,
             f'#line 1 "<generated>"\n{self.recipe.preamble}\n',
             f"#line 1 {quote(unit.name)}\n",
@@ -148,6 +148,7 @@ class _Build:
         self.read |= source.all_included() - {header}
 
         rewrite.refuse_assembly(source)
+        _rename_main(source, f"cunest_main_{index}")
         rewrite.rewrite_shared(source, self.recipe.checked)
         add_turns(source)
         rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
@@ -171,6 +172,16 @@ class _Build:
                     f'asm("cunest_instance_{index}") = &{name};\n'
                 )
         return "".join(lines)
+
+
+def _rename_main(source: Source, name: str) -> None:
+    """Each source may have one, and none is run. Fields and methods of that name are left alone."""
+    code = source.code
+    for match in _MAIN.finditer(code):
+        at = match.start()
+        is_outermost = code.count("{", 0, at) == code.count("}", 0, at)
+        if is_outermost and not code[:at].rstrip().endswith((":", ",", ".", ">")):
+            source.replace(at, match.end(), name)
 
 
 def _add_entry(source: Source, kernel: rewrite.Kernel) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cunest.compile import environment
+from cunest.compile.messages import with_cause
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install GCC 11 or later (on Debian or Ubuntu: apt install g++)"
@@ -46,7 +47,7 @@ def run(command: Sequence[str | Path], text: str = "") -> str:
     except OSError as error:
         raise CompileError(f"could not run {command[0]}: {error}; {INSTALL_HINT}") from None
     if done.returncode:
-        messages = done.stderr.decode(errors="replace").strip()
+        messages = with_cause(done.stderr.decode(errors="replace").strip())
         raise CompileError(messages or f"{command[0]} ended with status {done.returncode}")
     return done.stdout.decode(errors="surrogateescape")
 

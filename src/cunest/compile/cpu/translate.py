@@ -66,9 +66,11 @@ _LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+
 def find_cccl() -> Path | None:
     """The folder with Thrust and libcu++, from NVIDIA's wheels or from a toolkit."""
     in_wheels = ("nvidia/cu13/include/cccl", "nvidia/cuda_cccl/include")
-    folders = [Path(entry, inside) for inside in in_wheels for entry in sys.path if entry]
+    entries = [entry for entry in sys.path if entry and isinstance(entry, str | os.PathLike)]
+    folders = [Path(entry, inside) for inside in in_wheels for entry in entries]
     folders += [Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include/cccl")]
-    return next((folder for folder in folders if (folder / "thrust").is_dir()), None)
+    # Unlike `Path.is_dir`, this passes over a folder that may not be entered, as `import` does.
+    return next((folder for folder in folders if os.path.isdir(folder / "thrust")), None)
 
 
 def cccl_flags() -> list[str]:

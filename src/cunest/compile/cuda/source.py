@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cunest.compile.includes import forced_headers
+from cunest.compile.messages import with_cause
 from cunest.compile.recipe import INCLUDE_DIR, Recipe, Unit
 from cunest.errors import CompileError
 
@@ -98,4 +99,5 @@ def compile_error(log: str) -> CompileError:
     notes = re.split(r"\n[ \t]*\n", log.strip())
     errors = [note for note in notes if not re.match(r".*\): warning #|Remark:", note)]
     text = re.sub(r"^(.+?)\((\d+)\): ", r"\1:\2: ", "\n\n".join(errors or notes), flags=re.M)
-    return CompileError(re.sub(r"\s*\d+ .*errors? detected in the compilation of .*", "", text))
+    text = re.sub(r"\s*\d+ .*errors? detected in the compilation of .*", "", text)
+    return CompileError(with_cause(text))
