@@ -34,6 +34,10 @@ def first_rounded(target: np.dtype[Any], values: Iterable[Any], describe: Descri
     What is no number at all is left for the upload to refuse.
     """
     level = list(values)
+    # The commonest mixture, which needs no conversion to tell.
+    is_plain = target == np.float64 and {*map(type, level)} == {int, float}
+    if is_plain and max(map(abs, level)) <= 2**53:
+        return None
     for _ in range(MAX_NESTING):
         deeper: list[Any] = []
         for kind in dict.fromkeys(map(type, level)):
