@@ -11,6 +11,8 @@ from cunest.compile import elf
 from cunest.compile.cuda.nvrtc import INSTALL_HINT
 from cunest.errors import CompileError
 
+_FROM_DRIVER = re.compile(r"|vprintf|malloc|free|(__|[.$]).*")
+
 
 def link(arch: str, cubins: Sequence[tuple[str, bytes]]) -> bytes:
     """One cubin from several, each given with the name of its source."""
@@ -35,10 +37,22 @@ def link(arch: str, cubins: Sequence[tuple[str, bytes]]) -> bytes:
         if log:
             nvjitlink.get_error_log(handle, log)
         text = log.decode(errors="replace").strip("\0\n ") or str(error)
+        if "Undefined reference" not in text:  # nvJitLink 12.8 leaves these out of its log
+            text += "".join(f"\nUndefined reference to {each}" for each in _undefined(cubins))
         text = re.sub(r"\b_Z\w+", lambda symbol: elf.demangle(symbol[0]), text)
         raise CompileError(f"the sources do not link: {text}") from None
     finally:
         nvjitlink.destroy(handle)
+
+
+def _undefined(cubins: Sequence[tuple[str, bytes]]) -> list[str]:
+    symbols = [(symbol, name) for name, image in cubins for symbol in elf.symbols(image)]
+    defined = {symbol.name for symbol, _ in symbols if symbol.section}
+    return [
+        f"'{symbol.name}' in '{name}'"
+        for symbol, name in symbols
+        if symbol.name not in defined and not _FROM_DRIVER.fullmatch(symbol.name)
+    ]
 
 
 def _refuse_duplicates(cubins: Sequence[tuple[str, bytes]]) -> None:
