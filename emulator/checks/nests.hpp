@@ -1,21 +1,11 @@
-// Checks each access of a module's kernel against the heap's own records.
+// How the rules find a block and report a fault in a checked module: by the heap's own records.
 #pragma once
 
-#include "cunest/heap/format.hpp"
-#include "variables.hpp"
+#include "../executor/launch.hpp"
 
 namespace cunest::cpu {
 
-// backends/cpu/native.py mirrors it.
-struct ModuleChecks {
-    Word serial;
-    Extent image;
-    const heap::Context* context;
-    Extents variables;
-    SharedLayout shared;
-};
-
-// The observer for any launch whose `checks` is a `ModuleChecks`.
-Observer& nest_observer();
+// Where a checked kernel allocated the live block at `p`, or null.
+const Site* allocated_at(Address p);
 
 }  // namespace cunest::cpu

@@ -9,11 +9,6 @@
 
 namespace cunest::cpu {
 
-Worker& Worker::own() {
-    static thread_local std::unique_ptr<Worker> worker(new Worker);
-    return *worker;
-}
-
 void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     launch_ = &launch;
     index_ = index;
@@ -44,7 +39,7 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     }
     running_ = nullptr;
     fiber_ = nullptr;
-    if (launch.observer) launch.observer->end_blocks(*this);
+    if (launch.observer) launch.observer->end_blocks();
 }
 
 void Worker::fiber_main() { running_->run_threads(); }
@@ -186,8 +181,7 @@ Tally Worker::barrier(bool vote) {
 
 Fault* Worker::claim_fault(const char* kind, const char* text, Address address) {
     if (launch_->stopped.exchange(true)) return nullptr;
-    Fault* fault = launch_->fault;
-    *fault = {};
+    Fault* fault = &launch_->fault;
     std::snprintf(fault->kind, sizeof(fault->kind), "%s", kind);
     std::snprintf(fault->text, sizeof(fault->text), "%s", text);
     fault->address = address;

@@ -10,12 +10,12 @@
 
 #include "fiber.hpp"
 #include "launch.hpp"
+#include "lifetimes.hpp"
 
 namespace cunest::cpu {
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
-constexpr unsigned kMaxShared = 227 << 10;
 constexpr unsigned kSharedMargin = 64 << 10;  // an overrun this long harms nothing
 
 struct Fiber {
@@ -34,7 +34,7 @@ struct Fiber {
 class Worker {
 public:
     // The calling thread's worker, made on first use.
-    static Worker& own();
+    static Worker& own() { return per_thread<Worker>(); }
     // The same, but null unless the thread is running a kernel.
     static Worker* running() { return running_; }
 
