@@ -16,7 +16,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator inc
 NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
-.PHONY: demo test test-core lint format sanitize clean
+.PHONY: demo test test-core test-floors lint format sanitize clean
 
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
@@ -30,6 +30,21 @@ test-core: .venv/tools
 	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=-O1 $(CORE_FLAGS)'
 	cmake --build $(CORE_BUILD)
 	ctest --test-dir $(CORE_BUILD) --output-on-failure
+
+# The tests on the lowest version of each dependency that pyproject.toml allows, built by the
+# lowest tools. FLOORS=cu13,nvcc,thrust tries the extras that exclude cu12.
+FLOORS ?= cu12
+LOW := build/floors
+test-floors: PIP := $(LOW)/bin/pip --quiet --disable-pip-version-check
+test-floors: export PATH := $(CURDIR)/$(LOW)/bin:$(PATH)
+test-floors:
+	$(PYTHON) -m venv --clear $(LOW)
+	$(LOW)/bin/python tests/floors.py build > $(LOW)/build.txt
+	$(LOW)/bin/python tests/floors.py arrow,dask,$(FLOORS) > $(LOW)/run.txt
+	$(PIP) install ninja -r $(LOW)/build.txt
+	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir $(LOW) -Cbuild-dir=$(LOW)/objects .
+	$(PIP) install -r $(LOW)/run.txt "$$(echo $(LOW)/cunest-*.whl)[test]"
+	$(LOW)/bin/pytest $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -32,6 +32,8 @@ from cunest.schema.markers import (
     u64,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ArgumentError",
     "Bag",

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from cunest.schema.model import (
     Bag,
     Enum,
     FixedArray,
     NdArray,
+    Opaque,
     Pointer,
     Scalar,
     Span,
@@ -15,6 +19,10 @@ from cunest.schema.model import (
     Type,
     Vector,
 )
+
+_NEVER_ZERO = ("reference", "virtual table")
+
+_inline_kinds: WeakKeyDictionary[Struct, frozenset[object]] = WeakKeyDictionary()
 
 
 def children(type: Type) -> tuple[Type, ...]:
@@ -65,22 +73,66 @@ def item_type(type: Any) -> Type:
 
 def is_flat(type: Type) -> bool:
     """Whether a value is all in its own bytes, so that nothing else is reached through it."""
+    return inline_kinds(type) <= {Scalar, Enum}
+
+
+def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
+    """The dtype and count of a type that is only numbers of one kind, with no padding."""
+    dtypes, count, waiting = set(), 0, [(type, 1)]
+    while waiting:
+        part, times = waiting.pop()
+        if isinstance(part, FixedArray):
+            waiting.append((part.item, times * part.length))
+        elif isinstance(part, Struct):
+            waiting += [(field.type, times) for field in part.fields]
+        elif isinstance(part, Scalar | Enum):
+            dtypes.add((part if isinstance(part, Scalar) else part.base).dtype)
+            count += times
+    if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
+        return dtype, count
+    return None
+
+
+def never_zero(type: Type) -> Opaque | None:
+    """A part of `type` for which zero bytes are no value, so that None cannot stand for them."""
+    parts = (each for each in inline_kinds(type) if isinstance(each, Opaque))
+    return min((p for p in parts if p.name in _NEVER_ZERO), key=lambda p: p.name, default=None)
+
+
+def inline_kinds(type: Type) -> frozenset[object]:
+    """What a value holds in its own bytes, at any depth: each part's class, or its `Opaque`."""
     type = element(type)
-    if isinstance(type, Struct):
-        return all(is_flat(field.type) for field in type.fields)
-    return isinstance(type, Scalar | Enum)
+    if not isinstance(type, Struct):
+        return frozenset([type if isinstance(type, Opaque) else type.__class__])
+    stack = [type]
+    while type not in _inline_kinds:
+        struct = stack.pop()
+        if struct in _inline_kinds:
+            continue
+        if unknown := [each for each in _held(struct) if each not in _inline_kinds]:
+            stack += [struct, *unknown]
+        else:
+            parts = (inline_kinds(field.type) for field in struct.fields)
+            _inline_kinds[struct] = frozenset().union(*parts)
+    return _inline_kinds[type]
 
 
 def inline_order(structs: list[Struct]) -> list[Struct]:
     """`structs`, each after those that it holds by value. Any that holds itself is left out."""
-    ordered: list[Struct] = []
-    waiting = dict.fromkeys(structs)
-    while ready := [
-        struct
-        for struct in waiting
-        if not any(element(field.type) in waiting for field in struct.fields)
-    ]:
-        ordered += ready
-        for struct in ready:
-            del waiting[struct]
+    holders: dict[Struct, list[Struct]] = {struct: [] for struct in structs}
+    awaited = dict.fromkeys(holders, 0)
+    for struct in holders:
+        for inner in filter(holders.__contains__, _held(struct)):
+            holders[inner].append(struct)
+            awaited[struct] += 1
+    ordered = [struct for struct in holders if not awaited[struct]]
+    for struct in ordered:
+        for holder in holders[struct]:
+            awaited[holder] -= 1
+            if not awaited[holder]:
+                ordered.append(holder)
     return ordered
+
+
+def _held(struct: Struct) -> list[Struct]:
+    return [inner for field in struct.fields if isinstance(inner := element(field.type), Struct)]

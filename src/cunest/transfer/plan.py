@@ -16,7 +16,8 @@ from cunest.errors import SchemaError
 from cunest.schema import model
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
-from cunest.schema.walk import is_flat
+from cunest.schema.walk import is_flat, never_zero
+from cunest.transfer.cycles import on_cycles
 from cunest.transfer.fitting import Foreign, member_of
 
 _Factor: TypeAlias = tuple[int, int, bool]
@@ -95,6 +96,7 @@ class _Builder:
         if key not in self._numbers:
             self._numbers[key] = len(self.steps)
             nullable = reflected or (isinstance(type, model.Pointer) and type.nullable)
+            nullable = nullable and not never_zero(type)
             flat = is_flat(type)
             self.steps.append(Step(type, type.size, type.align, nullable, flat=flat, counts=counts))
             self._owners.append(owner)
@@ -195,12 +197,13 @@ def _find_sharing(steps: list[Step]) -> None:
         points = step.form is Form.TARGET and steps[step.item].form is Form.OBJECT
         return [] if points else step.children()
 
+    cyclic = on_cycles(len(steps), by_value)
     held = {child for number in range(len(steps)) for child in by_value(number)}
     for number, step in enumerate(steps):
         if step.form is Form.TARGET:
             steps[step.item].tracked = True
         elif step.form is Form.LIST:
-            step.recursive = number in _closure([step.item], by_value)
+            step.recursive = number in cyclic
 
     parents: list[list[int]] = [[] for _ in steps]
     for number, step in enumerate(steps):
