@@ -156,7 +156,7 @@ bool Nest::clean_up(bool may_wait) noexcept {
     std::deque<Kept> finished;
     std::vector<Keep> unneeded, lenders;
 
-    const Lock guard(mutex_);
+    std::unique_lock guard(mutex_);
     if (device.done(last_)) finished.swap(kept_);
     for (; !kept_.empty() && device.done(kept_.front().until); kept_.pop_front()) {
         finished.push_back(std::move(kept_.front()));
@@ -168,10 +168,16 @@ bool Nest::clean_up(bool may_wait) noexcept {
     if (ending && after_exports_) {
         // Another library may have queued work on the memory, in any stream.
         try {
-            if (!device.record_everywhere(*after_exports_, may_wait)) return false;
+            if (!device.record_everywhere(*after_exports_, false)) {
+                if (!may_wait) return false;
+                // The growth thread takes `mutex_`, and a kernel may be waiting for that thread.
+                guard.unlock();
+                device.record_everywhere(*after_exports_, true);
+                guard.lock();
+            }
             last_ = after_exports_;
         } catch (const KernelError&) {
-            // That work will never run.
+            if (!guard) guard.lock();  // that work will never run
         } catch (const std::exception&) {
             return false;  // as while a stream is being captured
         }

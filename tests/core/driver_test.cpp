@@ -1,5 +1,6 @@
 // cunest calls the driver as its manual says. A stand-in driver records the calls.
 #include <cstring>
+#include <future>
 #include <set>
 
 #include "core/nest/module.hpp"
@@ -229,6 +230,26 @@ TEST(dropping_an_export_never_waits_for_the_device) {
     statuses["cuCtxSynchronize"] = 0;
     context.synchronize();
     CHECK(!context.arena.pool.held_bytes());
+}
+
+TEST(waiting_for_an_old_drivers_whole_device_does_not_stall_the_growth_thread) {
+    static std::shared_ptr<Nest> nest;
+    static bool polled = false;
+    Driver driver = stand_in();
+    driver.cuCtxRecordEvent = nullptr;  // as before CUDA 12.5
+    // The kernel that this waits for may be waiting for the growth thread, which polls the nest.
+    driver.cuCtxSynchronize = [] {
+        auto poll = std::async(std::launch::async, [] { return nest->clean_up(false); });
+        CHECK(poll.wait_for(std::chrono::seconds(20)) == std::future_status::ready && !poll.get());
+        return polled = true, 0;
+    };
+    Context& context = Process::get().adopt(open_gpu(driver, 0));
+    context.growth.stop();
+    nest = context.open_nest({});
+    nest->pin();
+    nest->close();
+    context.synchronize();
+    CHECK(polled && !context.arena.pool.held_bytes());
 }
 
 TEST(an_exported_nest_is_released_when_its_context_is_gone) {
