@@ -5,13 +5,13 @@
 #include "core/copy/trace.hpp"
 #include "nests.hpp"
 #include "pack.hpp"
-#include "unpack.hpp"
 
 namespace cunest::bindings {
 namespace {
 
 // Adds blocks to a nest for a `with` statement: all of them, or on an exception none.
 struct PyWriter {
+    PyWriter(PyNest& of, Stream stream) : nest(of.nest), stream(stream) {}
     SpanWriter& writer() { return made ? *made : throw std::logic_error("a writer needs `with`"); }
 
     std::shared_ptr<Nest> nest;
@@ -31,6 +31,10 @@ std::vector<u64> place(PyWriter& self, const std::vector<nb::int_>& sizes, u64 a
     }
     writer.flush();
     return addresses;
+}
+
+void replace(PyWriter& self, u64 address, nb::bytes data, const std::vector<u64>& freed) {
+    without_gil([&] { self.writer().replace(address, data.c_str(), data.size(), freed); });
 }
 
 std::vector<std::pair<u64, u64>> runs(PyReader& self, const Plan& plan, u64 address,
@@ -106,15 +110,7 @@ void bind_reader(nb::module_& m) {
 
 void bind_writer(nb::module_& m) {
     nb::class_<PyWriter> writer(m, "Writer");
-    writer
-        .def("__init__", [](PyWriter* self, PyNest& nest,
-                            Stream stream) { new (self) PyWriter{nest.nest, stream}; })
-        .def("place", &place)
-        .def("replace",
-             [](PyWriter& self, u64 address, nb::bytes data, const std::vector<u64>& freed) {
-                 SpanWriter& writer = self.writer();
-                 without_gil([&] { writer.replace(address, data.c_str(), data.size(), freed); });
-             });
+    writer.def(nb::init<PyNest&, Stream>()).def("place", &place).def("replace", &replace);
     const auto enter = [](nb::pointer_and_handle<PyWriter> self) {
         self.p->made = std::make_unique<SpanWriter>(*self.p->nest, self.p->stream, kBlocking);
         return nb::borrow(self.h);

@@ -55,6 +55,11 @@ void bind_errors(nb::module_& m) {
         .def_ro("allocated", &KernelFault::allocated)
         .def_ro("freed", &KernelFault::freed);
     m.def("allocation_site", &cpu::allocation_site);
+    m.def("demangle", [](const char* symbol) {
+        const std::unique_ptr<char, void (*)(void*)> text(
+            abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+        return std::string(text ? text.get() : symbol);
+    });
 
     m.def("set_error_makers", [](nb::object plain, nb::object for_kernels) {
         make_error = plain.release(), make_kernel_error = for_kernels.release();

@@ -1,6 +1,7 @@
 // A type's layout, with how its values look in Python. transfer/plan.py works out every fact here.
 #pragma once
 
+#include "core/copy/reader.hpp"
 #include "python.hpp"
 
 namespace cunest::bindings {
@@ -59,5 +60,11 @@ public:
 private:
     std::vector<Node> nodes_;
 };
+
+// The value of the plan's type at `address`. `owner` is the struct around it.
+//
+// When an error passes, `trail` gets the way back from the bad value: names and indices, then
+// `(object, root)` if the way ends at a queued object, which the unfinished `root` leads to.
+nb::object unpack(const Plan& plan, Reader& reader, u64 address, nb::bytes owner, nb::list trail);
 
 }  // namespace cunest::bindings

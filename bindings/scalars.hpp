@@ -8,24 +8,26 @@
 
 namespace cunest::bindings {
 
-inline i64 load_integer(Code code, const char* at) {
+// Calls `visit` with a zero of the integer type that `code` stands for.
+template <class Visit>
+[[gnu::always_inline]] inline auto as_integer(Code code, Visit visit) {
     switch (code) {
         case Code::kBool:
-            return *at != 0;
+            return visit(bool());
         case Code::kI8:
-            return load<signed char>(at);
+            return visit(std::int8_t());
         case Code::kI16:
-            return load<short>(at);
+            return visit(short());
         case Code::kI32:
-            return load<int>(at);
+            return visit(int());
         case Code::kU8:
-            return load<u8>(at);
+            return visit(u8());
         case Code::kU16:
-            return load<u16>(at);
+            return visit(u16());
         case Code::kU32:
-            return load<u32>(at);
+            return visit(u32());
         default:
-            return load<i64>(at);
+            return visit(i64());
     }
 }
 
@@ -42,37 +44,17 @@ inline nb::object load_scalar(Code code, const char* at) {
         case Code::kF64:
             return own(PyFloat_FromDouble(load<double>(at)));
         default:
-            return own(PyLong_FromLongLong(load_integer(code, at)));
+            return as_integer(code, [&](auto zero) {
+                return own(PyLong_FromLongLong(load<decltype(zero)>(at)));
+            });
     }
-}
-
-template <class T>
-bool store_if_fits(char* at, i64 value) {
-    store(at, T(value));
-    return i64(T(value)) == value;
 }
 
 inline bool store_in_range(Code code, char* at, i64 number) {
-    switch (code) {
-        case Code::kBool:
-            return store_if_fits<bool>(at, number);
-        case Code::kI8:
-            return store_if_fits<signed char>(at, number);
-        case Code::kI16:
-            return store_if_fits<short>(at, number);
-        case Code::kI32:
-            return store_if_fits<int>(at, number);
-        case Code::kI64:
-            return store_if_fits<i64>(at, number);
-        case Code::kU8:
-            return store_if_fits<u8>(at, number);
-        case Code::kU16:
-            return store_if_fits<u16>(at, number);
-        case Code::kU32:
-            return store_if_fits<u32>(at, number);
-        default:
-            return number >= 0 && store_if_fits<u64>(at, number);
-    }
+    return as_integer(code, [&](auto narrow) {
+        store(at, narrow = number);
+        return narrow == number && (code != Code::kU64 || number >= 0);
+    });
 }
 
 inline bool store_integer(Code code, char* at, PyObject* value) {

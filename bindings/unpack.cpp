@@ -1,5 +1,4 @@
-#include "unpack.hpp"
-
+// Device bytes to new Python objects.
 #include "new_array.hpp"
 #include "scalars.hpp"
 
@@ -123,8 +122,7 @@ private:
                 nb::object held = value(*field.node, at + field.offset, address + field.offset, at);
                 if (field.slot) {
                     store(reinterpret_cast<char*>(object.ptr()) + field.slot, held.release().ptr());
-                } else if (PyObject_GenericSetAttr(object.ptr(), field.name.ptr(), held.ptr()) <
-                           0) {
+                } else if (PyObject_GenericSetAttr(object.ptr(), field.name.ptr(), held.ptr())) {
                     throw nb::python_error();
                 }
             } catch (const std::exception&) {

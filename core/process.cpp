@@ -20,8 +20,6 @@ Process*& Process::current() {
     return process;
 }
 
-Process& Process::get() { return *current(); }
-
 const Driver* Process::driver() {
     const std::lock_guard lock(mutex_);
     if (!driver_ && !parent_had_driver_) driver_ = Driver::load();

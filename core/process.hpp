@@ -9,7 +9,7 @@ namespace cunest::core {
 class Process {
 public:
     // The child of a fork gets a new one, and none of the parent's contexts.
-    static Process& get();
+    static Process& get() { return *current(); }
 
     // Null if the machine has no NVIDIA driver with a usable GPU.
     const Driver* driver();

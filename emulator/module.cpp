@@ -8,7 +8,6 @@
 #include <map>
 #include <system_error>
 
-#include "checks/nests.hpp"
 #include "checks/rules.hpp"
 #include "checks/traces.hpp"
 #include "executor/printing.hpp"

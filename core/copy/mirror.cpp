@@ -20,7 +20,7 @@ bool Mirror::nest_holds(u32 slab) {
 // Slabs come one at a time, so a short path through a large nest moves little. Where a walk keeps
 // asking within a group of slabs, or has used the group before it, the group's rest comes too.
 Mirror::Page& Mirror::fetch(u32 slab) {
-    if (!nest_holds(slab)) return *(index_[slab] = &pages_.emplace_back(Page{zeros(), zeros()}));
+    if (!nest_holds(slab)) return *(index_[slab] = &pages_.emplace_back(Page{zeros_, zeros_}));
     const u32 group = slab / kGroup;
     u32 count = 1;
     if (fetched_ >= kFetchesBeforeGuessing &&

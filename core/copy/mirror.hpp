@@ -38,7 +38,7 @@ public:
         if (offset >= heap::slab_offset(heap::kFirstControlSlab)) return {};
         // Searching the marks is slow in a long block, into which many pointers may lead.
         Page& page = page_of(offset);
-        if (page.entry == zeros()) return {};
+        if (page.entry == zeros_) return {};
         if (offset - page.longest.start < page.longest.room) return page.longest;
         const heap::Block block = page.span.marks
                                       ? heap::find_packed(page.span, page.span.head,
@@ -132,11 +132,8 @@ private:
     }
 
     static char zeros_[heap::kSlabBytes];
-    static const char* zeros() { return zeros_; }
 
-    bool holds(u64 address) {
-        return in_arena(address) && page_of(address - base).entry != zeros();
-    }
+    bool holds(u64 address) { return in_arena(address) && page_of(address - base).entry != zeros_; }
 
     Page& page_of(u64 offset) {
         const u32 slab = u32(offset >> heap::kSlabShift);

@@ -11,7 +11,6 @@ namespace cunest::core {
 // A CUstream. 0 is always the legacy default stream.
 using Stream = u64;
 constexpr Stream kDefaultStream = 0;
-constexpr Stream kLegacyStream = 1;
 constexpr Stream kPerThreadStream = 2;  // names a different stream in each thread
 
 // A point in a stream. It is recorded once, so any thread may hold one. Null is a point long past.

@@ -16,12 +16,6 @@ std::optional<Driver> Driver::load() {
     return driver;
 }
 
-int Driver::version() const {
-    int number = 0;
-    cuDriverGetVersion(&number);
-    return number;
-}
-
 std::vector<Properties> Driver::gpus() const {
     constexpr int kMajor = 75, kMinor = 76;  // of CUdevice_attribute
     int count = 0, device = 0, major = 0, minor = 0;
@@ -38,11 +32,6 @@ std::vector<Properties> Driver::gpus() const {
         found.push_back({true, index, name, memory, 10 * major + minor});
     }
     return found;
-}
-
-int Driver::current_gpu() const {
-    int device;
-    return cuCtxGetDevice(&device) ? 0 : device;
 }
 
 void refuse_after_fork() {

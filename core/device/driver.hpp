@@ -44,11 +44,17 @@ struct Driver {
     // The machine's driver, started. Nothing if there is none, or if it finds no GPU.
     static std::optional<Driver> load();
 
-    int version() const;  // 13000 for CUDA 13.0
+    int version() const {
+        int number = 0;
+        return cuDriverGetVersion(&number) ? 0 : number;  // 13000 for CUDA 13.0
+    }
     // The name, memory and compute capability of each.
     std::vector<Properties> gpus() const;
     // The number of the GPU of this thread's current context, or 0.
-    int current_gpu() const;
+    int current_gpu() const {
+        int device;
+        return cuCtxGetDevice(&device) ? 0 : device;
+    }
 };
 
 std::unique_ptr<Device> open_gpu(const Driver& driver, int index);

@@ -52,7 +52,9 @@ bool is_under_compute_sanitizer() {
     return dl_iterate_phdr(matches, nullptr);
 }
 
-#define CUNEST_CALL(name, ...) check(#name, (Current(*this), cu_.name(__VA_ARGS__)))
+// A driver call in our context: the first gives its status, and the second throws any error.
+#define CUNEST_TRY(name, ...) (Current(*this), cu_.name(__VA_ARGS__))
+#define CUNEST_CALL(name, ...) check(#name, CUNEST_TRY(name, __VA_ARGS__))
 
 class Gpu final : public Device {
 public:
@@ -73,18 +75,16 @@ public:
         if (kSmallestMapping % granule) {
             throw Error(Error::kOther,
                         name + " cannot run cunest: it maps memory " + with_commas(granule) +
-                            " bytes at a time, and cunest "
-                            "needs " +
-                            with_commas(kSmallestMapping) + "; set CUNEST_BACKEND=cpu");
+                            " bytes at a time, and cunest needs " + with_commas(kSmallestMapping) +
+                            "; set CUNEST_BACKEND=cpu");
         }
         sanitized = is_under_compute_sanitizer();
         CUNEST_CALL(cuStreamCreate, &own_stream, kNonBlocking);
     }
 
     u64 reserve(u64 bytes) override {
-        const Current current(*this);
         u64 base;
-        return cu_.cuMemAddressReserve(&base, bytes, 32 << 20, 0, 0) ? 0 : base;
+        return CUNEST_TRY(cuMemAddressReserve, &base, bytes, 32 << 20, 0, 0) ? 0 : base;
     }
 
     bool map(u64 address, u64 bytes) override {
@@ -99,12 +99,11 @@ public:
         return false;
     }
 
-    void unmap(u64 address, u64 bytes) override { Current(*this), cu_.cuMemUnmap(address, bytes); }
+    void unmap(u64 address, u64 bytes) override { CUNEST_TRY(cuMemUnmap, address, bytes); }
 
     u64 available() override {
-        const Current current(*this);
         u64 free, total;
-        return cu_.cuMemGetInfo_v2(&free, &total) ? 0 : free;
+        return CUNEST_TRY(cuMemGetInfo_v2, &free, &total) ? 0 : free;
     }
 
     char* allocate_pinned(u64 bytes) override {
@@ -161,7 +160,7 @@ public:
     }
 
     bool query(Event& event) override {
-        const int status = (Current(*this), cu_.cuEventQuery(handle_of(event)));
+        const int status = CUNEST_TRY(cuEventQuery, handle_of(event));
         if (status != kNotReady) check("cuEventQuery", status);
         return status != kNotReady;
     }
@@ -187,9 +186,8 @@ public:
     }
 
     int device_of(u64 address) override {
-        const Current current(*this);
         int ordinal = index;
-        const int status = cu_.cuPointerGetAttribute(&ordinal, kDeviceOrdinal, address);
+        const int status = CUNEST_TRY(cuPointerGetAttribute, &ordinal, kDeviceOrdinal, address);
         return status == kInvalidValue ? -1 : ordinal;
     }
 
@@ -199,7 +197,7 @@ public:
         return module;
     }
 
-    void unload(void* module) override { Current(*this), cu_.cuModuleUnload(module); }
+    void unload(void* module) override { CUNEST_TRY(cuModuleUnload, module); }
 
     std::optional<Kernel> kernel(void* module, const std::string& symbol) override {
         const Current current(*this);
@@ -218,10 +216,9 @@ public:
     }
 
     std::optional<Variable> variable(void* module, const std::string& symbol) override {
-        const Current current(*this);
         Variable found;
         const int status =
-            cu_.cuModuleGetGlobal_v2(&found.address, &found.size, module, symbol.c_str());
+            CUNEST_TRY(cuModuleGetGlobal_v2, &found.address, &found.size, module, symbol.c_str());
         if (status == kNotFound) return std::nullopt;
         check("cuModuleGetGlobal", status);
         return found;

@@ -1,5 +1,4 @@
-#include "nests.hpp"
-
+// How the rules find a block and report a fault in a checked module: by the heap's own records.
 #include <cstdio>
 
 #include "cunest/heap/lookup.hpp"

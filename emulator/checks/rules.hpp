@@ -46,4 +46,7 @@ std::optional<Object> find_block(const Access& access);
 void report(Violation violation, const Access& access, const Object& object);
 void after_copy(Address to, Address from, std::size_t bytes);
 
+// For modules only: where a checked kernel allocated the live block at `p`, or null.
+const Site* allocated_at(Address p);
+
 }  // namespace cunest::cpu

@@ -48,7 +48,7 @@ struct Children {
 cudaError_t check_shape(const Job& job) {
     const auto& [grid, block, shared, stream, site, args] = job.shape;
     const auto refused = [&](const char* cause, long long asked, long long most,
-                             cudaError_t error) {
+                             cudaError_t error = cudaErrorInvalidValue) {
         char shape[120];
         std::snprintf(shape, sizeof(shape), "<<<(%u, %u, %u), (%u, %u, %u)>>>", grid.x, grid.y,
                       grid.z, block.x, block.y, block.z);
@@ -63,17 +63,15 @@ cudaError_t check_shape(const Job& job) {
     const unsigned limits[] = {1024, 1024, 64, 0x7fffffff, 65535, 65535};
     const Word threads =
         std::min<unsigned __int128>((unsigned __int128)block.x * block.y * block.z, 1ull << 62);
-    if (std::count(std::begin(sizes), std::end(sizes), 0))
-        return refused("empty", 0, 1, cudaErrorInvalidValue);
+    if (std::count(std::begin(sizes), std::end(sizes), 0)) return refused("empty", 0, 1);
     if (const unsigned most = std::min(job.entry.max_block, kMaxThreads); threads > most) {
-        return refused("threads", threads, most, cudaErrorInvalidValue);
+        return refused("threads", threads, most);
     }
     for (int i = 0; i < 6; ++i) {
-        if (sizes[i] > limits[i])
-            return refused("dimension", sizes[i], limits[i], cudaErrorInvalidValue);
+        if (sizes[i] > limits[i]) return refused("dimension", sizes[i], limits[i]);
     }
     if (shared > device().shared_limit) {
-        return refused("shared", shared, device().shared_limit, cudaErrorInvalidValue);
+        return refused("shared", shared, device().shared_limit);
     }
     if (!stream_exists(stream)) return refused("stream", 0, 0, cudaErrorInvalidResourceHandle);
     return cudaSuccess;

@@ -71,9 +71,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     return found(handles().streams.erase(stream));
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    return waited(found(stream_exists(stream)));
-}
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return cudaStreamQuery(stream); }
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return waited(found(stream_exists(stream))); }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
@@ -120,9 +118,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return found(entry != handles().events.end());
 }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    return waited(found(bool(find_event(event))));
-}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaEventQuery(event); }
 cudaError_t cudaEventQuery(cudaEvent_t event) { return waited(found(bool(find_event(event)))); }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {

@@ -38,6 +38,7 @@ class CpuFault:
     freed: CallStack
 
 def allocation_site(address: int, /) -> CallStack: ...
+def demangle(symbol: str, /) -> str: ...
 def set_error_makers(plain: _Convert, for_kernels: _Convert, /) -> None: ...
 def driver_version() -> int | None:
     """The newest CUDA that the NVIDIA driver supports (13000 for 13.0), if it finds a GPU."""
@@ -191,4 +192,5 @@ class Launcher:
 def read_dlpack(capsule: object, /) -> tuple[int, list[int], list[int], int, int, int, int]:
     """The address, shape, strides, type code, bits, lanes and flags. The capsule stays unused."""
 
-def write_dlpack(address: int, shape: Sequence[int], *rest: Any) -> object: ...
+def write_dlpack(address: int, shape: Sequence[int], *rest: Any) -> object:
+    """A capsule for a C-contiguous array. It keeps its owner until the consumer lets go."""

@@ -1,11 +1,11 @@
 """The symbols and relocations of a cubin or a shared object."""
 
-import ctypes
-import functools
 import re
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from cunest import _native
 
 _FUNCTION, _OBJECTS = 2, (1, 13)  # 13 is a variable in a relocatable cubin
 _GLOBAL = 1
@@ -102,23 +102,7 @@ def demangle(symbol: str) -> str:
     """The C++ declaration that `symbol` stands for. It is the same in every build of a source."""
     if private := re.match(r"__nv_static_(\d+)_", symbol):
         symbol = symbol[private.end() + int(private[1]) + 1 :]
-    if not symbol.startswith("_Z"):
-        return symbol
-    runtime = _cxx_runtime()
-    text = runtime["__cxa_demangle"]
-    text.restype = ctypes.c_void_p
-    address = text(symbol.encode(), None, None, None)
-    if not address:
-        return symbol
-    try:
-        return _PRIVATE_SCOPE.sub("", ctypes.string_at(address).decode())
-    finally:
-        ctypes.CDLL(None).free(ctypes.c_void_p(address))
-
-
-@functools.cache
-def _cxx_runtime() -> ctypes.CDLL:
-    return ctypes.CDLL("libstdc++.so.6")
+    return _PRIVATE_SCOPE.sub("", _native.demangle(symbol)) if symbol.startswith("_Z") else symbol
 
 
 def _sections(image: bytes) -> list[Section]:
