@@ -19,7 +19,7 @@ from cunest.schema.names import type_name
 from cunest.transfer.download import unpack
 from cunest.transfer.new_nest import byte_count, filling, whole_number
 from cunest.transfer.reach import unreached
-from cunest.transfer.upload import upload, zeroed
+from cunest.transfer.upload import Upload, zeroed
 from cunest.views.index import ROOT, elements_in
 from cunest.views.view import copy_of, own_type, read, root_of, write
 
@@ -158,8 +158,8 @@ def to_device(
     if hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__"):
         return Nest(arrow.from_arrow(value, type, limit, device, stream))
     layout = (own_type(value) or infer(value, describe_array)) if type is None else type_of(type)
-    with filling(limit, device, stream) as (core, handle):
-        root = upload(core, value, layout, handle, copy_of)
+    with filling(limit, device, stream) as (core, handle), _native.Writer(core, handle) as writer:
+        root = Upload(core, writer, handle, "", copy_of).root(value, layout)
     return _filled(core, layout, *root)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cunest._native import Device
+from cunest._native import Device, read_dlpack
 from cunest.devices import dlpack
 from cunest.devices.streams import DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM, handle_of
 from cunest.errors import ArgumentError, Error
@@ -119,12 +119,12 @@ def describe_array(obj: object) -> tuple[np.dtype[Any], int] | None:
         if not hasattr(array, "__dlpack_device__"):
             interface = array.__cuda_array_interface__
             return np.dtype(interface["typestr"]), len(interface["shape"])
-        tensor = dlpack.read(_capsule(array, None))
+        tensor = _array_in(_capsule(array, None))
     except Error:
         raise
     except _REFUSALS as error:
         raise _not_shared(array, error) from error
-    return tensor.dtype, len(tensor.shape)
+    return tensor.dtype, tensor.ndim
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -146,20 +146,22 @@ def _from_dlpack(obj: Any, device: Device, stream: int) -> DeviceArray | None:
     if not device.is_gpu:
         if kind in _CUDA_KINDS:
             raise _on_gpu(obj)
-        if kind != dlpack.CPU:
-            return None
-        capsule = _capsule(obj, None)
-    else:
-        if kind not in _CUDA_KINDS:
-            return None
-        if kind == dlpack.CUDA and index != device.index:
-            raise _on_other_gpu(obj, index, device)
-        # PyTorch refuses the per-thread stream, which waits for the legacy one by itself.
-        is_default = stream in (DEFAULT_STREAM, PER_THREAD_STREAM)
-        capsule = _capsule(obj, LEGACY_STREAM if is_default else stream)
-    address, shape, strides, dtype, readonly = dlpack.read(capsule)
-    strides = strides or c_strides(shape, dtype.itemsize)
-    return DeviceArray(address, shape, strides, dtype, readonly, capsule)
+        return _array_in(_capsule(obj, None)) if kind == dlpack.CPU else None
+    if kind not in _CUDA_KINDS:
+        return None
+    if kind == dlpack.CUDA and index != device.index:
+        raise _on_other_gpu(obj, index, device)
+    # PyTorch refuses the per-thread stream, which waits for the legacy one by itself.
+    is_default = stream in (DEFAULT_STREAM, PER_THREAD_STREAM)
+    return _array_in(_capsule(obj, LEGACY_STREAM if is_default else stream))
+
+
+def _array_in(capsule: object) -> DeviceArray:
+    """The capsule is not marked as used, so its own destructor calls the producer's deleter."""
+    address, lengths, steps, code, bits, lanes, flags = read_dlpack(capsule)
+    shape, dtype = tuple(lengths), dlpack.dtype_of(code, bits, lanes)
+    strides = tuple([step * dtype.itemsize for step in steps]) or c_strides(shape, dtype.itemsize)
+    return DeviceArray(address, shape, strides, dtype, bool(flags & dlpack.READ_ONLY), capsule)
 
 
 def _capsule(obj: Any, stream: int | None) -> object:

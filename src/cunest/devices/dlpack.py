@@ -1,7 +1,7 @@
-"""DLPack capsules: reading another library's, and making our own."""
+"""DLPack's names for devices, types and flags. bindings/dlpack.cpp reads and makes capsules."""
 
 import enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +13,10 @@ CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 
 VERSION = (1, 0)
 NO_STREAM = -1
+READ_ONLY, IS_COPIED = 1, 2
 
-_READ_ONLY, _IS_COPIED = 1, 2
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_CODES = {kind: code for code, kind in _KINDS.items()}
-
-
-class Tensor(NamedTuple):
-    """A `DLTensor`. `strides` count bytes, and None means C order."""
-
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] | None
-    dtype: np.dtype[Any]
-    readonly: bool
+CODES = {kind: code for code, kind in _KINDS.items()}
 
 
 def device_of(device: _native.Device) -> tuple[int, int]:
@@ -40,30 +30,8 @@ def device_named(pair: tuple[Any, int]) -> tuple[int, int]:
     return int(kind.value if isinstance(kind, enum.Enum) else kind), int(index)
 
 
-def read(capsule: object) -> Tensor:
-    """Describe a capsule's tensor, which stays valid as long as the capsule is kept.
-
-    The capsule is not marked as used, so its own destructor calls the producer's deleter.
-    """
-    address, shape, strides, code, bits, lanes, flags = _native.read_dlpack(capsule)
+def dtype_of(code: int, bits: int, lanes: int) -> np.dtype[Any]:
     if code not in _KINDS or lanes != 1 or bits % 8 or (code == 5 and bits < 64):
         name = "bfloat16" if code == 4 else f"DLPack type {code} of {lanes} x {bits} bits"
         raise ArgumentError(f"an array of {name} has no cunest type; convert it first")
-    dtype = np.dtype(f"{_KINDS[code]}{bits // 8}")
-    steps = tuple([step * dtype.itemsize for step in strides]) or None
-    return Tensor(address, tuple(shape), steps, dtype, bool(flags & _READ_ONLY))
-
-
-def write(
-    tensor: Tensor,
-    device: tuple[int, int],
-    owner: object,
-    max_version: tuple[int, int] | None,
-    *,
-    copied: bool,
-) -> object:
-    """A capsule for a C-contiguous `tensor`. It keeps `owner` until the consumer lets go."""
-    address, shape, _, dtype, _ = tensor
-    versioned = max_version is not None and max_version[0] >= VERSION[0]
-    described = address, shape, _CODES[dtype.kind], 8 * dtype.itemsize, device
-    return _native.write_dlpack(*described, owner, versioned, _IS_COPIED * copied)
+    return np.dtype(f"{_KINDS[code]}{bits // 8}")

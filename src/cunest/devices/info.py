@@ -28,7 +28,8 @@ def machine_info() -> Iterator[tuple[str, str]]:
             yield f"GPU {index}", f"{name}, {memory / 2**30:.0f} GiB"
     yield "CPU", f"{len(os.sched_getaffinity(0))} cores"
     yield "NVRTC", _nvrtc(driver)
-    yield "nvcc", _nvcc()
+    found = nvcc.find()
+    yield "nvcc", str(found or f"missing, for sources with host code on a GPU: {nvcc.INSTALL_HINT}")
     yield "g++", _host_compiler()
     yield "addr2line", shutil.which("addr2line") or "missing, for faults' lines: install binutils"
     cccl = translate.find_cccl()
@@ -42,15 +43,9 @@ def _nvrtc(driver: int | None) -> str:
 
         return nvrtc.version()
     except (ImportError, OSError, RuntimeError):
-        return (
-            f"missing: {installation.install_command(driver)}"
-            if driver
-            else "not needed without a GPU"
-        )
-
-
-def _nvcc() -> str:
-    return str(nvcc.find() or f"missing, for sources with host code on a GPU: {nvcc.INSTALL_HINT}")
+        if not driver:
+            return "not needed without a GPU"
+        return f"missing: {installation.install_command(driver)}"
 
 
 def _host_compiler() -> str:

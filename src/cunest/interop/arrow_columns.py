@@ -4,8 +4,6 @@ pyarrow selects rows only for some nestings of views, dictionaries, runs and ext
 for a few of those wrongly. So nested columns are taken apart here, and pyarrow gets their leaves.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ Kernels gather each level of the type into one run of scratch memory, and its co
 from there into Arrow's own buffers.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -12,15 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cunest.errors import SchemaError
-from cunest.interop.arrow_columns import (
-    empty,
-    is_binary,
-    is_list,
-    is_text,
-    items_of,
-    plain,
-    without_nulls,
-)
+from cunest.interop import arrow_columns as columns
 
 _is = pa.types
 
@@ -42,15 +34,15 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
     A struct becomes a new dataclass, and an optional one if the column has nulls.
     """
     # Only a struct's nulls depend on the values, so no other column is decoded for its type.
-    blank = empty(chunks[0].type)
-    chunks = [plain(chunk) for chunk in (chunks if _has_structs(blank.type) else [blank])]
+    blank = columns.empty(chunks[0].type)
+    chunks = [columns.plain(chunk) for chunk in (chunks if _has_structs(blank.type) else [blank])]
     kind = chunks[0].type
     if (dtype := dtype_of(kind)) is not None:
         return dtype.type
-    if is_text(kind) or is_binary(kind):
-        return str if is_text(kind) else bytes
-    if is_list(kind):
-        item = annotation_of([items_of(chunk) for chunk in chunks], f"{path}[*]", name)
+    if columns.is_text(kind) or columns.is_binary(kind):
+        return str if columns.is_text(kind) else bytes
+    if columns.is_list(kind):
+        item = annotation_of([columns.items_of(chunk) for chunk in chunks], f"{path}[*]", name)
         if _is.is_fixed_size_list(kind) and kind.list_size:
             return tuple[(item,) * kind.list_size]  # type: ignore[misc]
         return sequence_of(item)
@@ -58,7 +50,7 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
         raise SchemaError(
             f"[*]{path}: Arrow's {kind} has no cunest type; cast it, or leave it out of type="
         )
-    present = [without_nulls(chunk) for chunk in chunks]
+    present = [columns.without_nulls(chunk) for chunk in chunks]
     fields = []
     for index, field in enumerate(kind):
         taken = len(kind.get_all_field_indices(field.name)) > 1
@@ -84,7 +76,7 @@ def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row")
 
 
 def _has_structs(kind: pa.DataType) -> bool:
-    return _has_structs(kind.value_type) if is_list(kind) else bool(_is.is_struct(kind))
+    return _has_structs(kind.value_type) if columns.is_list(kind) else bool(_is.is_struct(kind))
 
 
 def _can_name_a_field(name: str) -> bool:

@@ -22,6 +22,8 @@ from cunest.transfer.plan import plan_of
 
 T = TypeVar("T")
 
+_MALFORMED = (ArithmeticError, LookupError, RuntimeError, SyntaxError, TypeError, ValueError)
+
 
 def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
     """The section, and the user's classes. Those that cunest made are rebuilt from their layout."""
@@ -77,14 +79,7 @@ def decode(section: bytes, classes: Sequence[type]) -> Type:
         raise
     except SchemaError as error:
         raise damaged(f"its types cannot be laid out: {error}") from None
-    except (
-        ArithmeticError,
-        LookupError,
-        RuntimeError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _MALFORMED as error:
         raise damaged("its table of types is malformed") from error
     return root
 

@@ -61,10 +61,7 @@ def from_offsets(offsets: object, values: object, *options: object) -> Nest:
     """See `cunest.from_offsets`. `options` are those of `filling`."""
     if complaint := missing_in(offsets):
         raise DataError(f"offsets: {complaint}")
-    with (
-        filling(*options) as (nest, handle),
-        Workspace(nest.device, handle) as work,
-    ):
+    with filling(*options) as (nest, handle), Workspace(nest.device, handle) as work:
         # These two keep their producers' memory until the workspace has waited.
         starts = _on_device(work, "offsets", offsets)
         items = _on_device(work, "values", values)
@@ -168,11 +165,7 @@ def _row_type(values: DeviceArray) -> model.Vector:
 
 
 def _write_rows(
-    work: Workspace,
-    nest: Nest,
-    type_: model.Vector,
-    offsets: DeviceArray,
-    values: DeviceArray,
+    work: Workspace, nest: Nest, type_: model.Vector, offsets: DeviceArray, values: DeviceArray
 ) -> int:
     """The address of the new root."""
     width = offsets.dtype.itemsize

@@ -3,11 +3,10 @@
 Each takes a name as an attribute or a key. They have no public methods, which would hide names.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from cunest._native import Nest
 from cunest.compile import elf
 from cunest.devices.select import get_device
 from cunest.errors import ArgumentError, SchemaError
@@ -17,9 +16,10 @@ from cunest.kernels.kernel import Kernel
 from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import parameter
 from cunest.kernels.symbols import UnknownName
-from cunest.schema.model import Enum, Opaque, Struct, Type
+from cunest.schema.model import Enum, Opaque, Struct
 from cunest.schema.names import cpp_name
-from cunest.views.access import read_variable, write_variable
+from cunest.views.place import Origin, Place
+from cunest.views.view import read, write
 
 T = TypeVar("T")
 
@@ -142,14 +142,13 @@ class Globals(_Namespace[Any]):
     _what = "variable"
 
     def __getitem__(self, name: str) -> Any:
-        heap, type, locate, _ = self._find(name)
-        return read_variable(heap, type, locate, name)
+        return read(self._find(name)[0])
 
     def __setitem__(self, name: str, value: object) -> None:
-        heap, type, locate, const = self._find(name)
+        place, const = self._find(name)
         if const:
             raise ArgumentError(f"{name} is const, and the compiler may have copied its value")
-        write_variable(heap, type, locate, name, value)
+        write(place, value)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("_loader", "_catalogue"):
@@ -165,11 +164,13 @@ class Globals(_Namespace[Any]):
         entries = code.description.variables
         return [each.declaration for each in entries if code.module.variable(each.symbol)]
 
-    def _find(self, name: str) -> tuple[Nest, Type, Callable[[], int], bool]:
+    def _find(self, name: str) -> tuple[Place, bool]:
+        """A place outside any nest, whose pointers lead into the heap, and whether it is const."""
         if (declaration := self._match(name, self._on_device())) is None:
             raise self._unknown(name)
         loaded = self._loader.on(get_device())
         description = loaded.code.description
         entry = description.variable(declaration)
         type = self._catalogue.type_at(description.graphs[entry.unit], entry.type)
-        return loaded.heap()._core, type, partial(loaded.address_of, declaration), entry.const
+        origin = Origin(loaded.heap()._core, name, partial(loaded.address_of, declaration))
+        return Place(origin, type, None), entry.const

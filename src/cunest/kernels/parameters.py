@@ -17,22 +17,11 @@ from cunest.errors import ArgumentError, DataError
 from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.pointers import PointerBinder, SpanBinder
 from cunest.nest import Nest
+from cunest.schema import model
 from cunest.schema.annotations import type_of
 from cunest.schema.graph import Graph, bare
 from cunest.schema.layout import difference
-from cunest.schema.model import (
-    Bag,
-    Count,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Scalar,
-    Span,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Count, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import element
 from cunest.transfer.upload import pack_value
@@ -155,7 +144,7 @@ def _items(type: Type, value: Any, path: str) -> Iterator[tuple[Type, object, st
     """The structs and pointers that are given in a field, which may be an array of them."""
     if value is None or not isinstance(element(type), Struct | Pointer):
         return
-    if not isinstance(type, FixedArray):
+    if not isinstance(type, model.FixedArray):
         yield type, value, path
     elif isinstance(value, tuple | list):
         for at, item in enumerate(value):
@@ -169,7 +158,7 @@ def _item_bytes(type: Type) -> int:
 def _owns_memory(type: Type) -> bool:
     if isinstance(type := element(type), Struct):
         return any(_owns_memory(field.type) for field in type.fields)
-    return isinstance(type, Vector | String | Bag | NdArray)
+    return isinstance(type, model.Vector | model.String | model.Bag | model.NdArray)
 
 
 def _refuse_copy(value: object, arguments: Arguments) -> bytes:

@@ -14,21 +14,9 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from cunest.errors import SchemaError
-from cunest.schema import forward, markers
+from cunest.schema import forward, markers, model
 from cunest.schema.identifiers import check_identifier
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    Field,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Scalar,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Enum, Field, Pointer, Scalar, Struct, Type
 from cunest.schema.names import CPP_SCALARS, type_name
 from cunest.schema.walk import element, inline_order
 
@@ -42,8 +30,8 @@ _PLAIN: dict[type, Type] = {
     bool: Scalar(np.dtype(np.bool_)),
     int: Scalar(np.dtype(np.int64)),
     float: Scalar(np.dtype(np.float64)),
-    str: String(),
-    bytes: String(binary=True),
+    str: model.String(),
+    bytes: model.String(binary=True),
 }
 
 _SCALARS = {np.dtype(name): Scalar(np.dtype(name)) for name in CPP_SCALARS}
@@ -136,7 +124,7 @@ class _Reader:
         if origin in (typing.Union, types.UnionType):
             return self._optional(annotation, place)
         if origin is list and len(args) == 1:
-            return Vector(self.read(args[0], place.inside()))
+            return model.Vector(self.read(args[0], place.inside()))
         if origin is tuple:
             return self._tuple(args, place)
         if origin is np.ndarray:
@@ -174,12 +162,12 @@ class _Reader:
             if isinstance(note, Scalar):
                 found = note
             elif isinstance(note, markers.ndim):
-                if not (isinstance(found, Vector) and isinstance(found.item, Scalar)):
+                if not (isinstance(found, model.Vector) and isinstance(found.item, Scalar)):
                     raise place.error(f"ndim applies to an NDArray, not to {type_name(found)}")
                 item, n = found.item, note.value
-                found = Vector(item, as_array=True) if n == 1 else NdArray(item, n)
-            elif isinstance(note, str) and note == markers.BAG and isinstance(found, Vector):
-                found = Bag(found.item)
+                found = model.Vector(item, as_array=True) if n == 1 else model.NdArray(item, n)
+            elif isinstance(note, str) and note == markers.BAG and isinstance(found, model.Vector):
+                found = model.Bag(found.item)
             elif isinstance(note, str) and note == markers.REF:
                 if not isinstance(found, Struct):
                     raise place.error(f"Ref points to a dataclass, not to {type_name(found)}")
@@ -205,7 +193,7 @@ class _Reader:
         items = {self.read(arg, place.inside()) for arg in args}
         if len(items) > 1:
             raise place.error("a tuple's items must have one type; use a dataclass instead")
-        return FixedArray(items.pop(), len(args))
+        return model.FixedArray(items.pop(), len(args))
 
     def _array(self, args: tuple[Any, ...], place: _Place) -> Type:
         inner = get_args(args[1]) if len(args) == 2 else ()
@@ -216,8 +204,8 @@ class _Reader:
             raise place.error(f"an array holds numbers; use list[{type_name(item)}] instead")
         shape = get_args(args[0])
         if len(shape) > 1 and Ellipsis not in shape:
-            return NdArray(item, len(shape))
-        return Vector(item, as_array=True)
+            return model.NdArray(item, len(shape))
+        return model.Vector(item, as_array=True)
 
     def _class(self, cls: type, place: _Place) -> Type:
         if cls in _PLAIN:

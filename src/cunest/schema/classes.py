@@ -11,22 +11,11 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
+from cunest.schema import model
 from cunest.schema.annotations import register, type_of
 from cunest.schema.identifiers import python_name
 from cunest.schema.layout import fingerprint
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    FixedArray,
-    NdArray,
-    Opaque,
-    Pointer,
-    Scalar,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Enum, Opaque, Pointer, Scalar, Struct, Type
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import reachable
 
@@ -112,15 +101,15 @@ def _zero(type: Type) -> Any:
             return dtype.type(0).item()
         case Enum(_, cls):
             return next((member for member in cls if member.value == 0), None)
-        case FixedArray(item, length) if type.size <= _LARGEST_DEFAULT:
+        case model.FixedArray(item, length) if type.size <= _LARGEST_DEFAULT:
             return tuple(_zero(item) for _ in range(length))
         case Struct():
             value = object.__new__(type.cls)
             for field in type.fields:
                 object.__setattr__(value, field.name, _zero(field.type))
             return value
-        case Vector() | Bag() | NdArray():
+        case model.Vector() | model.Bag() | model.NdArray():
             return []
-        case String(binary):
+        case model.String(binary):
             return b"" if binary else ""
     return None

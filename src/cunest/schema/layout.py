@@ -6,17 +6,8 @@ that only Python sees: list or array, `str` or `bytes`, a pointer's count.
 
 import hashlib
 
-from cunest.schema.model import (
-    Enum,
-    FixedArray,
-    NdArray,
-    Opaque,
-    Pointer,
-    Scalar,
-    Span,
-    Struct,
-    Type,
-)
+from cunest.schema import model
+from cunest.schema.model import Opaque, Pointer, Struct, Type
 from cunest.schema.names import cpp_name
 from cunest.schema.walk import children
 
@@ -64,17 +55,17 @@ def _points_to_unknown(type: Type) -> bool:
 def _shape(type: Type) -> str:
     """All that counts of `type`, apart from the types under it."""
     match type:
-        case Scalar():
+        case model.Scalar():
             return type.dtype.name
         case Struct():
             return f"struct {type.size} {[(field.name, field.offset) for field in type.fields]}"
-        case Enum():
+        case model.Enum():
             return f"enum {type.size}"
         case Opaque():
             return f"opaque {type.size} {type.name}"
-        case FixedArray():
+        case model.FixedArray():
             return f"array {type.length}"
-        case NdArray() | Span():
+        case model.NdArray() | model.Span():
             return f"{type.__class__.__name__} {type.ndim}"
     return type.__class__.__name__
 

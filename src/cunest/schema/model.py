@@ -25,9 +25,7 @@ class Scalar:
     def size(self) -> int:
         return self.dtype.itemsize
 
-    @property
-    def align(self) -> int:
-        return self.dtype.itemsize
+    align = size
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,7 @@ class Enum:
     def size(self) -> int:
         return self.base.size
 
-    @property
-    def align(self) -> int:
-        return self.base.align
+    align = size
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cunest.schema import model
 from cunest.schema.classes import make_class, make_enum
 from cunest.schema.counts import Rule, is_integer
 from cunest.schema.graph import Graph, Name, Node
 from cunest.schema.identifiers import python_name
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    Extent,
-    Field,
-    FixedArray,
-    NdArray,
-    Opaque,
-    Pointer,
-    Scalar,
-    Span,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Enum, Extent, Field, Opaque, Scalar, Struct, Type
 
 
 def generated_from(node: Node, generated: Mapping[str, Struct | Enum]) -> Struct | Enum | None:
@@ -68,7 +54,7 @@ class Translator:
             case "struct":
                 return self._struct(index)
             case "string":
-                return String()
+                return model.String()
             case "opaque":
                 return Opaque(node.name, node.size, node.align, node.reason)
             case "incomplete":
@@ -80,24 +66,22 @@ class Translator:
         match node.kind:
             case "pointer":
                 chosen = counts[0] if counts else None
-                return Pointer(inner, chosen or _usual_extent(self.graph[node.inner]))
+                return model.Pointer(inner, chosen or _usual_extent(self.graph[node.inner]))
             case "array":
-                return FixedArray(inner, node.length)
+                return model.FixedArray(inner, node.length)
             case "vector":
-                return Vector(inner, as_array=isinstance(inner, Scalar))
+                return model.Vector(inner, as_array=isinstance(inner, Scalar))
             case "bag":
-                return Bag(inner)
+                return model.Bag(inner)
             case "span":
-                return Span(inner, node.length)
+                return model.Span(inner, node.length)
             case "ndarray" if isinstance(inner, Scalar):
-                return NdArray(inner, node.length)
+                return model.NdArray(inner, node.length)
             case "enum" if isinstance(inner, Scalar):
                 # An enum with no enumerators, such as std::byte, is only a name for its base.
-                return (
-                    Enum(node.name, make_enum(node.name, node.values), inner)
-                    if node.values
-                    else inner
-                )
+                if not node.values:
+                    return inner
+                return Enum(node.name, make_enum(node.name, node.values), inner)
         return Opaque(node.name, node.size, node.align, "its items are not plain numbers")
 
     def _struct(self, index: int) -> Struct:

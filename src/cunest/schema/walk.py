@@ -3,18 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Scalar,
-    Span,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema import model
+from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Type
 
 
 def children(type: Type) -> tuple[Type, ...]:
@@ -23,7 +13,7 @@ def children(type: Type) -> tuple[Type, ...]:
         return tuple(field.type for field in type.fields)
     if isinstance(type, Pointer):
         return (type.target,)
-    if isinstance(type, FixedArray | Vector | Bag | NdArray | Span):
+    if isinstance(type, FixedArray | model.Vector | model.Bag | model.NdArray | model.Span):
         return (type.item,)
     return ()
 

@@ -12,21 +12,10 @@ from numpy.typing import NDArray
 
 from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError, SchemaError
+from cunest.schema import model
 from cunest.schema.annotations import type_of
 from cunest.schema.layout import difference
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    FixedArray,
-    NdArray,
-    Opaque,
-    Pointer,
-    Scalar,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Enum, Opaque, Pointer, Scalar, Struct, Type
 from cunest.transfer.misfits import described, misfit
 from cunest.transfer.numeric import as_array, fit_array, fit_number
 
@@ -53,7 +42,7 @@ def fit(type: Type, value: Any) -> object:
             return _member(type, value)
         case Struct():
             return _record(type, value, type)
-        case String():
+        case model.String():
             return _text(value, "bytes" if type.binary else "str")
         case Pointer(_, "c-string"):
             return _text(value, "str or bytes")
@@ -63,11 +52,11 @@ def fit(type: Type, value: Any) -> object:
             return _record(target, value, type)
         case Pointer(target, "one"):
             return value
-        case FixedArray():
+        case model.FixedArray():
             return _fixed(type, value)
-        case NdArray(item, ndim):
+        case model.NdArray(item, ndim):
             return fit_array(type, item, ndim, value)
-        case Vector(item) | Bag(item) | Pointer(item):
+        case model.Vector(item) | model.Bag(item) | Pointer(item):
             return _sequence(type, item, value)
     raise misfit(type, value)
 
@@ -142,7 +131,7 @@ def _text(value: object, expected: str) -> bytes:
     raise DataError(f"expected {expected}, got {described(value)}")
 
 
-def _fixed(type: FixedArray, value: Any) -> Sequence[object]:
+def _fixed(type: model.FixedArray, value: Any) -> Sequence[object]:
     item = type.item
     if isinstance(value, str | bytes) and isinstance(item, Scalar) and item.dtype.char in "bB":
         text = _text(value, "str or bytes")
@@ -169,6 +158,6 @@ def _sequence(type: Type, item: Type, value: Any) -> list[object] | NDArray[Any]
         if array.ndim == 0:
             raise misfit(type, value)
         return list(array)
-    if isinstance(value, Sequence) or (isinstance(type, Bag) and isinstance(value, Set)):
+    if isinstance(value, Sequence) or (isinstance(type, model.Bag) and isinstance(value, Set)):
         return list(value)
     raise misfit(type, value)

@@ -4,14 +4,7 @@ import numpy as np
 
 from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError
-from cunest.schema.model import (
-    Bag,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Type, Vector
 from cunest.schema.names import type_name
 
 

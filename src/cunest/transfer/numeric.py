@@ -13,12 +13,7 @@ from numpy.typing import NDArray
 
 from cunest._native import LARGEST_PACKED
 from cunest.errors import DataError
-from cunest.schema.model import (
-    NdArray,
-    Scalar,
-    Type,
-    Vector,
-)
+from cunest.schema.model import NdArray, Scalar, Type, Vector
 from cunest.transfer.misfits import misfit
 
 

@@ -100,10 +100,8 @@ def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
     if isinstance(type, Struct):
         if hasattr(value.__class__, "__dataclass_fields__"):
             for field in type.fields:
-                if (
-                    not is_flat(field.type)
-                    and (part := getattr(value, field.name, None)) is not None
-                ):
+                part = None if is_flat(field.type) else getattr(value, field.name, None)
+                if part is not None:
                     yield field.name, part, field.type
     elif isinstance(type, FixedArray | Vector | Bag | Pointer):
         item = item_type(type)

@@ -13,18 +13,8 @@ from cunest._native import Nest, Writer
 from cunest.devices import copies
 from cunest.devices.arrays import Borrowed, DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
-from cunest.schema.model import (
-    Bag,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Scalar,
-    Span,
-    String,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema import model
+from cunest.schema.model import Pointer, Scalar, Struct, Type, Vector
 from cunest.schema.walk import item_type
 from cunest.transfer import paths
 from cunest.transfer.fitting import Foreign, fit, items_of
@@ -117,7 +107,7 @@ class Upload:
             if isinstance(value, Borrowed):
                 return self._borrow(type, array)
             if array is not None:
-                if _is_alike(type, array) and not isinstance(type, FixedArray):
+                if _is_alike(type, array) and not isinstance(type, model.FixedArray):
                     return Foreign(shape=array.shape, array=array)
                 value = copies.to_host(self._device, array, self._stream)
         fitted = fit(type, value)
@@ -168,7 +158,7 @@ class Upload:
     def _borrow(self, type: Type, array: DeviceArray | None) -> Foreign:
         if array is None:
             raise DataError("the borrowed array is not in this device's memory")
-        if isinstance(type, Bag | FixedArray):
+        if isinstance(type, model.Bag | model.FixedArray):
             raise DataError("only an array, a list of numbers or a pointer can borrow")
         if not array.contiguous:
             raise DataError("a borrowed array must be contiguous; without borrow it is copied")
@@ -190,18 +180,12 @@ class Upload:
 def _takes_arrays(type: Type) -> bool:
     if isinstance(type, Pointer):
         return type.extent not in ("one", "c-string")
-    return isinstance(type, Vector | NdArray | Bag | FixedArray)
+    return isinstance(type, Vector | model.NdArray | model.Bag | model.FixedArray)
 
 
 def _is_alike(type: Any, array: DeviceArray) -> bool:
-    ndim = type.ndim if isinstance(type, NdArray) else 1
+    ndim = type.ndim if isinstance(type, model.NdArray) else 1
     return item_type(type) == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
-
-
-def upload(nest: Nest, value: object, type: Type, stream: int, adapt: Adapt) -> Root:
-    """Queue a deep copy of `value` in `stream`."""
-    with Writer(nest, stream) as writer:
-        return Upload(nest, writer, stream, "", adapt).root(value, type)
 
 
 def zeroed(nest: Nest, type: Type, n: int | None, stream: int) -> Root:
@@ -210,7 +194,7 @@ def zeroed(nest: Nest, type: Type, n: int | None, stream: int) -> Root:
         size = type.size if n is None else Vector.size
         (root,) = place(nest, [size], stream, type.align)
         nest.device.zero(root, size, stream)
-        return root, bytes(size if n == 0 or isinstance(type, Vector | NdArray) else 0)
+        return root, bytes(size if n == 0 or isinstance(type, Vector | model.NdArray) else 0)
     root, items = place(nest, [Vector.size, n * type.size], stream, type.align)
     nest.device.zero(items, n * type.size, stream)
     header = _native.header(items, [n], n)
@@ -222,7 +206,7 @@ def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes])
     """The bytes of a by-value argument. `foreign` gives each pointer, span or container."""
 
     def fit_part(type: Type, value: object) -> object:
-        if type.__class__ in (Pointer, Span, Vector, NdArray, Bag, String):
+        if type.__class__ in (Pointer, model.Span, Vector, model.NdArray, model.Bag, model.String):
             return Foreign(foreign(value, type))
         return fit(type, value)
 

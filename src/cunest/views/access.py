@@ -1,10 +1,9 @@
-"""What launches, exports and a module's variables need of nests and views.
+"""What launches and exports need of nests and views.
 
 These are functions, so that a view has no more attributes that could hide a user's field.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct,
 from cunest.schema.names import type_name
 from cunest.views import view
 from cunest.views.index import Elements
-from cunest.views.place import Origin, Place, visiting
+from cunest.views.place import Place, visiting
 from cunest.views.view import ArrayView, ListView, View
 
 Part: TypeAlias = Nest | View
@@ -70,17 +69,6 @@ def path_of(x: Part) -> tuple[object, ...] | None:
         return None
     keys = [each.key.name if isinstance(each.key, Field) else each.key for each in place.chain()]
     return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
-
-
-def read_variable(nest: Nest, type: Type, locate: Callable[[], int], name: str) -> Any:
-    """A value or a view of memory outside any nest, whose pointers lead into `nest`."""
-    return view.read(Place(Origin(nest, name, locate=locate), type, None))
-
-
-def write_variable(
-    nest: Nest, type: Type, locate: Callable[[], int], name: str, value: object
-) -> None:
-    view.write(Place(Origin(nest, name, locate=locate), type, None), value)
 
 
 def _place_of(x: Part) -> Place:

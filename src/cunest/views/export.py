@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cunest._native import Nest
+from cunest._native import Nest, write_dlpack
 from cunest.devices import dlpack
 from cunest.devices.arrays import DeviceArray
 from cunest.transfer.new_nest import place
@@ -38,8 +38,10 @@ def capsule(
         raise BufferError(
             f"the array is on DLPack device {here}, and cannot be shared with {there}"
         )
-    tensor = dlpack.Tensor(array.address, array.shape, None, array.dtype, readonly=False)
-    return dlpack.write(tensor, there, array.owner, max_version, copied=bool(copy) or there != here)
+    versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
+    flags = dlpack.IS_COPIED if copy or there != here else 0
+    kind = dlpack.CODES[array.dtype.kind], 8 * array.dtype.itemsize
+    return write_dlpack(array.address, array.shape, *kind, there, array.owner, versioned, flags)
 
 
 def cuda_interface(array: DeviceArray) -> dict[str, Any]:

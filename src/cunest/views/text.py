@@ -21,9 +21,7 @@ def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
         # A repr must not use up an error that the program's next call is to raise.
         if place.origin.nest.is_settled():
             with visiting(place) as visit:
-                shown = (
-                    _glance(visit, 2) if not leading else f"shape {visit.shape()[len(leading) :]}"
-                )
+                shown = f"shape {visit.shape()[len(leading) :]}" if leading else _glance(visit, 2)
         else:
             shown = "busy"
     except (Error, IndexError) as error:
@@ -36,7 +34,7 @@ def _glance(visit: Visit, depth: int) -> str:
     if isinstance(type, Struct):
         fields = type.fields[: _MOST_FIELDS if depth else 0]
         parts = [f"{f.name}={_child(visit, place.field(f), depth)}" for f in fields]
-        return f"{type.name}({_joined(parts, len(type.fields))})"
+        return f"{type.name}({', '.join(parts + ['...'] * (len(parts) < len(type.fields)))})"
     if isinstance(type, Pointer) and type.extent != "c-string":
         if not visit.words()[0]:
             return "None"
@@ -60,7 +58,3 @@ def _child(visit: Visit, child: Place, depth: int) -> str:
         return _glance(inner, depth - 1)
     except Error as error:
         return f"<{type(error).__name__}>"
-
-
-def _joined(parts: list[str], total: int) -> str:
-    return ", ".join(parts + ["..."] * (len(parts) < total))

@@ -17,16 +17,7 @@ from cunest.devices import copies, dlpack
 from cunest.devices.arrays import DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
 from cunest.interop import ragged
-from cunest.schema.model import (
-    Bag,
-    FixedArray,
-    NdArray,
-    Pointer,
-    Scalar,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Scalar, Struct, Type, Vector
 from cunest.schema.walk import item_type
 from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
@@ -34,14 +25,7 @@ from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
 from cunest.views import edit, export, text
 from cunest.views.index import Elements, checked_index, integer, part_of, select
-from cunest.views.place import (
-    Origin,
-    Place,
-    Visit,
-    has_only_identity,
-    is_same_object,
-    visiting,
-)
+from cunest.views.place import Origin, Place, Visit, has_only_identity, is_same_object, visiting
 from cunest.views.source import Sources
 
 _ITERATION_CHUNK = 1 << 16

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cunest.compile import elf
@@ -48,7 +48,7 @@ class CpuCompiler:
             if recipe.checked:
                 wraps += [f"-Wl,--wrap={name}" for name in translate.COPYING + translate.HOOKS]
             image = build.link([*objects, support, _EXECUTOR, *wraps, "-Wl,--no-undefined"])
-        kernels = kernel_entries({symbol.name: symbol for symbol in elf.symbols(image)})
+        kernels = set(_kernels_in(image))
         for name in recipe.instances:
             if build.instances.get(name) not in kernels:
                 raise CompileError(f"{name} is not a __global__ function")
@@ -62,16 +62,12 @@ class CpuCompiler:
             return [build.link([unit, *lenient]) for unit in build.objects()]
 
 
-def kernel_entries(symbols: Mapping[str, elf.Symbol]) -> dict[str, str]:
-    """The symbol of each kernel's `Entry`, by the kernel's own."""
-    entries = {}
-    for name in symbols:
-        if match := _ENTRY.fullmatch(name):
-            kernel = "_Z" + match[1]
-            if kernel not in symbols:  # extern "C"
-                kernel = elf.demangle(name).split("::")[-2]
-            entries[kernel] = name
-    return entries
+def _kernels_in(image: bytes) -> Iterator[str]:
+    """The symbol of each function that has an `Entry`. That of an extern "C" one is not mangled."""
+    names = {symbol.name for symbol in elf.symbols(image)}
+    for entry in filter(None, map(_ENTRY.fullmatch, names)):
+        kernel = "_Z" + entry[1]
+        yield kernel if kernel in names else elf.demangle(entry[0]).split("::")[-2]
 
 
 class _Build:

@@ -5,28 +5,14 @@ second label in the assembly text, which the linked file's symbol table keeps.
 """
 
 import re
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, cast
-
-from cunest.compile.elf import Symbol
 
 GAP_BYTES = 1024
 """An index that is off by less than this hits no other variable."""
-
-Space = Literal["device", "managed", "shared"]
 
 _SECTION = re.compile(r'^\t\.section\t([^,\n]+),"(\w*)".*\n(?:(?!\t\.(?:section|text)).*\n)*', re.M)
 _OBJECT = re.compile(
     r"^\t\.size\t(\S+), (\d+)\n\1:\n((?:\t\.(?!sec|text|ident|[a-z0-9]*align).*\n)*)", re.M
 )
-
-
-class Variable(NamedTuple):
-    symbol: str
-    space: Space
-    address: int
-    """From the start of the file's image, or of its thread-local block."""
-    size: int
 
 
 def label_variables(assembly: str, gaps: bool) -> str:
@@ -50,12 +36,3 @@ def label_variables(assembly: str, gaps: bool) -> str:
         return text
 
     return _SECTION.sub(label_section, assembly)
-
-
-def variables_of(symbols: Iterable[Symbol]) -> list[Variable]:
-    found = []
-    for symbol in symbols:
-        if symbol.name.startswith("cunest."):
-            _, space, name = symbol.name.split(".", 2)
-            found.append(Variable(name, cast(Space, space), symbol.value, symbol.size))
-    return found
