@@ -46,13 +46,20 @@ void bind_devices(nb::module_& m) {
         return found;
     });
     m.def("device", &context_of, nb::arg(), nb::arg().none(), nb::rv_policy::reference);
-    m.def("synchronize", [] { for_each_context(&Context::synchronize); });
-    m.def("trim", [] { for_each_context(&Context::trim); });
-    m.def("memory_in_use", [] {
-        u64 bytes = 0;
-        Process::get().for_each_context([&](Context& each) { bytes += each.memory_in_use(); });
-        return bytes;
-    });
+    m.def(
+        "synchronize", [] { for_each_context(&Context::synchronize); },
+        "Wait for the work of every nest, and raise the first pending error.");
+    m.def(
+        "trim", [] { for_each_context(&Context::trim); },
+        "Give pooled memory back to the driver, with what idle nests hold beyond their `reserve`.");
+    m.def(
+        "memory_in_use",
+        [] {
+            u64 bytes = 0;
+            Process::get().for_each_context([&](Context& each) { bytes += each.memory_in_use(); });
+            return bytes;
+        },
+        "The bytes reserved by open nests, and by closed ones that an export still holds.");
 
     nb::class_<Context> device(m, "Device");
     device.def_prop_ro("is_gpu", [](Context& self) { return self.device.is_gpu; })

@@ -1,5 +1,4 @@
 // From the core's errors to Python's. devices/faults.py supplies the classes and the wording.
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -8,10 +7,28 @@
 namespace cunest::bindings {
 namespace {
 
-nb::handle make_error, make_kernel_error;
+nb::handle make_error, make_cpu_fault;
 
 nb::object text_of(const std::string& bytes) {
     return own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace"));
+}
+
+// A module's image, and the offsets of the calls in it.
+nb::tuple tuple_of(const cpu::CallStack& stack) {
+    const std::string_view image = stack.image ? *stack.image : std::string_view();
+    return nb::make_tuple(nb::bytes(image.data(), image.size()),
+                          nb::tuple(nb::cast(stack.offsets)));
+}
+
+nb::object exception_for(const Error& error) {
+    const nb::object text = text_of(error.what());
+    const auto* fault = dynamic_cast<const KernelError*>(&error);
+    if (!fault) return call(make_error, error.kind.data(), text);
+    if (!fault->on_cpu) return call(make_error, error.kind.data(), text, fault->fault);
+    const auto& [kind, cause, thread, block, at, allocated, freed] = *fault->on_cpu;
+    const auto triple = [](cpu::Index i) { return nb::make_tuple(i.x, i.y, i.z); };
+    return call(make_cpu_fault, fault->fault, text, fault->kernel, text_of(cause), triple(thread),
+                triple(block), tuple_of(at), tuple_of(allocated), tuple_of(freed));
 }
 
 void translate(const std::exception_ptr& thrown, void*) {
@@ -21,11 +38,7 @@ void translate(const std::exception_ptr& thrown, void*) {
         // The signal's handler has set Python's error.
     } catch (const Error& error) {
         try {
-            const auto* fault = dynamic_cast<const KernelError*>(&error);
-            const nb::object text = text_of(error.what());
-            const nb::object made =
-                fault ? call(make_kernel_error, fault->fault, text, fault->kernel, fault->on_cpu)
-                      : call(make_error, error.kind.data(), text);
+            const nb::object made = exception_for(error);
             PyErr_SetObject(made.type().ptr(), made.ptr());
         } catch (nb::python_error& other) {
             other.restore();
@@ -38,31 +51,15 @@ void translate(const std::exception_ptr& thrown, void*) {
 }  // namespace
 
 void bind_errors(nb::module_& m) {
-    using cpu::CallStack, cpu::KernelFault;
-    const auto triple = [](cpu::Index i) { return nb::make_tuple(i.x, i.y, i.z); };
-    nb::class_<CallStack>(m, "CallStack")
-        .def_prop_ro("image",
-                     [](CallStack& s) {
-                         return s.image ? nb::bytes(s.image->data(), s.image->size())
-                                        : nb::bytes("");
-                     })
-        .def_ro("offsets", &CallStack::offsets);
-    nb::class_<KernelFault>(m, "CpuFault")
-        .def_prop_ro("text", [](KernelFault& f) { return text_of(f.text); })
-        .def_prop_ro("thread", [=](KernelFault& f) { return triple(f.thread); })
-        .def_prop_ro("block", [=](KernelFault& f) { return triple(f.block); })
-        .def_ro("at", &KernelFault::at)
-        .def_ro("allocated", &KernelFault::allocated)
-        .def_ro("freed", &KernelFault::freed);
-    m.def("allocation_site", &cpu::allocation_site);
+    m.def("allocation_site", [](u64 address) { return tuple_of(cpu::allocation_site(address)); });
     m.def("demangle", [](const char* symbol) {
         const std::unique_ptr<char, void (*)(void*)> text(
             abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
         return std::string(text ? text.get() : symbol);
     });
 
-    m.def("set_error_makers", [](nb::object plain, nb::object for_kernels) {
-        make_error = plain.release(), make_kernel_error = for_kernels.release();
+    m.def("set_error_makers", [](nb::object plain, nb::object for_cpu) {
+        make_error = plain.release(), make_cpu_fault = for_cpu.release();
     });
     nb::register_exception_translator(translate);
 }

@@ -14,6 +14,9 @@ thread_local std::vector<Context*> stopped;
 
 Process*& Process::current() {
     static Process* process = [] {
+        const auto after_fork_in_parent = [] {
+            for (Context* each : std::exchange(stopped, {})) each->growth.resume();
+        };
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
         return new Process;
     }();
@@ -45,8 +48,9 @@ Context& Process::context(bool on_gpu, int index) {
 Context& Process::adopt(std::unique_ptr<Device> device) {
     const std::lock_guard lock(mutex_);
     entries_ = new Entry{{std::move(device), host_copy_}, entries_};
-    // Registered after the driver's own hook, and so run before it.
-    [[maybe_unused]] static const int registered = std::atexit(at_exit);
+    // The growth threads must be out of the driver before its own, earlier hook shuts it down.
+    [[maybe_unused]] static const int registered =
+        std::atexit([] { get().for_each_context([](Context& each) { each.growth.stop(); }); });
     return entries_.load()->context;
 }
 
@@ -62,20 +66,11 @@ void Process::before_fork() {
     get().for_each_context([](Context& each) { stopped.emplace_back(&each)->growth.stop(); });
 }
 
-void Process::after_fork_in_parent() {
-    for (Context* each : std::exchange(stopped, {})) each->growth.resume();
-}
-
 void Process::after_fork_in_child() {
     Process* parent = std::exchange(current(), new Process);
     parent->for_each_context([](Context& each) { each.inherited = true; });
     get().parent_had_driver_ = parent->driver_ || parent->parent_had_driver_;
     stopped.clear();
-}
-
-// The growth threads must be out of the driver before it shuts down.
-void Process::at_exit() {
-    get().for_each_context([](Context& each) { each.growth.stop(); });
 }
 
 }  // namespace cunest::core

@@ -34,9 +34,7 @@ private:
     Process() = default;
     static Process*& current();
     static void before_fork();
-    static void after_fork_in_parent();
     static void after_fork_in_child();
-    static void at_exit();
 
     // The hooks take no lock: the driver itself may fork while a device is being opened.
     std::recursive_mutex mutex_;

@@ -36,28 +36,6 @@ Buffer::~Buffer() {
     pool_.unused.emplace(event_ ? pool_.unused.end() : pool_.unused.begin(), data_, event_);
 }
 
-void Buffer::send(u64 target, u64 offset, u64 bytes, Stream stream) {
-    unfenced_ = stream;
-    device_.copy(Copy::kToDevice, target, u64(data_) + offset, bytes, stream);
-}
-
-void Buffer::fetch(u64 offset, u64 source, u64 bytes, Stream stream) {
-    unfenced_ = stream;
-    device_.copy(Copy::kToHost, u64(data_) + offset, source, bytes, stream);
-}
-
-void Buffer::fence() {
-    if (unpinned_) return wait();  // it is freed, and not kept until its event
-    if (unfenced_) event_ = device_.record(*unfenced_);
-    unfenced_.reset();
-}
-
-void Buffer::wait() {
-    unfenced_ ? device_.synchronize(*unfenced_) : device_.wait(event_);
-    unfenced_.reset();
-    event_ = nullptr;
-}
-
 void Staging::send(u64 target, const void* source, u64 bytes, Stream stream) {
     BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
     for (u64 done = 0; done < bytes; done += pool.bytes) {

@@ -29,11 +29,28 @@ public:
 
     char* data() const { return data_; }
     // Queue a copy from or to `offset`. All of one buffer's go in the same stream.
-    void send(u64 target, u64 offset, u64 bytes, Stream stream);
-    void fetch(u64 offset, u64 source, u64 bytes, Stream stream);
+    void send(u64 target, u64 offset, u64 bytes, Stream stream) {
+        unfenced_ = stream;
+        device_.copy(Copy::kToDevice, target, u64(data_) + offset, bytes, stream);
+    }
+
+    void fetch(u64 offset, u64 source, u64 bytes, Stream stream) {
+        unfenced_ = stream;
+        device_.copy(Copy::kToHost, u64(data_) + offset, source, bytes, stream);
+    }
+
     // Marks the end of the copies, so that a wait for them need not wait for later work.
-    void fence();
-    void wait();
+    void fence() {
+        if (unpinned_) return wait();  // it is freed, and not kept until its event
+        if (unfenced_) event_ = device_.record(*unfenced_);
+        unfenced_.reset();
+    }
+
+    void wait() {
+        unfenced_ ? device_.synchronize(*unfenced_) : device_.wait(event_);
+        unfenced_.reset();
+        event_ = nullptr;
+    }
 
 private:
     Device& device_;

@@ -26,12 +26,6 @@ Module::Module(Context& context, const std::string& image, bool foreign_launches
         device_.unload(handle_);
         throw;
     }
-    context.growth.add_foreign_launchers(foreign_launches);
-}
-
-Module::~Module() {
-    context.growth.add_foreign_launchers(-foreign_launches_);
-    context.unload_later(handle_);
 }
 
 void Module::check_not_inherited() const {

@@ -59,7 +59,7 @@ private:
     };
 
     Module(Context& context, const std::string& image, bool foreign_launches);
-    ~Module();
+    ~Module() { context.unload_later(handle_); }
 
     u32 most_padding(Function& function, const LaunchConfig& config);
     Slot& name_owner(Function& function, LaunchConfig& config, u32 owner);

@@ -1,5 +1,6 @@
 """Pointer-holding data on CUDA GPUs: one deep copy up, a fast in-kernel malloc, one copy back."""
 
+from cunest._native import memory_in_use, synchronize, trim
 from cunest.devices.arrays import borrow
 from cunest.devices.select import backend
 from cunest.errors import (
@@ -14,7 +15,7 @@ from cunest.errors import (
     SchemaError,
 )
 from cunest.kernels.module import Module
-from cunest.nest import from_offsets, memory_in_use, synchronize, to_device, trim, zeros
+from cunest.nest import from_offsets, to_device, zeros
 from cunest.schema.markers import (
     Bag,
     Ref,

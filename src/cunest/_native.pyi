@@ -25,21 +25,9 @@ Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET N
 Reach = enum.Enum("Reach", "OWNED ALL IMAGE")
 Moves = enum.Enum("Moves", "NOTHING ITEMS ALL")
 
-class CallStack:
-    image: bytes
-    offsets: list[int]
-
-class CpuFault:
-    text: str
-    thread: _Dim3
-    block: _Dim3
-    at: CallStack
-    allocated: CallStack
-    freed: CallStack
-
-def allocation_site(address: int, /) -> CallStack: ...
+def allocation_site(address: int, /) -> tuple[bytes, tuple[int, ...]]: ...
 def demangle(symbol: str, /) -> str: ...
-def set_error_makers(plain: _Convert, for_kernels: _Convert, /) -> None: ...
+def set_error_makers(plain: _Convert, for_cpu: _Convert, /) -> None: ...
 def driver_version() -> int | None:
     """The newest CUDA that the NVIDIA driver supports (13000 for 13.0), if it finds a GPU."""
 

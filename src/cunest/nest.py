@@ -1,4 +1,4 @@
-"""Nests, the calls that make them, and the calls that concern them all."""
+"""Nests, and the calls that make them."""
 
 import copyreg
 import pickle
@@ -16,9 +16,8 @@ from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
 from cunest.schema.model import NdArray, Type, Vector
 from cunest.schema.names import type_name
-from cunest.transfer.download import unpack
-from cunest.transfer.new_nest import byte_count, filling, whole_number
-from cunest.transfer.reach import unreached
+from cunest.transfer.download import unpack, unreached
+from cunest.transfer.new_nest import filling, whole_number
 from cunest.transfer.upload import Upload, zeroed
 from cunest.views.index import ROOT, elements_in
 from cunest.views.view import copy_of, own_type, read, root_of, write
@@ -95,7 +94,7 @@ class Nest(metaclass=_NestClass):
 
     def reserve(self, nbytes: int) -> None:
         """Set `nbytes` aside now, so that kernels need not wait for growth."""
-        nbytes = byte_count("nbytes", nbytes)
+        nbytes = whole_number("nbytes", nbytes)
         provide_service(self._core.device)
         with self._core.settled():
             self._core.reserve(nbytes)
@@ -202,21 +201,6 @@ def from_offsets(
 def load(image: Any, classes: Sequence[type]) -> Nest:
     """A new nest on the current device, from what pickle stored."""
     return Nest(pickling.load(image, classes))
-
-
-def synchronize() -> None:
-    """Wait for the work of every nest, and raise the first pending error."""
-    _native.synchronize()
-
-
-def memory_in_use() -> int:
-    """The bytes reserved by open nests, and by closed ones that an export still holds."""
-    return _native.memory_in_use()
-
-
-def trim() -> None:
-    """Give pooled memory back to the driver, with what idle nests hold beyond their `reserve`."""
-    _native.trim()
 
 
 def register_sizeof(sizeof: Any) -> None:

@@ -1,30 +1,27 @@
 """Makes Python's exceptions of the core's errors, and finds the source lines of a CPU's faults."""
 
 import functools
+from typing import Any
 
 from cunest import _native, errors
-from cunest._native import CallStack, CpuFault
 from cunest.compile import elf
 from cunest.compile.cpu.lines import Line, first_line
 
-_first_line = functools.lru_cache(maxsize=64)(first_line)
+
+@functools.lru_cache(maxsize=64)
+def line_of(stack: tuple[bytes, tuple[int, ...]]) -> Line | None:
+    return first_line(*stack) if stack[1] else None
 
 
-def line_of(stack: CallStack) -> Line | None:
-    return _first_line(stack.image, tuple(stack.offsets)) if stack.offsets else None
-
-
-def _kernel_error(kind: str, message: str, symbol: str, fault: CpuFault | None) -> Exception:
-    if fault is None:
-        return errors.KernelError(message, kind)
-    name = elf.demangle(symbol).removeprefix("void ").partition("(")[0]
-    line = line_of(fault.at)
-    message += f"kernel {name} {fault.text}" + (f" at {line}" if line else "")
-    message += f", in thread {fault.thread} of block {fault.block}"
-    for verb, site in (("allocated", fault.allocated), ("freed", fault.freed)):
-        if where := line_of(site):
-            message += f"; the block was {verb} at {where}"
+def _cpu_fault(kind: str, message: str, symbol: str, cause: str, *where: Any) -> Exception:
+    thread, block, at, allocated, freed = where
+    name, line = elf.demangle(symbol).removeprefix("void ").partition("(")[0], line_of(at)
+    message += f"kernel {name} {cause}" + (f" at {line}" if line else "")
+    message += f", in thread {thread} of block {block}"
+    for verb, stack in (("allocated", allocated), ("freed", freed)):
+        if site := line_of(stack):
+            message += f"; the block was {verb} at {site}"
     return errors.KernelError(message, kind, *(line or (None, None)))
 
 
-_native.set_error_makers(lambda kind, message: getattr(errors, kind)(message), _kernel_error)
+_native.set_error_makers(lambda name, *details: getattr(errors, name)(*details), _cpu_fault)

@@ -38,11 +38,10 @@ def to_arrow(nest: Nest, root: model.Type) -> Any:
     arrow_out.check_fits(root, "root")
     if not isinstance(root, model.Vector | model.Bag | model.NdArray | model.FixedArray):
         raise ArgumentError(f"to_arrow needs a list of rows, and this nest holds {type_name(root)}")
-    device = nest.device
     with (
         nest.settled() as reader,
         naming_bad_rows("root", lambda: unpack(reader, root, nest.address, "root")),
-        Workspace(device, device.own_stream) as work,
+        Workspace(nest.device, nest.device.own_stream) as work,
     ):
         collector = arrow_out.Collector(work, RowReader(work, nest))
         rows = collector.column(Slots(nest.address, root.size), 1, root, "root").values

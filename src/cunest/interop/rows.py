@@ -15,8 +15,8 @@ from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
+from cunest.transfer.download import extents_in
 from cunest.transfer.new_nest import place
-from cunest.transfer.reach import extents_in
 
 Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model.Pointer
 

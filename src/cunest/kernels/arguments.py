@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from cunest import _native
 from cunest.devices.select import get_device
 from cunest.nest import Nest
-from cunest.views.access import Part, describe, elements_of, path_of
+from cunest.views.access import Part, address_of, describe, elements_of, path_of, place_of
 from cunest.views.index import ROOT
 from cunest.views.view import View
 
@@ -36,7 +36,7 @@ def remembered(nest: _native.Nest, part: Part, find: Callable[[Any], T]) -> T:
     So a loop of launches on the same arrays waits once at most.
     """
     path = path_of(part)
-    if path is None:
+    if path is None or (find is address_of and place_of(part).fixed is not None):
         return find(part)
     key = ROOT if not path and find is elements_of else (find, *path)
     found: T | None = nest.known.get(key)

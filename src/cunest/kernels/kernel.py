@@ -50,8 +50,9 @@ class Kernel:
             raise self._error(
                 f"a block of {threads} threads is over its limit of {self._max_block}"
             )
+        grid = self._dimensions("grid", grid, MAX_GRID)
         shared = self._number("shared_bytes", shared, 0, self._max_shared)
-        launch = self._shaped(self._dimensions("grid", grid, MAX_GRID), block, shared, stream)
+        launch = self._launcher.configure(grid, block, shared, handle_of(stream), stream)
         return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
     def forall(self, n: SupportsIndex, stream: object = None) -> Shaped:
@@ -62,7 +63,8 @@ class Kernel:
         threads = min(FORALL_BLOCK, self._max_block)
         count = self._number("forall's n", n, 0, MAX_GRID[0] * threads)
         threads = min(threads, -(-max(count, 1) // 32) * 32)
-        launch = self._shaped((-(-count // threads), 1, 1), (threads, 1, 1), 0, stream)
+        grid, block = (-(-count // threads), 1, 1), (threads, 1, 1)
+        launch = self._launcher.configure(grid, block, 0, handle_of(stream), stream)
         return _remember(self._sizes, n, launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
@@ -72,12 +74,6 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<cunest kernel {self.signature}>"
-
-    def _shaped(self, grid: Dim3, block: Dim3, shared: int, stream: object) -> Shaped:
-        try:
-            return self._launcher.configure(grid, block, shared, handle_of(stream), stream)
-        except ArgumentError as error:
-            raise self._error(str(error)) from None
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
         sizes = tuple(given) if isinstance(given, tuple | list) else (given,)

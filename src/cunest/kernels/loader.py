@@ -8,7 +8,6 @@ import dataclasses
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -112,6 +111,7 @@ class Loader:
 
     def function(self, declaration: str, device: Device, has_owner: bool) -> _native.Function:
         """A kernel for a launch on `device`, with the module's heap open if that needs it."""
+        provide_service(device)
         loaded = self.on(device)
         if loaded.code.state or not has_owner:
             loaded.heap()
@@ -134,11 +134,7 @@ class Loader:
             return self.home.code.description.build.binary.instances[name]
 
     def _describe(self, device: Device, recipe: Recipe) -> Description:
-        with ThreadPoolExecutor(1) as pool:
-            service = pool.submit(provide_service, device)
-            description = Description(compiler_of(device), recipe, self._generated)
-        service.result()
-        return description
+        return Description(compiler_of(device), recipe, self._generated)
 
 
 def _copy_state(

@@ -16,7 +16,7 @@ from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
 from cunest.schema.walk import children, is_flat
-from cunest.views.access import address_of, describe, elements_of, is_fixed
+from cunest.views.access import address_of, describe, elements_of
 from cunest.views.index import Elements
 from cunest.views.view import View
 
@@ -68,7 +68,7 @@ class PointerBinder:
             if is_root:
                 arguments.take_type(True)
                 return nest.address, 1
-            return address_of(part) if is_fixed(part) else remembered(nest, part, address_of), 1
+            return remembered(nest, part, address_of), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = self._item(given)

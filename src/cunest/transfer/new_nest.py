@@ -15,7 +15,7 @@ def filling(limit: object, device: object, stream: object) -> Iterator[tuple[Nes
     """A new nest and the handle of the stream to fill it in. It is closed if that fails."""
     target, handle = get_device(device), handle_of(stream)
     target.check_stream(handle)
-    nest = Nest(target, None if limit is None else byte_count("limit", limit))
+    nest = Nest(target, None if limit is None else whole_number("limit", limit))
     try:
         with nest.queued(handle):
             yield nest, handle
@@ -33,9 +33,4 @@ def place(nest: Nest, sizes: Sequence[int], stream: int, align: int = GRANULE) -
 def whole_number(name: str, value: object) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 0:
         raise ArgumentError(f"{name}: expected a whole number, 0 or more, got {value!r:.80}")
-    return operator.index(value)
-
-
-def byte_count(name: str, value: object) -> int:
-    """The core counts in 64 bits, which is more than any device has."""
-    return min(whole_number(name, value), 2**64 - 1)
+    return min(operator.index(value), 2**64 - 1)  # the core's largest, and more than a device has

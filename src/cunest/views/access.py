@@ -22,7 +22,7 @@ Part: TypeAlias = Nest | View
 
 def describe(x: Part) -> tuple[Nest, Type]:
     """The nest and the type, with no access to the device."""
-    place = _place_of(x)
+    place = place_of(x)
     type = place.type
     if isinstance(x, ArrayView) and x._leading and isinstance(type, NdArray):
         ndim = type.ndim - len(x._leading)
@@ -30,14 +30,9 @@ def describe(x: Part) -> tuple[Nest, Type]:
     return place.origin.nest, type
 
 
-def is_fixed(x: Part) -> bool:
-    """Whether `address_of` can answer without the device."""
-    return _place_of(x).fixed is not None
-
-
 def address_of(x: Part) -> int:
     """Where the value lies. It waits for the nest only if the path crosses a pointer or a list."""
-    place = _place_of(x)
+    place = place_of(x)
     if isinstance(x, ArrayView) and x._leading:
         raise ArgumentError(f"{place}: a row is not a container; pass it as a pointer or a span")
     if place.fixed is not None:
@@ -49,7 +44,7 @@ def address_of(x: Part) -> int:
 
 def elements_of(x: Part) -> Elements:
     """Where the items of a list or array are, once the nest's queued work has ended."""
-    place = _place_of(x)
+    place = place_of(x)
     if isinstance(place.type, String):
         with visiting(place) as visit:
             address, size = visit.runs()[0]
@@ -71,7 +66,7 @@ def path_of(x: Part) -> tuple[object, ...] | None:
     return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
 
 
-def _place_of(x: Part) -> Place:
+def place_of(x: Part) -> Place:
     if isinstance(x, View):
         return x._cunest_place
     type = x.type

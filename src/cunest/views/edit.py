@@ -10,7 +10,7 @@ from cunest.devices.code import provide_service
 from cunest.errors import DataError, OutOfMemory
 from cunest.schema.model import Scalar, Type, Vector
 from cunest.schema.names import type_name
-from cunest.transfer import paths, reach
+from cunest.transfer import download, paths
 from cunest.transfer.fitting import Foreign
 from cunest.transfer.upload import Adapt, Upload
 from cunest.views.place import Place, Visit, visiting
@@ -20,7 +20,7 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
     """Copy `value` in, and free the storage of the containers that it replaces."""
     with _editing(place, adapt) as edit:
         address, owner, around = edit.visit.location
-        old = reach.owned(edit.visit.reader, place.type, address, 1, owner)
+        old = download.owned(edit.visit.reader, place.type, address, 1, owner)
         data = edit.upload(str(place)).inline(value, place.type, address, owner, around)
         edit.finish(data, old)
 
@@ -62,7 +62,7 @@ def resize(place: Place, size: int) -> None:
         if added >= 0:
             vector.grow(added, lambda to: edit.device.zero(to, added * item.size, edit.stream))
         else:
-            old = reach.owned(edit.visit.reader, item, vector.data + size * item.size, -added)
+            old = download.owned(edit.visit.reader, item, vector.data + size * item.size, -added)
             edit.finish(header(vector.data, [size], vector.capacity), old)
 
 
