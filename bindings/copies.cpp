@@ -5,13 +5,13 @@
 #include "core/copy/trace.hpp"
 #include "nests.hpp"
 #include "pack.hpp"
-#include "unpack.hpp"
 
 namespace cunest::bindings {
 namespace {
 
 // Adds blocks to a nest for a `with` statement: all of them, or on an exception none.
 struct PyWriter {
+    PyWriter(PyNest& of, Stream stream) : nest(of.nest), stream(stream) {}
     SpanWriter& writer() { return made ? *made : throw std::logic_error("a writer needs `with`"); }
 
     std::shared_ptr<Nest> nest;
@@ -116,9 +116,7 @@ void bind_reader(nb::module_& m) {
 
 void bind_writer(nb::module_& m) {
     nb::class_<PyWriter> writer(m, "Writer");
-    writer
-        .def("__init__", [](PyWriter* self, PyNest& nest,
-                            Stream stream) { new (self) PyWriter{nest.nest, stream}; })
+    writer.def(nb::init<PyNest&, Stream>())
         .def("place", &place)
         .def("use_holes", [](PyWriter& self) { self.writer().use_holes(); })
         .def("apply", &apply);

@@ -9,7 +9,7 @@ namespace cunest::core {
 class Process {
 public:
     // The child of a fork gets a new one, and none of the parent's contexts.
-    static Process& get();
+    static Process& get() { return *current(); }
 
     // Null if the machine has no NVIDIA driver with a usable GPU.
     const Driver* driver();
@@ -34,9 +34,7 @@ private:
     Process() = default;
     static Process*& current();
     static void before_fork();
-    static void after_fork_in_parent();
     static void after_fork_in_child();
-    static void at_exit();
 
     // The hooks take no lock: the driver itself may fork while a device is being opened.
     std::recursive_mutex mutex_;

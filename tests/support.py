@@ -14,6 +14,7 @@ from cunest.interop import pickling
 
 ROOT = Path(__file__).parent.parent
 TEST_FOLDERS = sorted({str(path.parent) for path in (ROOT / "tests").rglob("test_*.py")})
+sys.path.append(str(ROOT / "benchmarks"))  # for its driver.py, in the scripts beside this file
 ON_GPU = probes.ON_GPU
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")

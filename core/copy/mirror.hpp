@@ -38,7 +38,7 @@ public:
         if (offset >= heap::slab_offset(heap::kFirstControlSlab)) return {};
         // Searching the marks is slow in a long block, into which many pointers may lead.
         Page& page = page_of(offset);
-        if (page.entry == zeros()) return {};
+        if (page.entry == zeros_) return {};
         if (offset - page.longest.start < page.longest.room) return page.longest;
         const heap::Block block = page.span.marks
                                       ? heap::find_packed(page.span, page.span.head,
@@ -131,12 +131,12 @@ private:
         return block;
     }
 
-    static char zeros_[heap::kSlabBytes];
-    static const char* zeros() { return zeros_; }
+    static constexpr u32 kGroup = heap::kMaxPackedSlabs, kFetchesBeforeGuessing = 8;
+    // Pages are compared with the member, since each library has its own copy of the array.
+    static inline char no_data_[heap::kSlabBytes];
+    const char* const zeros_ = no_data_;
 
-    bool holds(u64 address) {
-        return in_arena(address) && page_of(address - base).entry != zeros();
-    }
+    bool holds(u64 address) { return in_arena(address) && page_of(address - base).entry != zeros_; }
 
     Page& page_of(u64 offset) {
         const u32 slab = u32(offset >> heap::kSlabShift);
@@ -144,8 +144,47 @@ private:
         return page ? *page : fetch(slab);
     }
 
-    Page& fetch(u32 slab);
-    bool nest_holds(u32 slab);
+    // Slabs come one at a time, so a short path through a large nest moves little. Where a walk
+    // keeps asking within a group of slabs, or has used the group before it, the group's rest
+    // comes too.
+    [[gnu::noinline]] Page& fetch(u32 slab) {
+        using namespace heap;
+        if (!nest_holds(slab)) return *(index_[slab] = &pages_.emplace_back(Page{zeros_, zeros_}));
+        const u32 group = slab / kGroup;
+        u32 count = 1;
+        if (fetched_ >= kFetchesBeforeGuessing &&
+            (fetched_in_[group] >= 2 || fetched_in_[group - 1] >= kGroup / 2)) {
+            while ((slab + count) % kGroup && !index_[slab + count] && nest_holds(slab + count))
+                ++count;
+        }
+        const u32 at = filled_ + count > kGroup ? 0 : filled_;
+        const u64 data = slab_offset(at), entries = kWindowBytes + at * sizeof(Slab);
+        blocking_([&] {
+            Arena& arena = nest.context.arena;
+            const Stream stream = nest.device.own_stream;
+            if (!at) buffers_.emplace_back(nest.device, nest.context.staging.windows);
+            Buffer& buffer = buffers_.back();
+            buffer.fetch(data, arena.address_of(slab), slab_offset(count), stream);
+            if (slab < kFirstControlSlab) {
+                buffer.fetch(entries, arena.entry_of(slab), count * sizeof(Slab), stream);
+            }
+            buffer.wait();
+        });
+        filled_ = at + count;
+        fetched_ += count;
+        fetched_in_[group] += count;
+        const char* host = buffers_.back().data();
+        for (u32 i = 0; i < count; ++i) {
+            index_[slab + i] = &pages_.emplace_back(
+                Page{host + data + slab_offset(i), host + entries + i * sizeof(Slab)});
+        }
+        return *index_[slab];
+    }
+
+    bool nest_holds(u32 slab) {
+        if (slab >= heap::kFirstControlSlab) return slab == nest.heap.slab;
+        return nest.context.arena.pool.holder(slab) == owner;
+    }
 
     const Blocking blocking_;
     SlabMap<Page*> index_;

@@ -25,20 +25,9 @@ Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET N
 Reach = enum.Enum("Reach", "OWNED ALL LINKS IMAGE")
 Moves = enum.Enum("Moves", "NOTHING ITEMS ALL")
 
-class CallStack:
-    image: bytes
-    offsets: list[int]
-
-class CpuFault:
-    text: str
-    thread: _Dim3
-    block: _Dim3
-    at: CallStack
-    allocated: CallStack
-    freed: CallStack
-
-def allocation_site(address: int, /) -> CallStack: ...
-def set_error_makers(plain: _Convert, for_kernels: _Convert, /) -> None: ...
+def allocation_site(address: int, /) -> tuple[bytes, tuple[int, ...]]: ...
+def demangle(symbol: str, /) -> str: ...
+def set_error_makers(plain: _Convert, for_cpu: _Convert, /) -> None: ...
 def driver_version() -> int | None:
     """The newest CUDA that the NVIDIA driver supports (13000 for 13.0), if it finds a GPU."""
 
@@ -196,4 +185,5 @@ class Launcher:
 def read_dlpack(capsule: object, /) -> tuple[int, list[int], list[int], int, int, int, int]:
     """The address, shape, strides, type code, bits, lanes and flags. The capsule stays unused."""
 
-def write_dlpack(address: int, shape: Sequence[int], *rest: Any) -> object: ...
+def write_dlpack(address: int, shape: Sequence[int], *rest: Any) -> object:
+    """A capsule for a C-contiguous array. It keeps its owner until the consumer lets go."""

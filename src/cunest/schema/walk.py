@@ -6,19 +6,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cunest.schema.model import (
-    Bag,
-    Enum,
-    FixedArray,
-    NdArray,
-    Opaque,
-    Pointer,
-    Scalar,
-    Span,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema import model
+from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Type
 
 _NEVER_ZERO = ("reference", "virtual table")
 
@@ -31,7 +20,7 @@ def children(type: Type) -> tuple[Type, ...]:
         return tuple(field.type for field in type.fields)
     if isinstance(type, Pointer):
         return (type.target,)
-    if isinstance(type, FixedArray | Vector | Bag | NdArray | Span):
+    if isinstance(type, FixedArray | model.Vector | model.Bag | model.NdArray | model.Span):
         return (type.item,)
     return ()
 
@@ -93,17 +82,17 @@ def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
     return None
 
 
-def never_zero(type: Type) -> Opaque | None:
+def never_zero(type: Type) -> model.Opaque | None:
     """A part of `type` for which zero bytes are no value, so that None cannot stand for them."""
-    parts = (each for each in inline_kinds(type) if isinstance(each, Opaque))
+    parts = (each for each in inline_kinds(type) if isinstance(each, model.Opaque))
     return min((p for p in parts if p.name in _NEVER_ZERO), key=lambda p: p.name, default=None)
 
 
 def inline_kinds(type: Type) -> frozenset[object]:
-    """What a value holds in its own bytes, at any depth: each part's class, or its `Opaque`."""
+    """What a value holds in its own bytes, at any depth: each part's class, or its `model.Opaque`."""
     type = element(type)
     if not isinstance(type, Struct):
-        return frozenset([type if isinstance(type, Opaque) else type.__class__])
+        return frozenset([type if isinstance(type, model.Opaque) else type.__class__])
     stack = [type]
     while type not in _inline_kinds:
         struct = stack.pop()

@@ -1,10 +1,9 @@
-"""What launches, exports and a module's variables need of nests and views.
+"""What launches and exports need of nests and views.
 
 These are functions, so that a view has no more attributes that could hide a user's field.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct,
 from cunest.schema.names import type_name
 from cunest.views import view
 from cunest.views.index import Elements
-from cunest.views.place import Origin, Place, visiting
+from cunest.views.place import Place, visiting
 from cunest.views.view import ArrayView, ListView, View
 
 Part: TypeAlias = Nest | View
@@ -23,7 +22,7 @@ Part: TypeAlias = Nest | View
 
 def describe(x: Part) -> tuple[Nest, Type]:
     """The nest and the type, with no access to the device."""
-    place = _place_of(x)
+    place = place_of(x)
     type = place.type
     if isinstance(x, ArrayView) and x._leading and isinstance(type, NdArray):
         ndim = type.ndim - len(x._leading)
@@ -31,14 +30,9 @@ def describe(x: Part) -> tuple[Nest, Type]:
     return place.origin.nest, type
 
 
-def is_fixed(x: Part) -> bool:
-    """Whether `address_of` can answer without the device."""
-    return _place_of(x).fixed is not None
-
-
 def address_of(x: Part) -> int:
     """Where the value lies. It waits for the nest only if the path crosses a pointer or a list."""
-    place = _place_of(x)
+    place = place_of(x)
     if isinstance(x, ArrayView) and x._leading:
         raise ArgumentError(f"{place}: a row is not a container; pass it as a pointer or a span")
     if place.fixed is not None:
@@ -50,7 +44,7 @@ def address_of(x: Part) -> int:
 
 def elements_of(x: Part) -> Elements:
     """Where the items of a list or array are, once the nest's queued work has ended."""
-    place = _place_of(x)
+    place = place_of(x)
     if isinstance(place.type, String):
         with visiting(place) as visit:
             address, size = visit.runs()[0]
@@ -72,18 +66,7 @@ def path_of(x: Part) -> tuple[object, ...] | None:
     return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
 
 
-def read_variable(nest: Nest, type: Type, locate: Callable[[], int], name: str) -> Any:
-    """A value or a view of memory outside any nest, whose pointers lead into `nest`."""
-    return view.read(Place(Origin(nest, name, type, locate), type, None))
-
-
-def write_variable(
-    nest: Nest, type: Type, locate: Callable[[], int], name: str, value: object
-) -> None:
-    view.write(Place(Origin(nest, name, type, locate), type, None), value)
-
-
-def _place_of(x: Part) -> Place:
+def place_of(x: Part) -> Place:
     if isinstance(x, View):
         return x._cunest_place
     type = x.type

@@ -7,8 +7,8 @@ import numpy as np
 from cunest._native import Reach
 from cunest.schema.model import Opaque, Pointer, String, Type, Vector
 from cunest.schema.walk import held_by, reachable
+from cunest.transfer.download import extents_in
 from cunest.transfer.plan import plan_of
-from cunest.transfer.reach import extents_in
 from cunest.views.place import Visit
 
 

@@ -1,8 +1,8 @@
 """The path of a view, and the walk that finds its data at each use.
 
-A walk starts at the nearest struct on the path whose address is remembered, so that following a long
-chain takes linear time. A launch forgets all those addresses, and so does an edit of any pointer or
-header that was followed to find one.
+A walk starts at the nearest struct on the path whose address is remembered, so that following a
+long chain takes linear time. A launch forgets all those addresses, and so does an edit of any
+pointer or header that was followed to find one.
 """
 
 from __future__ import annotations
