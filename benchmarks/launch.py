@@ -11,12 +11,13 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 import cunest as cn
 
-BATCHES, LAUNCHES = 21, 500
+BATCHES, LAUNCHES, IN_GRAPH = 21, 500, 100
 
 SOURCE = """
 __global__ void on_struct(Counter& counter, float step) { counter.total += step; }
@@ -47,6 +48,22 @@ def microseconds(
     return {name: statistics.median(batches) for name, batches in times.items()}
 
 
+def replayed(kernel: Any) -> float:
+    """By the wall clock until the kernels have ended, since the host has hardly anything to do."""
+    counter, times = cn.zeros(Counter), []
+    with cn.Graph() as graph:
+        for _ in range(IN_GRAPH):
+            kernel[1, 1](counter, 1.0)
+    for _ in range(BATCHES):
+        start = time.perf_counter()
+        for _ in range(LAUNCHES // IN_GRAPH):
+            graph.launch()
+        counter.synchronize()
+        times.append((time.perf_counter() - start) / LAUNCHES * 1e6)
+    assert counter.root.total == BATCHES * LAUNCHES
+    return statistics.median(times)
+
+
 def main() -> None:
     module = cn.Module(SOURCE, types=[Counter])
     on_struct, on_array = module.kernels.on_struct, module.kernels.on_array
@@ -62,6 +79,7 @@ def main() -> None:
     wait = cn.synchronize
     if cn.backend() == "cuda":
         import cupy
+        import torch
 
         raw, step = cupy.RawKernel(CUPY_SOURCE, "on_array"), np.float32(1)
         theirs, shared = cupy.zeros(1, np.float32), cupy.zeros(1, np.float32)
@@ -70,6 +88,8 @@ def main() -> None:
         second = cn.Module(SOURCE, types=[Counter]).kernels.on_array
         cases["a nest, with module.heap open"] = lambda: second[1, 1](beside, 1.0)
         cases["a CuPy array and a scalar"] = lambda: second[1, 1](shared, 1.0)
+        tensor = torch.zeros(1, device="cuda")
+        cases["a PyTorch tensor and a scalar"] = lambda: second[1, 1](tensor, 1.0)
 
         def wait() -> None:
             cupy.cuda.Device().synchronize()
@@ -78,6 +98,9 @@ def main() -> None:
     results = microseconds(cases, wait)
     assert struct.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)
     assert sum(nest.root.total for nest in pair) == struct.root.total
+    if cn.backend() == "cuda":
+        assert float(shared[0]) == float(tensor[0]) == beside.root == struct.root.total
+    results["a kernel in a replayed graph"] = replayed(on_struct)
     baseline = results.get("CuPy, unchecked")
     for name, time_each in results.items():
         ratio = f"{time_each / baseline:6.2f} times CuPy" if baseline else ""

@@ -181,11 +181,14 @@ def arrays(scale: float) -> None:
     up, plain_up = seconds(lambda: upload(data)), seconds(lambda: scratch.copy(data, True), 3)
     with upload(data) as nest:
         down = seconds(nest.to_host, 3)
+        cn.trim()
+        first = seconds(nest.to_host, 1, warm=False)
         assert all(np.array_equal(a, b) for a, b in zip(nest.to_host(), data, strict=True))
     plain_down = seconds(lambda: scratch.copy([np.empty_like(a) for a in data], False), 3)
     for way, ours, plain in (("up", up, plain_up), ("down", down, plain_down)):
         report(f"{len(data)} arrays of 16 MiB {way}", ours, "pageable copies", plain)
         print(f"{'':28}{nbytes / ours / 1e9:9.1f} GB/s, and {nbytes / plain / 1e9:.1f}")
+    print(f"{'down into new pages':28}{nbytes / first / 1e9:9.1f} GB/s")
 
 
 def small(scale: float) -> None:
@@ -197,8 +200,16 @@ def small(scale: float) -> None:
 
     assert round_trip().samples.tolist() == [1] * 8
     report("small struct round trip", seconds(round_trip, 2000))
-    with upload(make_rows(int(100_000 * scale))) as nest:
-        report("one field through a view", seconds(lambda: nest.root[-7].weight, 500))
+    rows = make_rows(int(100_000 * scale))
+    picks = itertools.cycle(np.random.default_rng(0).integers(len(rows), size=997).tolist())
+    with upload(rows) as nest:
+        assert nest.root[-7].weight == np.float32(rows[-7].weight)
+        report("one field through a view", seconds(lambda: nest.root[next(picks)].weight, 2000))
+    if cn.backend() == "cuda":
+        import cupy
+
+        array = cupy.zeros(len(rows), np.float32)
+        report("one element by CuPy's get", seconds(lambda: array[next(picks)].get(), 2000))
 
 
 def scaling(scale: float) -> None:

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "nests.hpp"
+#include "new_array.hpp"
 
 namespace cunest::bindings {
 namespace {
@@ -50,7 +51,7 @@ void bind_devices(nb::module_& m) {
         "synchronize", [] { for_each_context(&Context::synchronize); },
         "Wait for the work of every nest, and raise the first pending error.");
     m.def(
-        "trim", [] { for_each_context(&Context::trim); },
+        "trim", [] { LargeBlocks::get().trim(), for_each_context(&Context::trim); },
         "Give pooled memory back to the driver, with what idle nests hold beyond their `reserve`.");
     m.def(
         "memory_in_use",
@@ -71,6 +72,8 @@ void bind_devices(nb::module_& m) {
         .def_prop_ro("base", [](Context& self) { return self.arena.base; })
         .def("holder", [](Context& self, u64 address) { return self.arena.holder(address); })
         .def("device_of", of_device(&Device::device_of))
+        .def("is_capturing", of_device(&Device::is_capturing), kWaits)
+        .def("enlarge_stacks", of_device(&Device::enlarge_stacks), kWaits)
         .def("check_stream", of_device(&Device::check_stream), kWaits)
         .def("synchronize", of_device(&Device::synchronize), kWaits)
         .def("zero", of_device(&Device::zero), kWaits);

@@ -1,31 +1,21 @@
-// The one launch path. Numbers, and nests of a type that a parameter has taken before, are bound
-// here. Any other argument goes to its parameter's binder, in kernels/parameters.py.
+// Binds a launch's arguments. Numbers are bound here, and so are nests and arrays that are like the
+// last that their parameter took. Any other goes to its binder, in kernels/parameters.py.
+#include "launches.hpp"
+
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include "core/nest/module.hpp"
-#include "nests.hpp"
 #include "scalars.hpp"
 
 namespace cunest::bindings {
 namespace {
 
-using Dim3 = std::array<u32, 3>;
-
-struct PyModule {
-    std::shared_ptr<Module> module;
-    nb::object heap = nb::none();  // a `PyNest`, once there is one
-    bool has_variables = false, superseded = false;
+// The last array of another library that a parameter took: see devices/quick_arrays.py.
+struct KnownArray {
+    nb::object type, read;
+    const Context* context;
+    std::string bytes{};  // of the parameter, which start with the address
 };
-
-struct PyFunction {
-    Function function;
-    nb::object module;
-};
-
-// How much of a nest's data a kernel may move, through one argument.
-enum class Moves { kNothing, kItems, kAll };
 
 struct Parameter {
     u64 offset, size;
@@ -33,12 +23,7 @@ struct Parameter {
     // The type of the last nest that it took whole, and of the last whose elements it took.
     nb::object whole{}, listed{};
     Moves through_listed = Moves::kNothing;
-};
-
-struct Use {
-    nb::object held;
-    PyNest* nest;
-    Moves moves;
+    KnownArray array{};
 };
 
 // What the binders see of a launch, and what they find that it needs.
@@ -47,7 +32,8 @@ struct Arguments {
     Stream stream;
     std::vector<Use> uses{};
     nb::list kept = nb::borrow<nb::list>(own(PyList_New(0)));
-    std::vector<Stream> producers{};  // of arrays: their later work must follow the kernel
+    std::vector<Stream> held_back{};
+    KnownArray array{};
     // Whether the last use is of the root (kAll) or of its elements, in a way that its type
     // decides.
     std::optional<bool> by_type{};
@@ -83,60 +69,94 @@ struct Launcher {
     std::vector<nb::object> functions{};  // each lasts as long as this, so references stay good
 };
 
+// What `kernel[grid, block]` gives.
+struct Configured {
+    nb::object launcher, stream;  // the user's stream is kept alive
+    LaunchConfig config;
+    nb::object covered{}, sizer{};  // the nest and the function of `config.covers`
+};
+
 // One launch, from its arguments to the queued kernel.
 class Binding {
 public:
-    Binding(Launcher& launcher, const LaunchConfig& config, nb::handle args, nb::handle owner)
-        : launcher_(launcher),
-          config_(config),
+    Binding(const Configured& shape, nb::handle args, nb::handle owner)
+        : launcher_(*nb::inst_ptr<Launcher>(shape.launcher)),
+          config_(shape.config),
+          covered_(shape.covered),
           args_(args),
           owner_(owner),
-          params_(launcher.bytes) {}
+          params_(launcher_.bytes, 0) {}
 
     void run() {
         const size_t count = launcher_.parameters.size();
+        uses_.reserve(count + 2);
         for (size_t i = 0; i < count; ++i) {
-            if (!bind_quickly(launcher_.parameters[i], PyTuple_GET_ITEM(args_.ptr(), i))) ask(i);
+            if (!bind_quickly(launcher_.parameters[i], argument(i))) ask(i);
         }
         PyNest* owner = uses_.empty() ? nullptr : uses_[0].nest;
         if (!owner_.is_none()) owner = bind_owner();
-        Context& context = owner ? owner->nest->context : context_of(launcher_.on_gpu, {});
+        if (covered_)
+            uses_.push_back(
+                {nb::borrow(covered_), nb::inst_ptr<PyNest>(covered_), Moves::kNothing});
+        PyNest* first = owner || uses_.empty() ? owner : uses_[0].nest;
+        Context& context = first ? first->nest->context : context_of(launcher_.on_gpu, {});
+        // The binder refuses an array on another device, in its own words.
+        for (size_t i = 0; arrays_on_ && (arrays_on_ != &context || mixed_) && i < count; ++i) {
+            if (launcher_.parameters[i].array.type) ask(i);
+        }
         PyFunction& function = launcher_.function_on(context, owner);
         const PyModule& module = *nb::inst_ptr<PyModule>(function.module);
         const nb::object heap_held = module.heap;
         PyNest* heap = Launcher::open_heap(module);
         if (!owner && !heap) fail(Error::kClosed, "the module's heap was closed meanwhile");
+        if (!owner) owner = uses_.emplace_back(Use{heap_held, heap, Moves::kNothing}).nest;
 
         Launch launch{config_};
         launch.config.params = params_.data(), launch.config.param_bytes = params_.size();
-        launch.owner = (owner ? owner : heap)->nest.get();
+        launch.owner = owner->nest.get();
         launch.module_heap = heap ? heap->nest.get() : nullptr;
-        launch.nests.reserve(uses_.size() + 2);
-        launch.nests.push_back(launch.owner);
-        for (const Use& use : uses_) launch.nests.push_back(use.nest->nest.get());
-        if (arguments_ && arguments().kept.size()) launch.arguments = keep(arguments().kept);
-        context.device.read_environment();
-        without_gil([&] {
-            module.module->launch(function.function, launch);
-            if (!arguments_ || arguments().producers.empty()) return;
-            const EventPtr end = context.device.record(config_.stream);
-            for (Stream producer : arguments().producers) context.device.order(producer, end);
-        });
-        // After the launch, so that no other thread can remember an older address.
-        for (const Use& use : uses_) forget_moved(use);
+        if (arguments_) producers_.held_back = arguments().held_back;
+        if (arguments_ && arguments().kept.size()) {
+            kept().append(arguments().kept);
+        }
+        if (kept_) launch.arguments = keep(kept_);
+        submit(function, launch, uses_, producers_);
     }
 
 private:
     Arguments& arguments() { return *nb::inst_ptr<Arguments>(arguments_); }
+
+    nb::handle argument(size_t position) const { return PyTuple_GET_ITEM(args_.ptr(), position); }
+
+    nb::list kept() {
+        if (!kept_) kept_ = own(PyList_New(0));
+        return nb::borrow<nb::list>(kept_);
+    }
+
+    bool bind_array(const KnownArray& known, nb::handle value, char* at) {
+        // Another thread may replace `known` during the call.
+        const nb::object read = known.read, found = call(read, value);
+        if (found.is_none() || !read.is(known.read)) return false;
+        std::memcpy(at, known.bytes.data(), known.bytes.size());
+        store(at, nb::cast<u64>(found[0]));
+        Stream producer = nb::cast<Stream>(found[1]);
+        if (producer == kLegacyStream) producer = kDefaultStream;
+        if (producer != config_.stream) producers_.followed.push_back(producer);
+        mixed_ |= arrays_on_ && arrays_on_ != known.context;
+        arrays_on_ = known.context;
+        kept().append(value);
+        return true;
+    }
 
     nb::object nest_in(nb::handle value) const {
         if (!value.type().is(launcher_.nest_class)) return {};
         return own(PyObject_GenericGetAttr(value.ptr(), launcher_.nest_attribute.ptr()));
     }
 
-    bool bind_quickly(const Parameter& parameter, PyObject* value) {
+    bool bind_quickly(const Parameter& parameter, nb::handle value) {
         char* at = params_.data() + parameter.offset;
-        if (parameter.code) return store_scalar(*parameter.code, at, value);
+        if (parameter.code) return store_scalar(*parameter.code, at, value.ptr());
+        if (value.type().is(parameter.array.type)) return bind_array(parameter.array, value, at);
         const nb::object held = nest_in(value);
         if (!held) return false;
         PyNest* nest = nb::inst_ptr<PyNest>(held);
@@ -145,7 +165,8 @@ private:
             uses_.push_back({held, nest, Moves::kAll});
             return true;
         }
-        if (!nest->type.is(parameter.listed)) return false;
+        // A graph must know of each address that it records.
+        if (!nest->type.is(parameter.listed) || waiting() == Waiting::kRefused) return false;
         const nb::handle elements = PyDict_GetItem(nest->known.ptr(), Py_None);
         if (!elements) return false;
         store(at, nb::cast<u64>(elements[0]));
@@ -159,6 +180,7 @@ private:
             arguments_ = nb::cast(Arguments{nb::borrow(args_), nb::borrow(owner_), config_.stream});
         }
         arguments().by_type.reset();
+        arguments().array = {};
         nb::object bound = call(launcher_.bind, position, arguments_);
         for (Use& use : std::exchange(arguments().uses, {})) uses_.push_back(std::move(use));
         return bound;
@@ -170,7 +192,11 @@ private:
         Parameter& parameter = launcher_.parameters[position];
         std::memcpy(&params_[parameter.offset], bytes.data(),
                     std::min(bytes.size(), parameter.size));
-        if (!arguments().by_type || !nest_in(PyTuple_GET_ITEM(args_.ptr(), position))) return;
+        if (KnownArray& array = arguments().array; argument(position).type().is(array.type)) {
+            array.bytes.assign(bytes.data(), parameter.size);
+            std::swap(parameter.array, array);
+        }
+        if (!arguments().by_type || !nest_in(argument(position))) return;
         const Use& use = uses_.back();
         (*arguments().by_type ? parameter.whole : parameter.listed) = use.nest->type;
         if (!*arguments().by_type) parameter.through_listed = use.moves;
@@ -187,97 +213,61 @@ private:
         return uses_.emplace_back(Use{held, nest, Moves::kAll}).nest;
     }
 
-    static void forget_moved(const Use& use) {
-        nb::dict& known = use.nest->known;
-        if (use.moves == Moves::kNothing || !known.size()) return;
-        const nb::object root = nb::borrow(PyDict_GetItem(known.ptr(), Py_None));
-        const bool stays = root && use.moves == Moves::kItems;
-        if (stays && known.size() == 1) return;
-        known.clear();
-        if (stays) known[nb::none()] = root;
-    }
-
     Launcher& launcher_;
     const LaunchConfig& config_;
-    const nb::handle args_, owner_;
-    std::vector<char> params_;
+    const nb::handle covered_, args_, owner_;
+    std::string params_;
     std::vector<Use> uses_;
-    nb::object arguments_;
+    Producers producers_;
+    const Context* arrays_on_ = nullptr;  // of those that were bound here, unless they are `mixed_`
+    bool mixed_ = false;
+    nb::object arguments_, kept_;
 };
 
-// What `kernel[grid, block]` gives.
-struct Configured {
-    nb::object launcher, stream;  // the user's stream is kept alive
-    LaunchConfig config;
-
-    void operator()(nb::args args, nb::kwargs keywords) const {
-        Launcher& self = *nb::inst_ptr<Launcher>(launcher);
-        const auto refuse = [&](const std::string& problem) {
-            fail(Error::kArgument, self.signature + ": " + problem);
-        };
-        nb::handle owner = Py_None;
-        for (const auto [name, value] : keywords) {
-            if (PyUnicode_CompareWithASCIIString(name.ptr(), "owner")) {
-                refuse(std::string("has no keyword ") + nb::repr(name).c_str() +
-                       "; arguments go by position, and a stream goes in kernel[grid, block, "
-                       "stream] or kernel.forall(n, stream)");
-            }
-            owner = value;
-        }
-        if (args.size() != self.parameters.size()) {
-            refuse("takes " + std::to_string(self.parameters.size()) + " argument(s), got " +
-                   std::to_string(args.size()));
-        }
-        try {
-            Binding(self, config, args, owner).run();
-        } catch (const Error& error) {
-            if (error.kind != Error::kArgument) throw;
-            refuse(error.what());
-        }
-        release_dropped();
-    }
-};
-
-LaunchConfig configure(Dim3 grid, Dim3 block, u32 shared, Stream stream) {
-    return {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared, 0, stream};
+[[noreturn]] void refuse(const Configured& shape, const std::string& problem) {
+    fail(Error::kArgument, nb::inst_ptr<Launcher>(shape.launcher)->signature + ": " + problem);
 }
 
-void bind_modules(nb::module_& m) {
-    nb::class_<PyModule> module(m, "Module");
-    module.def_rw("heap", &PyModule::heap, nb::arg().none())
-        .def_rw("has_variables", &PyModule::has_variables)
-        .def_rw("superseded", &PyModule::superseded);
-    module.def("__init__", [](PyModule* self, Context& context, nb::bytes bytes) {
-        const std::string image(bytes.c_str(), bytes.size());
-        new (self) PyModule{without_gil([&] { return Module::load(context, image); })};
-    });
-    module.def("function", [](nb::pointer_and_handle<PyModule> self, const std::string& symbol) {
-        auto found = without_gil([&] { return self.p->module->function(symbol); });
-        return PyFunction{std::move(found.value()), nb::borrow(self.h)};
-    });
-    module.def("variable", [](PyModule& self, const std::string& symbol) {
-        const auto found = without_gil([&] { return self.module->variable(symbol); });
-        return found ? nb::object(nb::make_tuple(found->address, found->size)) : nb::none();
-    });
+void launch(const Configured& shape, nb::args args, nb::handle owner) {
+    const size_t count = nb::inst_ptr<Launcher>(shape.launcher)->parameters.size();
+    if (args.size() != count) {
+        refuse(shape, "takes " + std::to_string(count) + " argument(s), got " +
+                          std::to_string(args.size()));
+    }
+    try {
+        Binding(shape, args, owner).run();
+    } catch (const Error& error) {
+        if (error.kind != Error::kArgument) throw;
+        refuse(shape, error.what());
+    }
+}
 
-    nb::class_<PyFunction>(m, "Function")
-        .def_prop_ro("max_threads",
-                     [](PyFunction& self) { return self.function.kernel.max_threads; })
-        .def_prop_ro("max_shared",
-                     [](PyFunction& self) { return self.function.kernel.max_dynamic_shared; })
-        .def("launch",
-             [](PyFunction& self, Dim3 grid, Dim3 block, Stream stream, nb::bytes params) {
-                 Launch launch{configure(grid, block, 0, stream)};
-                 launch.config.params = params.data(), launch.config.param_bytes = params.size();
-                 self.function.module->context.device.read_environment();
-                 without_gil([&] { self.function.module->launch(self.function, launch); });
-             });
+void launch_with_keywords(const Configured& shape, nb::args args, nb::kwargs keywords) {
+    for (const auto [name, value] : keywords) {
+        if (!PyUnicode_CompareWithASCIIString(name.ptr(), "owner")) continue;
+        refuse(shape, std::string("has no keyword ") + nb::repr(name).c_str() +
+                          "; arguments go by position, and a stream goes in kernel[grid, block, "
+                          "stream] or kernel.forall(n, stream)");
+    }
+    launch(shape, args, nb::object(keywords["owner"]));
+}
+
+Configured covering(Configured shape, nb::pointer_and_handle<PyNest> nest, u64 address, bool is_bag,
+                    nb::object sizer) {
+    const Kernel* kernel =
+        sizer.is_none() ? nullptr : &nb::cast<PyFunction&>(sizer).function.kernel;
+    shape.config.covers = {address, is_bag, kernel};
+    shape.covered = nb::borrow(nest.h), shape.sizer = sizer;
+    return shape;
+}
+
+void take_array(Arguments& self, nb::object type, nb::object read, const Context& context) {
+    self.array = {type, read, &context};
 }
 
 }  // namespace
 
 void bind_launches(nb::module_& m) {
-    bind_modules(m);
     nb::enum_<Moves>(m, "Moves")
         .value("NOTHING", Moves::kNothing)
         .value("ITEMS", Moves::kItems)
@@ -287,12 +277,17 @@ void bind_launches(nb::module_& m) {
         .def_ro("owner", &Arguments::owner)
         .def_ro("stream", &Arguments::stream)
         .def_ro("kept", &Arguments::kept)
-        .def("hold_back", [](Arguments& self, Stream stream) { self.producers.push_back(stream); })
+        .def("hold_back", [](Arguments& self, Stream stream) { self.held_back.push_back(stream); })
+        .def("take_array", &take_array)
         .def("take_type", [](Arguments& self, bool whole) { self.by_type = whole; })
         .def("use", [](Arguments& self, nb::pointer_and_handle<PyNest> nest, Moves moves) {
             self.uses.push_back({nb::borrow(nest.h), nest.p, moves});
         });
-    nb::class_<Configured>(m, "Configured").def("__call__", &Configured::operator());
+    nb::class_<Configured>(m, "Configured")
+        .def("__call__",
+             [](const Configured& shape, nb::args args) { launch(shape, args, Py_None); })
+        .def("__call__", &launch_with_keywords)
+        .def("covering", &covering, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
     nb::class_<Launcher>(m, "Launcher")
         .def(nb::init<std::string, bool, nb::object, nb::object, nb::object, nb::object>())
         .def(

@@ -12,6 +12,7 @@ NB_MODULE(_native, m) {
     bind_devices(m);
     bind_nests(m);
     bind_copies(m);
+    bind_modules(m);
     bind_launches(m);
     bind_dlpack(m);
 }

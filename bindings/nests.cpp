@@ -59,6 +59,7 @@ void bind_nests(nb::module_& m) {
         .def_rw("address", &PyNest::address)
         .def_rw("followed", &PyNest::followed, arg().none())
         .def_prop_ro("launches", [](PyNest& self) { return self.nest->launches; })
+        .def_ro("moved_by_replays", &PyNest::moved_by_replays)
         .def_ro("known", &PyNest::known)
         .def_ro("device", &PyNest::device)
         .def_prop_ro("owner", [](PyNest& self) { return self.nest->heap.owner; })

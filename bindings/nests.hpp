@@ -12,6 +12,9 @@ Context& context_of(bool on_gpu, std::optional<int> index);
 
 constexpr Blocking kBlocking = without_gil<std::function<void()>>;
 
+// How much of a nest's data a kernel may move, through one argument. Each includes the one before.
+enum class Moves { kNothing, kItems, kAll };
+
 // The nest is closed when Python drops this.
 struct PyNest {
     PyNest(Context& context, std::optional<u64> limit, bool rootless)
@@ -29,7 +32,8 @@ struct PyNest {
     // Addresses that launches have looked up. The key None has the `Elements` of the root. Whatever
     // may move data empties it.
     nb::dict known;
-    nb::object followed = nb::none();  // see views/place.py
+    Moves moved_by_replays = Moves::kNothing;  // of other libraries' graphs, which are never seen
+    nb::object followed = nb::none();          // see views/place.py
     const nb::object device;
     const std::shared_ptr<Nest> nest;
 };

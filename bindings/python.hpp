@@ -123,6 +123,7 @@ void bind_errors(nb::module_& m);
 void bind_devices(nb::module_& m);
 void bind_nests(nb::module_& m);
 void bind_copies(nb::module_& m);
+void bind_modules(nb::module_& m);
 void bind_launches(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 

@@ -25,7 +25,8 @@ public:
 
     nb::object run(const Node& node, u64 address, const char* owner) {
         std::unique_ptr<char[]> spare;
-        const char* at = reader_.bytes_at(address, node.size, spare);
+        const char* at = node.flat ? reader_.last_bytes_at(address, node.size, spare)
+                                   : reader_.bytes_at(address, node.size, spare);
         const nb::object root = value(node, at, address, owner);
         for (; !queue_.empty(); queue_.pop_front()) {
             const Job& job = queue_.front();

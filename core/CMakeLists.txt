@@ -15,7 +15,7 @@ target_compile_options(cunest PRIVATE -Wall -Wextra -Wno-psabi -fno-semantic-int
 target_link_libraries(cunest PUBLIC cunest_cpu Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(cunest PROPERTIES INSTALL_RPATH "$ORIGIN")
 install(TARGETS cunest LIBRARY DESTINATION cunest/lib)
-install(FILES heap/service.cu DESTINATION cunest/lib)
+install(FILES device/grid.cu heap/service.cu DESTINATION cunest/lib)
 install(DIRECTORY ../include DESTINATION cunest)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -76,6 +76,16 @@ public:
         return spare.get();
     }
 
+    // The same for bytes that lead nowhere, whose slab is then not worth fetching.
+    const char* last_bytes_at(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
+        if (fetched_) return bytes_at(address, bytes, spare);
+        spare.reset(new char[bytes]);
+        blocking_([&] {
+            nest.context.staging.receive(spare.get(), address, bytes, nest.device.own_stream);
+        });
+        return spare.get();
+    }
+
     // The `Memory` of lookup.hpp. Slabs that the nest does not hold read as zeros.
     template <class T>
     T load(u64 offset) {

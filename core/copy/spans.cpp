@@ -132,6 +132,7 @@ void SpanWriter::commit() {
     runs_.clear();
     entry_before_ = nullptr;
     span_before_ = nest.heap.open_span;
+    if (nest.is_captured()) nest.heap.prepare_now();
 }
 
 void SpanWriter::apply(const Change& change) {

@@ -128,8 +128,11 @@ public:
                             " bytes of arguments, got " + std::to_string(c.param_bytes) +
                             "; a kernel may take at most " + std::to_string(kMaxParamBytes));
         }
+        cpu::Index grid = c.grid;
+        if (c.covers.address)
+            grid.x = detail::blocks_to_cover((void*)c.covers.address, c.covers.is_bag, c.block.x);
         const auto poll = Interruptible::is_on() ? is_interrupted : nullptr;
-        const cpu::LaunchConfig config{c.grid,   c.block, c.shared, c.shared + c.padding,
+        const cpu::LaunchConfig config{grid,     c.block, c.shared, c.shared + c.padding,
                                        workers_, gather_, poll};
         auto fault = static_cast<cpu::Module*>(kernel.module)->launch(entry, config, c.params);
         if (!fault) return;

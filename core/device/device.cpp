@@ -46,6 +46,26 @@ Interruptible::Check& Interruptible::current() {
     return check;
 }
 
+std::shared_ptr<Replay> Device::instantiate(const std::vector<Step>& steps) {
+    const auto made = std::make_shared<Replay>();
+    made->steps = steps;
+    return made;
+}
+
+void Device::replay(Replay& replay, Stream stream) {
+    for (Step& step : replay.steps) {
+        if (step.slot) store(step.slot, step.content, stream);
+        launch(step.kernel, step.in(stream));
+    }
+}
+
+void Device::check_stream(Stream stream) {
+    if (!is_capturing(stream)) return;
+    throw Error(Error::kArgument,
+                "stream: it is being captured into a graph, and of cunest's calls only launches "
+                "can be replayed");
+}
+
 EventPtr Device::record(Stream stream) {
     EventPtr event = create_event();
     if (event) record_event(*event, event->stream = stream);

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include "core/error.hpp"
 
@@ -11,6 +12,7 @@ namespace cunest::core {
 // A CUstream. 0 is always the legacy default stream.
 using Stream = u64;
 constexpr Stream kDefaultStream = 0;
+constexpr Stream kLegacyStream = 1;     // the same stream, as other libraries name it
 constexpr Stream kPerThreadStream = 2;  // names a different stream in each thread
 
 // A point in a stream. It is recorded once, so any thread may hold one. Null is a point long past.
@@ -47,6 +49,34 @@ struct LaunchConfig {
     Stream stream = kDefaultStream;
     const void* params = nullptr;  // each parameter at its next aligned offset
     u64 param_bytes = 0;
+    // With an address, the grid covers the container there, as long as it is when the kernel runs.
+    struct {
+        u64 address = 0;
+        bool is_bag = false;
+        const Kernel* sizer = nullptr;  // a GPU needs the kernel of grid.cu
+    } covers{};
+};
+
+// One launch of a graph. If it has a `slot`, `content` is stored there first.
+struct Step {
+    Kernel kernel;
+    LaunchConfig config;
+    std::string params;
+    u64 slot = 0;
+    u32 content = 0;
+
+    LaunchConfig in(Stream stream) const {
+        LaunchConfig whole = config;
+        whole.stream = stream, whole.params = params.data();
+        return whole;
+    }
+};
+
+// A graph that is ready to run. It must be kept until its launches have ended.
+struct Replay {
+    virtual ~Replay() = default;
+
+    std::vector<Step> steps;
 };
 
 struct Properties {
@@ -75,8 +105,8 @@ public:
     // Zeroed or not. It is never freed, since that waits for the whole device.
     virtual char* allocate_pinned(u64 bytes) = 0;
 
-    // Refuses a user's stream that cunest cannot queue work in.
-    virtual void check_stream(Stream) {}
+    // Whether a user's stream is being captured into a graph. One that is of no use is refused.
+    virtual bool is_capturing(Stream) { return false; }
     virtual EventPtr create_event() = 0;
     virtual void record_event(Event& event, Stream stream) = 0;
     // Behind the work of every stream. Prompt, unless `may_wait`. False if it would have to wait.
@@ -100,12 +130,19 @@ public:
     virtual u64 resident_blocks(Kernel& kernel, u32 threads, u32 shared) = 0;
     // Takes settings for later launches from the environment, which no thread may be changing.
     virtual void read_environment() {}
-    // Launches of one kernel must not overlap on the host.
+    // Launches of one kernel must not overlap on the host. The stream may be capturing. One with
+    // `covers` needs a graph: another library's, or one from `instantiate`.
     virtual void launch(Kernel& kernel, const LaunchConfig& config) = 0;
+    virtual std::shared_ptr<Replay> instantiate(const std::vector<Step>& steps);
+    virtual void replay(Replay& replay, Stream stream);
+    // For kernels whose need of stack the compiler could not bound.
+    virtual void enlarge_stacks() {}
 
     // Where kernels say why they trapped.
     virtual void use_fault_record(heap::Fault* record) { fault_record_ = record; }
 
+    // Also refuses a stream that is being captured.
+    void check_stream(Stream stream);
     EventPtr record(Stream stream);
     // Makes later work in `stream` follow the event.
     void order(Stream stream, const EventPtr& event);

@@ -33,6 +33,15 @@ namespace cunest::core {
     X(cuModuleGetGlobal_v2, u64*, u64*, void*, const char*)                                       \
     X(cuFuncGetAttribute, int*, int, const void*) X(cuFuncSetAttribute, const void*, int, int)    \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, const void*, int, u64)                   \
+    X(cuCtxGetLimit, u64*, int) X(cuCtxSetLimit, int, u64)                                        \
+    X(cuStreamGetCaptureInfo_v2, Stream, int*, u64*, void**, void* const**, u64*)                 \
+    X(cuStreamUpdateCaptureDependencies, Stream, void**, u64, u32)                                \
+    X(cuGraphCreate, void**, u32) X(cuGraphDestroy, void*) X(cuGraphExecDestroy, void*)           \
+    X(cuGraphAddKernelNode_v2, void**, void*, void* const*, u64, const void*)                     \
+    X(cuGraphAddMemsetNode, void**, void*, void* const*, u64, const void*, void*)                 \
+    X(cuGraphAddDependencies, void*, void* const*, void* const*, u64)                             \
+    X(cuGraphKernelNodeSetAttribute, void*, int, void*) X(cuGraphUpload, void*, Stream)           \
+    X(cuGraphInstantiateWithFlags, void**, void*, u64) X(cuGraphLaunch, void*, Stream)            \
     X(cuLaunchKernel, const void*, u32, u32, u32, u32, u32, u32, u32, Stream, void**, const void**)
 // clang-format on
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "driver.hpp"
+#include "gpu_graph.hpp"
 
 namespace cunest::core {
 namespace {
@@ -20,6 +20,7 @@ constexpr int kProcessors = 16, kTimeLimit = 17, kMostShared = 97,
               kHasVirtualMemory = 102;                                 // CUdevice_attribute
 constexpr int kMaxThreads = 0, kStaticShared = 1, kAllowedShared = 8;  // CUfunction_attribute
 constexpr int kDeviceOrdinal = 9, kRelaxedCapture = 2, kNonBlocking = 1, kNoTiming = 2;
+constexpr int kStackLimit = 0, kReplace = 1;
 constexpr int kPortableAndMapped = 3, kOnDevice = 1, kPinned = 1, kReadWrite = 3;
 
 struct AllocationProperties {  // CUmemAllocationProp
@@ -114,7 +115,7 @@ public:
         return memory;
     }
 
-    void check_stream(Stream stream) override {
+    bool is_capturing(Stream stream) override {
         const Current current(*this);
         if (stream > kPerThreadStream) {
             // The driver follows a handle without a check, so one that is no address must not pass.
@@ -135,10 +136,7 @@ public:
                 "a graph; pass a non-blocking stream");
         }
         check("cuStreamIsCapturing", status);
-        if (capturing) {
-            refuse_stream(
-                "it is being captured into a graph, and cunest's calls cannot be replayed");
-        }
+        return capturing;
     }
 
     EventPtr create_event() override {
@@ -199,7 +197,11 @@ public:
         return module;
     }
 
-    void unload(void* module) override { CUNEST_TRY(cuModuleUnload, module); }
+    void unload(void* module) override {
+        const Current current(*this);
+        destroy_retired_graphs();
+        cu_.cuModuleUnload(module);
+    }
 
     std::optional<Kernel> kernel(void* module, const std::string& symbol) override {
         const Current current(*this);
@@ -236,11 +238,48 @@ public:
 
     void launch(Kernel& kernel, const LaunchConfig& c) override {
         allow_shared(kernel, c.shared + c.padding);
+        if (c.covers.address) return capture_sized(kernel, c);
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
         const void* extra[] = {(void*)1, c.params, (void*)2, &c.param_bytes, nullptr};
         CUNEST_CALL(cuLaunchKernel, kernel.handle, c.grid.x, c.grid.y, c.grid.z, c.block.x,
                     c.block.y, c.block.z, c.shared + c.padding, c.stream, nullptr,
                     c.param_bytes ? extra : nullptr);
+    }
+
+    std::shared_ptr<Replay> instantiate(const std::vector<Step>& steps) override {
+        const Current current(*this);
+        destroy_retired_graphs();
+        const auto made = std::make_shared<GpuReplay>(*this);
+        made->steps = steps;
+        check("cuGraphCreate", cu_.cuGraphCreate(&made->graph, 0));
+        NodeChain chain = chain_in(made->graph, {});
+        for (const Step& step : steps) {
+            Kernel kernel = step.kernel;
+            allow_shared(kernel, step.config.shared + step.config.padding);
+            if (step.slot) chain.store(step.slot, step.content);
+            chain.launch(kernel, step.in(kDefaultStream));
+        }
+        check("cuGraphInstantiate",
+              cu_.cuGraphInstantiateWithFlags(&made->executable, made->graph, 0));
+        return made;
+    }
+
+    void replay(Replay& replay, Stream stream) override {
+        const Current current(*this);
+        GpuReplay& graph = static_cast<GpuReplay&>(replay);
+        // One whose nodes change each other must be uploaded ahead of its first launch.
+        if (!graph.uploaded) check("cuGraphUpload", cu_.cuGraphUpload(graph.executable, stream));
+        graph.uploaded = true;
+        check("cuGraphLaunch", cu_.cuGraphLaunch(graph.executable, stream));
+    }
+
+    // CUDA's 1 KiB holds only two or three levels of a tree's copy. Without the memory, that stays.
+    void enlarge_stacks() override {
+        constexpr u64 kStackBytes = 4096;
+        const Current current(*this);
+        u64 bytes = 0;
+        if (!cu_.cuCtxGetLimit(&bytes, kStackLimit) && bytes < kStackBytes)
+            cu_.cuCtxSetLimit(kStackLimit, kStackBytes);
     }
 
 private:
@@ -272,16 +311,57 @@ private:
         void* handle = nullptr;
 
         explicit GpuEvent(Gpu& of) : gpu(of) {
-            const std::lock_guard lock(gpu.events_mutex_);
+            const std::lock_guard lock(gpu.unused_mutex_);
             if (gpu.unused_events_.empty()) return;
             handle = gpu.unused_events_.back();
             gpu.unused_events_.pop_back();
         }
         ~GpuEvent() override {
-            const std::lock_guard lock(gpu.events_mutex_);
+            const std::lock_guard lock(gpu.unused_mutex_);
             if (handle) gpu.unused_events_.push_back(handle);
         }
     };
+
+    // Destroying a graph is not prompt either, so it is left to the making of the next.
+    struct GpuReplay : Replay {
+        Gpu& gpu;
+        void *graph = nullptr, *executable = nullptr;
+        bool uploaded = false;
+
+        explicit GpuReplay(Gpu& of) : gpu(of) {}
+        ~GpuReplay() override {
+            const std::lock_guard lock(gpu.unused_mutex_);
+            gpu.retired_graphs_.emplace_back(graph, executable);
+        }
+    };
+
+    void destroy_retired_graphs() {
+        std::unique_lock lock(unused_mutex_);
+        const auto retired = std::exchange(retired_graphs_, {});
+        lock.unlock();
+        for (const auto& [graph, executable] : retired) {
+            if (executable) cu_.cuGraphExecDestroy(executable);
+            if (graph) cu_.cuGraphDestroy(graph);
+        }
+    }
+
+    NodeChain chain_in(void* graph, std::vector<void*> after) {
+        return {cu_, context_, graph, after,
+                [this](const char* call, int status) { check(call, status); }};
+    }
+
+    void capture_sized(Kernel& kernel, const LaunchConfig& config) {
+        const Current current(*this);
+        int status;
+        void *graph, *const *last;
+        u64 id, count;
+        check("cuStreamGetCaptureInfo",
+              cu_.cuStreamGetCaptureInfo_v2(config.stream, &status, &id, &graph, &last, &count));
+        NodeChain chain = chain_in(graph, {last, last + count});
+        chain.launch(kernel, config);
+        check("cuStreamUpdateCaptureDependencies",
+              cu_.cuStreamUpdateCaptureDependencies(config.stream, chain.last.data(), 1, kReplace));
+    }
 
     static void* handle_of(Event& event) { return static_cast<GpuEvent&>(event).handle; }
 
@@ -346,8 +426,9 @@ private:
     void* context_ = nullptr;
     AllocationProperties memory_{};
     std::atomic<Stream> last_mapped_{0};
-    std::mutex events_mutex_;
+    std::mutex unused_mutex_;
     std::vector<void*> unused_events_;
+    std::vector<std::pair<void*, void*>> retired_graphs_;
 };
 
 }  // namespace

@@ -51,17 +51,25 @@ void Staging::send(u64 target, const void* source, u64 bytes, Stream stream) {
 // The next two pieces travel while the host copies one.
 void Staging::receive(void* target, u64 source, u64 bytes, Stream stream) {
     BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
+    // A small piece lets the host start early, which counts for an array of only a few buffers.
+    const u64 piece = std::clamp<u64>(bytes / 4, kWindowBytes, pool.bytes);
+    if (bytes && bytes <= kWindowBytes) {
+        Buffer only(device_, pool);
+        only.fetch(0, source, bytes, stream);
+        only.wait();
+        return host_copy_.copy(static_cast<char*>(target), only.data(), bytes);
+    }
     std::deque<Buffer> in_flight;
-    for (u64 asked = 0, done = 0; done < bytes; done += pool.bytes) {
+    for (u64 asked = 0, done = 0; done < bytes; done += piece) {
         if (done && done % kBetweenChecks == 0) Interruptible::check();
-        for (; asked < bytes && in_flight.size() < 3; asked += pool.bytes) {
+        for (; asked < bytes && in_flight.size() < 3; asked += piece) {
             Buffer& buffer = in_flight.emplace_back(device_, pool);
-            buffer.fetch(0, source + asked, std::min(pool.bytes, bytes - asked), stream);
+            buffer.fetch(0, source + asked, std::min(piece, bytes - asked), stream);
             buffer.fence();
         }
         in_flight.front().wait();
         host_copy_.copy(static_cast<char*>(target) + done, in_flight.front().data(),
-                        std::min(pool.bytes, bytes - done));
+                        std::min(piece, bytes - done));
         in_flight.pop_front();
     }
 }

@@ -17,8 +17,14 @@ void GrowthThread::watch(Nest& nest) {
     wake(lock);
 }
 
+void GrowthThread::add_unseen_launchers(int change) {
+    std::unique_lock lock(mutex_);
+    unseen_launchers_ += change;
+    wake(lock);
+}
+
 void GrowthThread::wake(std::unique_lock<std::mutex>& lock) noexcept {
-    if (stops_ || busy_.empty()) return;
+    if (stops_ || (busy_.empty() && !unseen_launchers_)) return;
     try {
         if (!thread_.joinable()) thread_ = start_thread("cunest-grower", [this] { run(); });
     } catch (const std::exception&) {
@@ -68,7 +74,7 @@ void GrowthThread::run() {
         if (thread_.get_id() != std::this_thread::get_id()) return;  // `stop` has taken it
         const bool in_burst = Clock::now() - last_request < 500us;
         if (busy_.empty() && !in_burst) {
-            signal_.wait(lock);
+            unseen_launchers_ ? (void)signal_.wait_for(lock, 1ms) : signal_.wait(lock);
             last_poll = Clock::now();
         } else {
             lock.unlock();

@@ -19,6 +19,9 @@ public:
     // Polls until the nest is idle, and then lets it clean up.
     void watch(Nest& nest);
 
+    // While this count is not 0, kernels may start unannounced, so an idle thread still polls.
+    void add_unseen_launchers(int change);
+
     // Ends the thread. None starts until `resume`, and then only once there is work for it.
     void stop();
     void resume();
@@ -32,7 +35,7 @@ private:
     std::mutex mutex_;
     std::condition_variable signal_;
     std::vector<std::shared_ptr<Nest>> busy_;
-    int stops_ = 0;
+    int unseen_launchers_ = 0, stops_ = 0;
     std::thread thread_;
 };
 

@@ -1,6 +1,6 @@
 #include "module.hpp"
 
-#include <algorithm>
+#include "submission.hpp"
 
 namespace cunest::core {
 
@@ -47,9 +47,9 @@ std::optional<Variable> Module::variable(const std::string& symbol) {
 
 // Shared memory is handed out in units of at least 128 bytes. Padding may reach into one more,
 // unless fewer of the launch's blocks would then run at once.
-u32 Module::most_padding(Function& function, const LaunchConfig& config) {
+Module::Sizes Module::sizes_for(Function& function, const LaunchConfig& config) {
     Kernel& kernel = function.kernel;
-    const u32 most = std::min(kOwnerSlots - 1, kernel.max_dynamic_shared - config.shared);
+    u32 most = std::min(kOwnerSlots - 1, kernel.max_dynamic_shared - config.shared);
     const u32 threads = config.block.x * config.block.y * config.block.z;
     auto& resident = function.resident;
     if (resident.threads != threads || resident.shared != config.shared) {
@@ -57,35 +57,88 @@ u32 Module::most_padding(Function& function, const LaunchConfig& config) {
                     device_.resident_blocks(kernel, threads, config.shared + most)};
     }
     const u64 blocks = u64(config.grid.x) * config.grid.y * config.grid.z;
-    if (std::min(blocks, resident.plain) <= resident.padded) return most;
-    return std::min(most, -(kernel.static_shared + config.shared) % 128);
+    if ((config.covers.address ? resident.plain : std::min(blocks, resident.plain)) >
+        resident.padded) {
+        most = std::min(most, -(kernel.static_shared + config.shared) % 128);
+    }
+    // With no room for padding, the launch's own size must do, odd or not.
+    return {std::min(config.shared | 1, config.shared + most), config.shared + most};
+}
+
+void Module::write(Slot& slot, u32 content, Stream stream) {
+    if (slot.content == content) return;
+    if (is_pinned(slot)) {
+        throw Error(Error::kArgument,
+                    "a captured launch with another owner has this size of shared memory; ask for "
+                    "a few bytes less");
+    }
+    device_.order(stream, slot.last_use);
+    slot.content = 0;
+    device_.store(address_of(slot), content, stream);
+    slot.content = content;
+}
+
+void Module::after_use(Slot& slot, Stream stream) {
+    if (foreign_launches_ && !slot.pinned_by)
+        device_.store(address_of(slot), slot.content = 0, stream);
 }
 
 Module::Slot& Module::name_owner(Function& function, LaunchConfig& config, u32 owner) {
-    // The sizes to choose from. With no room for padding, the launch's own must do, odd or not.
-    const u32 last = config.shared + most_padding(function, config);
-    const u32 first = std::min(config.shared | 1, last), count = (last - first) / 2 + 1;
-    const auto choose = [&](u32 number) -> Slot& {
-        config.padding = first + 2 * (number % count) - config.shared;
-        return slots_[(config.shared + config.padding) % kOwnerSlots];
-    };
-    const auto content = [&] { return heap::make_slot(config.shared + config.padding, owner); };
-    for (u32 size = first; size <= last; size += 2) {
-        if (slots_[size % kOwnerSlots].content == heap::make_slot(size, owner)) {
-            return choose((size - first) / 2);
-        }
-    }
+    const auto [first, last] = sizes_for(function, config);
+    u32 size = first;
+    while (size <= last && slot_for(size).content != heap::make_slot(size, owner)) size += 2;
     // Slots are taken in turn, passing over those that would make this stream wait for another.
-    for (u32 passed = 0; passed < count; ++passed, ++turn_) {
-        const EventPtr& use = choose(turn_).last_use;
+    for (u32 count = (last - first) / 2 + 1, left = size > last ? count : 0; left; --left) {
+        const EventPtr& use = slot_for(size = first + 2 * (turn_++ % count)).last_use;
         if (!use || use->stream == config.stream || device_.done(use)) break;
     }
-    Slot& slot = choose(turn_++);
-    device_.order(config.stream, slot.last_use);
-    slot.content = 0;
-    device_.store(address_of(slot), content(), config.stream);
-    slot.content = content();
-    return slot;
+    config.padding = size - config.shared;
+    write(slot_for(size), heap::make_slot(size, owner), config.stream);
+    return slot_for(size);
+}
+
+void Module::pin_owner(Function& function, LaunchConfig& config, const Nest& owner) {
+    const u32 last = std::min(config.shared + kOwnerSlots - 1, function.kernel.max_dynamic_shared);
+    u32 chosen = 0;
+    for (u32 size = config.shared + (2 - config.shared) % 4; size <= last; size += 4) {
+        const Slot& slot = slot_for(size);
+        const bool is_ready = slot.content == heap::make_slot(size, owner.heap.slab);
+        if (is_pinned(slot) ? is_ready : !chosen) chosen = size;
+    }
+    if (!chosen) {
+        throw Error(Error::kArgument,
+                    "captured launches of one module can have 32 owners, and need 3 bytes of "
+                    "shared memory to spare; close some nests, or use cn.Graph");
+    }
+    Slot& slot = slot_for(chosen);
+    device_.at_once(
+        [&](Stream own) { write(slot, heap::make_slot(chosen, owner.heap.slab), own); });
+    slot.pinned_by = owner.heap.owner;
+    config.padding = chosen - config.shared;
+}
+
+// All that a replay needs is done now, outside the capture, and the owner keeps the rest.
+void Module::capture(Function& function, Launch& launch) {
+    for (Nest* nest : launch.nests) nest->before_capture();
+    pin_owner(function, launch.config, *launch.owner);
+    launch.owner->borrow({}, function.module);
+    if (launch.arguments) launch.owner->borrow({}, launch.arguments);
+    device_.launch(function.kernel, launch.config);
+}
+
+// Only a node of a graph can be given its grid by the device. A loop uses one graph again.
+void Module::launch_sized(Function& function, const LaunchConfig& config, Nest& owner) {
+    const Step step{
+        function.kernel, config, {static_cast<const char*>(config.params), config.param_bytes}};
+    const auto key = [](const Step& s) {
+        return std::tie(s.params, s.config.padding, s.config.shared, s.config.block.x,
+                        s.config.covers.address, s.config.covers.is_bag);
+    };
+    if (!function.sized || key(function.sized->steps[0]) != key(step)) {
+        function.sized = device_.instantiate({step});
+    }
+    owner.keep(function.sized, nullptr);
+    device_.replay(*function.sized, config.stream);
 }
 
 void Module::launch(Function& function, Launch& launch) {
@@ -93,59 +146,33 @@ void Module::launch(Function& function, Launch& launch) {
     LaunchConfig& config = launch.config;
     if (!launch.owner) return device_.launch(function.kernel, config);
 
-    // Locks are taken in one order, by address. The module's heap is locked like the others.
     auto& nests = launch.nests;
     Nest* const unordered =
         std::count(nests.begin(), nests.end(), launch.module_heap) ? nullptr : launch.module_heap;
     if (unordered) nests.push_back(unordered);
-    std::sort(nests.begin(), nests.end());
-    nests.erase(std::unique(nests.begin(), nests.end()), nests.end());
-    for (Nest* nest : nests) {
-        nest->check_open();
-        if (&nest->context == &context) continue;
-        throw Error(Error::kArgument, "its nests are on different devices, " +
-                                          std::to_string(device_.index) + " and " +
-                                          std::to_string(nest->device.index));
-    }
-    device_.check_stream(config.stream);
+    check_nests(context, nests);
+    launch.captured = device_.is_capturing(config.stream);
     if (!config.grid.x) return;
-    if (context.arena.pool.under_pressure()) context.reclaim_before_launch(*launch.owner);
-    std::vector<Hold> holds;
-    holds.reserve(nests.size());
-    for (Nest* nest : nests) holds.emplace_back(nest->lock);
-    for (Nest* nest : nests) nest->check_open();
-
+    Submission submission(nests, *launch.owner);
     const Hold slots(lock_);
+    if (launch.captured) return capture(function, launch);
+
     Slot* slot = nullptr;
-    std::shared_ptr<PendingFault> fault;
-    try {
-        for (Nest* nest : nests) nest->before_launch(config.stream, nest != unordered);
-        context.arena.pool.forget_refusals();
+    const EventPtr event = submission.run(config.stream, unordered, [&] {
         slot = &name_owner(function, config, launch.owner->heap.slab);
         try {
-            device_.launch(function.kernel, config);
-        } catch (const KernelError& error) {
-            if (!device_.survives_faults) throw;
-            fault = std::make_shared<PendingFault>(error);
-        } catch (const Interrupted&) {
-            // The CPU has stopped its threads wherever they were.
-            for (Nest* nest : nests) nest->heap.drain_cursors();
+            config.covers.address ? launch_sized(function, config, *launch.owner)
+                                  : device_.launch(function.kernel, config);
+        } catch (...) {
+            after_use(*slot, config.stream);
             throw;
         }
-        if (foreign_launches_) device_.store(address_of(*slot), slot->content = 0, config.stream);
-        const EventPtr event = slot->last_use = device_.record(config.stream);
-        for (Nest* nest : nests) nest->after_launch(event, *launch.owner, nest != unordered);
-        if (event) launch.owner->keep(function.module, nullptr);
-        if (event && launch.arguments) launch.owner->keep(launch.arguments, event);
-    } catch (...) {
-        // Some work may be queued with no event behind it.
-        device_.drain(config.stream);
-        if (slot && foreign_launches_) device_.write(address_of(*slot), slot->content = 0);
-        throw;
-    }
-    if (!fault) return;
-    context.note_fault(fault);
-    for (Nest* nest : nests) nest->after_fault(fault);
+        after_use(*slot, config.stream);
+    });
+    if (!event) return;
+    slot->last_use = event;
+    launch.owner->keep(function.module, nullptr);
+    if (launch.arguments) launch.owner->keep(launch.arguments, event);
 }
 
 }  // namespace cunest::core

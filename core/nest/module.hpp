@@ -4,6 +4,9 @@
 // module was written for (see `kOwnerSlots`). Any other size gives the default heap. Padded sizes
 // are odd, which others' hardly are. A slot is rewritten in stream order, behind the last launch
 // that used it, so launches with different owners overlap, and a loop writes no slot.
+//
+// Another library's graph is replayed unseen, so a launch that it captures pins its slot until the
+// owner is released. Those sizes are 2 more than a multiple of 4, which leaves the odd ones free.
 #pragma once
 
 #include <array>
@@ -23,6 +26,7 @@ struct Function {
         u32 threads = 0, shared = 0;
         u64 plain = 0, padded = 0;
     } resident{};
+    std::shared_ptr<Replay> sized{};  // the graph of its last launch with `covers`
 };
 
 struct Launch {
@@ -32,7 +36,8 @@ struct Launch {
     std::vector<Nest*> nests{};
     Nest* owner = nullptr;
     Nest* module_heap = nullptr;
-    Keep arguments{};  // until the kernel has ended
+    Keep arguments{};       // until the kernel has ended
+    bool captured = false;  // the result: whether another library's graph has taken it
 };
 
 class Module : public std::enable_shared_from_this<Module> {
@@ -53,16 +58,32 @@ public:
     Context& context;
 
 private:
+    friend class Graph;
+
     struct Slot {
         u32 content = 0;
         EventPtr last_use;
+        u64 pinned_by = 0;  // an owner word
+    };
+    // Every second one of these may name an owner.
+    struct Sizes {
+        u32 first, last;
     };
 
     Module(Context& context, const std::string& image, bool foreign_launches);
     ~Module() { context.unload_later(handle_); }
 
-    u32 most_padding(Function& function, const LaunchConfig& config);
+    Sizes sizes_for(Function& function, const LaunchConfig& config);
+    Slot& slot_for(u32 size) { return slots_[size % heap::kOwnerSlots]; }
+    bool is_pinned(const Slot& slot) {
+        return slot.pinned_by && context.arena.pool.held(slot.pinned_by);
+    }
+    void write(Slot& slot, u32 content, Stream stream);
+    void after_use(Slot& slot, Stream stream);
     Slot& name_owner(Function& function, LaunchConfig& config, u32 owner);
+    void pin_owner(Function& function, LaunchConfig& config, const Nest& owner);
+    void capture(Function& function, Launch& launch);
+    void launch_sized(Function& function, const LaunchConfig& config, Nest& owner);
     u64 address_of(const Slot& slot) const { return slots_address_ + 4 * (&slot - slots_.data()); }
 
     Device& device_;

@@ -6,6 +6,11 @@ namespace cunest::core {
 
 using Lock = std::lock_guard<std::mutex>;
 
+Waiting& waiting() {
+    static thread_local Waiting mode = Waiting::kAllowed;
+    return mode;
+}
+
 void Nest::close() noexcept {
     if (!context.inherited && !closed_.exchange(true)) release_soon();
 }
@@ -41,7 +46,7 @@ bool Nest::is_settled() {
     const Lock guard(mutex_);
     // `done` also passes the events of a device that has faulted, but does not mark them.
     const bool passed = is_idle() && (!last_ || last_->done);
-    return passed && (!fault_ || fault_->raised) && !heap.has_failure();
+    return passed && !captured_ && (!fault_ || fault_->raised) && !heap.has_failure();
 }
 
 void Nest::wait() {
@@ -55,10 +60,23 @@ void Nest::wait() {
 
 Hold Nest::hold_idle() {
     check_open();
+    if (waiting() == Waiting::kRefused) {
+        throw Error(Error::kArgument,
+                    "this call waits for a nest, which it cannot while a graph is being recorded; "
+                    "move it out of the `with`");
+    }
+    const bool after_replays = captured_ && waiting() != Waiting::kLookup && !lock.is_mine();
+    if (after_replays) {
+        const EventPtr end = device.create_event();
+        device.record_everywhere(*end, true);
+        device.wait(end);
+    }
     wait();  // first without the lock, which other threads' launches need
     Hold hold(lock);
     check_open();
     wait();
+    launches += after_replays;
+    may_have_spares_ = may_have_spares_ || after_replays;
     if (fault_ && !fault_->raised) {
         if (heap.has_failure()) heap.take_failure();  // the fault says more
         fault_->raise_once();
@@ -68,6 +86,7 @@ Hold Nest::hold_idle() {
         // So that another try finds all the memory that there is, in long runs.
         reclaim();
         context.reclaim_spares();
+        if (captured_) heap.prepare_now();
         throw failure;
     }
     return hold;
@@ -117,6 +136,14 @@ void Nest::before_launch(Stream stream, bool ordered) {
     heap.prepare(stream);
     context.note_launch(*this);
     context.growth.watch(*this);
+}
+
+void Nest::before_capture() {
+    check_not_changing();
+    wait();
+    heap.prepare_now();
+    if (!after_exports_) after_exports_ = device.create_event();
+    if (!captured_.exchange(true)) context.growth.add_unseen_launchers(1);
 }
 
 void Nest::after_launch(const EventPtr& event, const Nest& owner, bool ordered) {
@@ -188,6 +215,7 @@ bool Nest::clean_up(bool may_wait) noexcept {
     unneeded.swap(kept_until_idle_);
     if (ending) {
         released_ = true;
+        if (captured_) context.growth.add_unseen_launchers(-1);
         last_ = nullptr;
         lenders.swap(lenders_);
         context.forget(*this);
@@ -209,7 +237,7 @@ bool Nest::reclaim() {
 
 bool Nest::reclaim_if_idle() {
     std::unique_lock guard(mutex_);
-    if (lock.is_mine() || !is_idle()) return false;
+    if (captured_ || lock.is_mine() || !is_idle()) return false;
     const Hold hold(lock, std::try_to_lock);
     guard.unlock();
     return hold && reclaim();

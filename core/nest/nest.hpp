@@ -18,6 +18,11 @@ using Keep = std::shared_ptr<const void>;
 
 using Hold = std::unique_lock<LongLock>;
 
+// What `hold_idle` does in this thread: wait; refuse, while a graph is being recorded; or wait only
+// for the work that cunest has queued, to look up an address that no replay can move.
+enum class Waiting { kAllowed, kRefused, kLookup };
+Waiting& waiting();
+
 class Nest : public std::enable_shared_from_this<Nest> {
 public:
     // Use `Context::open_nest`. The context keeps the nest until it is closed and released.
@@ -62,6 +67,10 @@ public:
     // that the kernel may touch: the host waits for that kernel, and other launches do not.
     void before_launch(Stream stream, bool ordered);
     void after_launch(const EventPtr& event, const Nest& owner, bool ordered);
+    // For a launch that another library captures. Its replays are never seen, so from now on the
+    // nest is always ready for a kernel, and is idle only once the whole device is.
+    void before_capture();
+    bool is_captured() const { return captured_; }
     // Until `event`; with null, until the nest is next idle.
     void keep(Keep object, EventPtr event);
     void after_fault(std::shared_ptr<PendingFault> fault);
@@ -95,7 +104,7 @@ private:
     void release_soon() noexcept;
     bool reclaim();
 
-    std::atomic<bool> closed_{false}, released_{false}, may_have_spares_{false};
+    std::atomic<bool> closed_{false}, released_{false}, may_have_spares_{false}, captured_{false};
     std::atomic<u32> pins_{0};
     std::atomic<int> reclaim_every_{1}, reclaim_in_{1};
     std::vector<Extent> borrowed_;

@@ -14,6 +14,7 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
+from cunest.kernels.graph import Graph
 from cunest.kernels.module import Module
 from cunest.nest import from_offsets, to_device, zeros
 from cunest.schema.markers import (
@@ -42,6 +43,7 @@ __all__ = [
     "CompileError",
     "DataError",
     "Error",
+    "Graph",
     "KernelError",
     "Module",
     "OutOfMemory",

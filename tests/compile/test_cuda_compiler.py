@@ -12,6 +12,7 @@ import cunest as cn
 from cunest import _native
 from cunest.compile import elf
 from cunest.compile.cuda import installation
+from cunest.compile.recipe import LIBRARY_DIR
 from cunest.devices import select
 from cunest.kernels.description import Description
 from cunest.kernels.recipes import make_recipe
@@ -45,6 +46,21 @@ def describe(*sources, types=(), options=(), compiler="auto", checked=False, ins
 
 def declarations(entries):
     return {entry.declaration for entry in entries}
+
+
+@both_compilers
+def test_only_a_kernel_that_recurses_needs_a_larger_stack(compiler):
+    source = """__device__ __noinline__ int f(int n) { volatile int a[9] = {n}; return %s + a[n]; }
+        __global__ void k(int* p) { *p = f(*p); }"""
+    images = [
+        describe(source % call, compiler=compiler).build.binary.image
+        for call in ("0", "(n ? f(n - 1) : 0)")
+    ]
+    assert [elf.has_unbounded_stack(image) for image in images] == [False, True]
+
+
+def test_the_kernel_that_sizes_a_grid_compiles():
+    assert declarations(describe(LIBRARY_DIR / "grid.cu").kernels) == {"size_grid"}
 
 
 @both_compilers

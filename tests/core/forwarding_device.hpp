@@ -18,7 +18,8 @@ public:
     void unmap(u64 address, u64 bytes) override { inner->unmap(address, bytes); }
     u64 available() override { return inner->available(); }
     char* allocate_pinned(u64 bytes) override { return inner->allocate_pinned(bytes); }
-    void check_stream(Stream stream) override { inner->check_stream(stream); }
+    bool is_capturing(Stream stream) override { return inner->is_capturing(stream); }
+    void enlarge_stacks() override { inner->enlarge_stacks(); }
     EventPtr create_event() override { return inner->create_event(); }
     void record_event(Event& event, Stream stream) override { inner->record_event(event, stream); }
     bool record_everywhere(Event& event, bool may_wait) override {

@@ -101,6 +101,44 @@ TEST(a_launch_that_cunest_did_not_make_gets_the_default_heap) {
     CHECK(right == 300);
 }
 
+TEST(a_captured_launch_keeps_its_owner_and_may_grow_with_no_word_from_the_host) {
+    Bench bench;
+    const auto captured = bench.context.open_nest({});
+    bench.run({captured.get()}, kCaptured, [](u32) {});
+    const u32 size = Bench::last_config.padding;
+    bench.device.synchronize(kCaptured);
+    for (int turn = 0; turn < 200; ++turn) {
+        const auto other = bench.context.open_nest({});
+        bench.run({other.get()}, turn % 7 ? 0 : kCaptured, [](u32) {});
+        other->hold_idle();
+        other->close();
+    }
+    bench.context.synchronize();
+    // A replay is the same launch again, which the core never sees.
+    bool has_run = false;
+    const auto replay = [&](u32 owner) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        CHECK(owner == captured->heap.slab);
+        has_run = ask_for_slabs(bench.context.arena.mailroom, owner, 5) >= 5;
+    };
+    bench.run({}, 100, replay, size);
+    captured->hold_idle();
+    CHECK(has_run);
+}
+
+TEST(too_many_captured_owners_are_refused_until_one_is_closed) {
+    Bench bench;
+    std::vector<std::shared_ptr<Nest>> nests;
+    const auto capture = [&] { bench.run({nests.back().get()}, kCaptured, [](u32) {}); };
+    for (int i = 0; i < 32; ++i) nests.push_back(bench.context.open_nest({})), capture();
+    nests.push_back(bench.context.open_nest({}));
+    CHECK(fails(Error::kArgument, "32 owners", capture));
+    nests[0]->close();
+    bench.context.synchronize();
+    capture();
+    bench.context.synchronize();
+}
+
 TEST(padding_costs_no_resident_block) {
     Bench bench;
     std::vector<std::shared_ptr<Nest>> nests;

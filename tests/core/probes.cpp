@@ -22,6 +22,11 @@ public:
     void store(u64 to, u32 word, Stream s) override { step("store"), inner->store(to, word, s); }
     void launch(Kernel& k, const LaunchConfig& c) override { step("launch"), inner->launch(k, c); }
 
+    std::shared_ptr<Replay> instantiate(const std::vector<Step>& steps) override {
+        return step("instantiate"), inner->instantiate(steps);
+    }
+    void replay(Replay& replay, Stream s) override { step("replay"), inner->replay(replay, s); }
+
     bool record_everywhere(Event& event, bool may_wait) override {
         return step("record_everywhere"), inner->record_everywhere(event, may_wait);
     }

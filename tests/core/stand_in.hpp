@@ -12,6 +12,9 @@ namespace cunest::test {
 // It is given the slab of the launch's owner, found as heap/context.cuh finds it.
 using Body = std::function<void(u32 owner)>;
 
+// The deferring device pretends that another library is capturing this stream.
+constexpr Stream kCaptured = 999;
+
 class HostKernels : public ForwardingDevice {
 public:
     HostKernels() : ForwardingDevice(open_cpu()) {}
@@ -32,6 +35,8 @@ public:
     u64 resident_blocks(Kernel&, u32, u32 shared) override {
         return (228 << 10) / (1024 + (shared + 127) / 128 * 128);
     }
+
+    bool is_capturing(Stream stream) override { return stream == kCaptured; }
 
     // The service kernels do nothing here.
     void launch(Kernel& kernel, const LaunchConfig& config) override {
@@ -67,11 +72,13 @@ struct Bench {
         launch.owner = nests.empty() ? nullptr : nests[0];
         launch.arguments = std::move(arguments);
         module->launch(function, launch);
+        last_config = launch.config;
     }
 
     HostKernels& kernels = *new HostKernels;
     DeferringDevice& device = *new DeferringDevice(std::unique_ptr<Device>(&kernels));
     Context& context = Process::get().adopt(std::unique_ptr<Device>(&device));
+    static inline thread_local LaunchConfig last_config;
     Pool& pool = context.arena.pool;
     std::shared_ptr<Module> module;
     Function function = *module->function("run");

@@ -183,20 +183,24 @@ def test_launches_with_more_owners_than_slots_keep_them_apart():
 
 
 @needs_gpu
-def test_a_capturing_stream_is_refused(kernels):
+def test_a_capturing_stream_is_refused_for_all_but_launches(kernels):
     from driver import call, cu
 
     stream = new_stream()
     with cn.to_device([1]) as nest:
+        with cn.Graph() as graph:
+            kernels.add_one[1, 1](nest)
         nest.synchronize()
         call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             with pytest.raises(cn.ArgumentError, match="captured"):
                 cn.to_device([1], stream=stream)
             with pytest.raises(cn.ArgumentError, match="captured"):
-                kernels.add_one[1, 1, stream](nest)
+                graph.launch(stream)
+            kernels.add_one[1, 1, stream](nest)
         finally:
             call(cu.cuStreamEndCapture, stream)
+        assert nest.to_host() == [1]
 
 
 def test_eight_threads_create_launch_and_close(kernels):

@@ -7,6 +7,7 @@ import contextlib
 import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -128,6 +129,35 @@ def test_a_producer_that_names_its_stream_is_held_back(kernels, torch, names_str
             tensor *= 10
     torch.cuda.synchronize()
     assert tensor.item() == expected
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_an_array_like_the_last_is_still_checked_ordered_and_kept(kernels, torch, name):
+    """Such an array is read by its own attributes, and not through DLPack."""
+    library = pytest.importorskip(name)
+    options = {"device": "cuda"} if name == "torch" else {}
+    side = torch.cuda.Stream() if name == "torch" else library.cuda.Stream(non_blocking=True)
+    for cycles in (0, 0, LONG):
+        with torch.cuda.stream(side) if name == "torch" else side:
+            array = library.zeros(2 + bool(cycles), dtype=library.int32, **options)
+            kernels.set_late[1, 1, side](array, 7, cycles)
+            kernels.times_ten[1, 1, new_stream()](array)
+        torch.cuda.synchronize()
+        assert array.tolist()[:2] == [70, 0]
+    for unlike, words in [(array[::2], "contiguous"), (array.view(library.float32), "float32")]:
+        with pytest.raises(cn.ArgumentError, match=words):
+            kernels.times_ten[1, 1](unlike)
+    if name == "torch":
+        with pytest.raises(cn.ArgumentError, match="host memory"):
+            kernels.times_ten[1, 1](array.cpu())
+    kept = weakref.ref(array)
+    kernels.set_late[1, 1](array, 1, LONG)
+    del array, unlike
+    gc.collect()
+    assert kept() is not None
+    cn.synchronize()
+    assert kept() is None
 
 
 def test_a_tensor_goes_in_on_a_side_stream_and_ragged_tensors_come_out(kernels, torch):

@@ -436,6 +436,23 @@ def test_threads_share_the_staging_buffers():
         list(pool.map(work, range(8)))
 
 
+def test_large_arrays_that_come_back_are_independent_and_can_be_resized():
+    array = np.arange(300_000)
+    with cn.to_device(array) as nest:
+        kept = nest.to_host()
+        for _ in range(3):
+            other = nest.to_host()
+            assert np.array_equal(other, array)
+            other.fill(-1)
+            del other
+        cn.trim()
+        assert np.array_equal(kept, array)
+        assert (kept.flags.owndata, kept.flags.writeable) == (True, True)
+        for size in (400_000, 10):
+            kept.resize(size, refcheck=False)
+            assert np.array_equal(kept[:300_000], array[:size])
+
+
 def test_ordinary_memory_outlives_its_queued_copy():
     """A driver may read it as late as the stream allows, as the deferring device does."""
     run_isolated("""

@@ -13,7 +13,7 @@ _KERNEL_FLAG = 0x10
 _SYMBOL_TABLE = 2
 _RELOCATIONS = {4: "<Q4xI8x", 9: "<Q4xI"}  # offset and symbol, with and without an addend
 _WRITABLE_FLAG = 1
-_SIZED_ATTRIBUTE, _PARAMETER_ATTRIBUTES = 4, (0x17, 0x45)
+_SIZED_ATTRIBUTE, _STACK_SIZE, _PARAMETER_ATTRIBUTES = 4, 0x12, (0x17, 0x45)
 _PRIVATE_SCOPE = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::")
 
 
@@ -87,15 +87,25 @@ def parameter_offsets(image: bytes, kernel: str) -> list[int]:
 
     One that is aligned to more than 16 bytes is not where C's rules would put it.
     """
-    info = next((s for s in _sections(image) if s.name == f".nv.info.{kernel}"), None)
-    offsets: dict[int, int] = {}
+    parameters = _attributes(image, f".nv.info.{kernel}", _PARAMETER_ATTRIBUTES)
+    return [
+        offset for _, offset in sorted(struct.unpack_from("<4xHH", each) for each in parameters)
+    ]
+
+
+def has_unbounded_stack(image: bytes) -> bool:
+    """Whether a kernel of a cubin recurses, so that its compiler could not tell what it needs."""
+    return any(each[4:] == b"\xff" * 4 for each in _attributes(image, ".nv.info", (_STACK_SIZE,)))
+
+
+def _attributes(image: bytes, section: str, wanted: tuple[int, ...]) -> Iterator[bytes]:
+    info = next((s for s in _sections(image) if s.name == section), None)
     at, end = (info.offset, info.offset + info.size) if info else (0, 0)
     while at < end:
         form, attribute, size = struct.unpack_from("<BBH", image, at)
-        if attribute in _PARAMETER_ATTRIBUTES:
-            position, offsets[position] = struct.unpack_from("<8xHH", image, at)
-        at += 4 + (size if form == _SIZED_ATTRIBUTE else 0)
-    return [offset for _, offset in sorted(offsets.items())]
+        start, at = at + 4, at + 4 + (size if form == _SIZED_ATTRIBUTE else 0)
+        if attribute in wanted:
+            yield image[start:at]
 
 
 def demangle(symbol: str) -> str:

@@ -1,17 +1,14 @@
-"""What the binders ask about a launch's other arguments, and remember for later launches."""
+"""What the binders ask about a launch's other arguments."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from cunest import _native
 from cunest.devices.select import get_device
 from cunest.nest import Nest
-from cunest.views.access import Part, address_of, describe, elements_of, path_of, place_of
-from cunest.views.index import ROOT
+from cunest.views.access import Part, describe
 from cunest.views.view import View
-
-T = TypeVar("T")
 
 _SEARCH_DEPTH = 4  # of by-value structs, which a mistaken argument could make endless
 
@@ -28,22 +25,6 @@ def device_of(arguments: _native.Arguments) -> _native.Device:
     """Where the launch will run: with its first nest, or else on the current device."""
     first = next(_nests_in((*arguments.values, arguments.owner)), None)
     return get_device() if first is None else nest_of(first).device
-
-
-def remembered(nest: _native.Nest, part: Part, find: Callable[[Any], T]) -> T:
-    """`find(part)`, which reads the device and so waits, unless nothing can have moved it since.
-
-    So a loop of launches on the same arrays waits once at most.
-    """
-    path = path_of(part)
-    if path is None or (find is address_of and place_of(part).fixed is not None):
-        return find(part)
-    key = ROOT if not path and find is elements_of else (find, *path)
-    found: T | None = nest.known.get(key)
-    if found is None:
-        with nest.settled():
-            found = nest.known[key] = find(part)
-    return found
 
 
 def _nests_in(values: Iterable[Any], depth: int = 0) -> Iterator[Nest | View]:

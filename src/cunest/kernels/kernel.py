@@ -2,20 +2,25 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
+from cunest.kernels.arguments import part_of
+from cunest.kernels.covering import covered, host_length
 from cunest.kernels.launch import make_launcher
 from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import Parameter
+from cunest.nest import Nest
+from cunest.views.access import Part
+from cunest.views.view import View
 
 Shaped: TypeAlias = Callable[..., None]
 """A kernel with its shape, which takes the arguments and `owner=`."""
 
-FORALL_BLOCK = 256
+FORALL_BLOCKS = {1: (256,), 2: (32, 8), 3: (16, 4, 4)}
 
 _REMEMBERED_SHAPES = 64
 
@@ -55,16 +60,32 @@ class Kernel:
         launch = self._launcher.configure(grid, block, shared, handle_of(stream), stream)
         return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
-    def forall(self, n: SupportsIndex, stream: object = None) -> Shaped:
-        """A launch of at least `n` threads in one dimension. For 0 it only checks the arguments."""
+    def forall(
+        self, n: SupportsIndex | Sequence[SupportsIndex] | View | Nest, stream: object = None
+    ) -> Shaped:
+        """A launch of at least `n` threads. For 0 it only checks the arguments.
+
+        `(width, height)` or `(width, height, depth)` covers that many in x, y and z. A list's view
+        covers its length as it is when the kernel runs, and does not wait.
+        """
         plain = stream is None and type(n) is int
         if plain and (known := self._sizes.get(n)):
             return known
-        threads = min(FORALL_BLOCK, self._max_block)
-        count = self._number("forall's n", n, 0, MAX_GRID[0] * threads)
-        threads = min(threads, -(-max(count, 1) // 32) * 32)
-        grid, block = (-(-count // threads), 1, 1), (threads, 1, 1)
-        launch = self._launcher.configure(grid, block, 0, handle_of(stream), stream)
+        if isinstance(n, View | Nest):
+            return self._covering(part_of(n), stream)
+        sizes = tuple(n) if isinstance(n, tuple | list) else (n,)
+        if len(sizes) not in FORALL_BLOCKS:
+            raise self._error(f"forall covers 1 to 3 dimensions, not {len(sizes)}")
+        grid, block, room = [1, 1, 1], [1, 1, 1], self._max_block
+        for axis, (given, most) in enumerate(zip(sizes, FORALL_BLOCKS[len(sizes)], strict=True)):
+            what = "forall's n" if len(sizes) == 1 else f"forall's {'xyz'[axis]}"
+            count = self._number(what, given, 0, MAX_GRID[axis] * min(most, room))
+            step = 32 if len(sizes) == 1 else 1
+            block[axis] = min(most, room, -(-max(count, 1) // step) * step)
+            grid[axis], room = -(-count // block[axis]), room // block[axis]
+        x, y, z = grid if all(grid) else (0, 1, 1)
+        shape = (x, y, z), (block[0], block[1], block[2])
+        launch = self._launcher.configure(*shape, 0, handle_of(stream), stream)
         return _remember(self._sizes, n, launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
@@ -74,6 +95,14 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<cunest kernel {self.signature}>"
+
+    def _covering(self, part: Part, stream: object) -> Shaped:
+        if (length := host_length(part)) is not None:
+            return self.forall(length, stream)
+        block, handle = (min(*FORALL_BLOCKS[1], self._max_block), 1, 1), handle_of(stream)
+        shape = self._launcher.configure((1, 1, 1), block, 0, handle, stream)
+        # The container is looked up at each launch, since what holds it may have moved.
+        return lambda *args, **keywords: shape.covering(*covered(part, handle))(*args, **keywords)
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
         sizes = tuple(given) if isinstance(given, tuple | list) else (given,)

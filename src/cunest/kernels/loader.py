@@ -14,6 +14,7 @@ import numpy as np
 
 from cunest import _native
 from cunest._native import Device
+from cunest.compile import elf
 from cunest.compile.recipe import Recipe
 from cunest.devices.code import compiler_of, provide_service
 from cunest.errors import CompileError
@@ -28,6 +29,8 @@ class LoadedCode:
     def __init__(self, device: Device, description: Description) -> None:
         self.description = description
         self.module = _native.Module(device, description.build.binary.image)
+        if elf.has_unbounded_stack(description.build.binary.image):
+            device.enlarge_stacks()
         # The host's own variables are in the same symbol table, and are not found.
         found = ((name, self.module.variable(symbol)) for name, symbol in description.state)
         self.state = {name: extent for name, extent in found if extent}

@@ -8,8 +8,9 @@ import numpy as np
 
 from cunest._native import Arguments, Moves
 from cunest.devices.arrays import Borrowed, DeviceArray, device_array, is_host_array
+from cunest.devices.quick_arrays import reader_like
 from cunest.errors import ArgumentError
-from cunest.kernels.arguments import device_of, part_of, remembered
+from cunest.kernels.arguments import device_of, part_of
 from cunest.nest import Nest
 from cunest.schema import model
 from cunest.schema.layout import difference
@@ -18,6 +19,7 @@ from cunest.schema.names import cpp_name, type_name
 from cunest.schema.walk import children, is_flat, numbers_in
 from cunest.views.access import address_of, describe, elements_of
 from cunest.views.index import Elements
+from cunest.views.lookups import remembered
 from cunest.views.view import View
 
 
@@ -47,6 +49,8 @@ class PointerBinder:
             raise refusal(value, f"a nest or view of {type_name(self._target)}")
         wanted = "a nest, view or device array"
         array = _device_array(value, arguments, self._const, wanted)
+        plain = self._is_void or self._target == Scalar(array.dtype)
+        _offer_quick_path(value, array, arguments, self._target.align, plain)
         if not array.contiguous:
             raise ArgumentError(
                 f"is not contiguous (shape {array.shape}, strides {array.strides}); "
@@ -68,13 +72,13 @@ class PointerBinder:
             if is_root:
                 arguments.take_type(True)
                 return nest.address, 1
-            return remembered(nest, part, address_of), 1
+            return remembered(part, address_of, arguments.stream), 1
         if not has_elements:
             raise _mismatch(value, given, self._target, problem)
         item = self._item(given)
         self._require_items(item, given, value)
         arguments.use(nest, self._moves)
-        elements = remembered(nest, part, elements_of)
+        elements = remembered(part, elements_of, arguments.stream)
         if is_root and difference(self._target, item) is None:
             arguments.take_type(False)
         return self._fit(elements.address, item, elements.shape)
@@ -139,12 +143,13 @@ class SpanBinder:
     def _elements(self, value: object, arguments: Arguments) -> Elements:
         if not isinstance(value, Nest | View):
             array = _device_array(value, arguments, self._const, "a device array or an array view")
+            _offer_quick_path(value, array, arguments, self._item.align, any_shape=False)
             return Elements(array.address, Scalar(array.dtype), array.shape, array.strides)
         nest, given = describe(part := part_of(value))
         if not _has_elements(given):
             raise ArgumentError(f"is {_describe(value, given)}; expected a list or an array")
         arguments.use(nest, self._moves)
-        return remembered(nest, part, elements_of)
+        return remembered(part, elements_of, arguments.stream)
 
 
 def refusal(value: object, wanted: str) -> ArgumentError:
@@ -166,8 +171,8 @@ def _is_cuda(value: object) -> bool:
 def _device_array(value: object, arguments: Arguments, const: bool, wanted: str) -> DeviceArray:
     try:
         device, stream = device_of(arguments), arguments.stream
-        if stream:  # before the producer is given it
-            device.check_stream(stream)
+        if stream:  # this checks the handle, before the producer is given it
+            device.is_capturing(stream)
         array = device_array(value.array if isinstance(value, Borrowed) else value, device, stream)
     except ArgumentError as error:
         raise ArgumentError(f"cannot be used: {error}") from error
@@ -184,6 +189,14 @@ def _device_array(value: object, arguments: Arguments, const: bool, wanted: str)
         arguments.hold_back(array.producer)
     arguments.kept.append(array)
     return array
+
+
+def _offer_quick_path(
+    value: object, array: DeviceArray, arguments: Arguments, align: int, any_shape: bool
+) -> None:
+    """The launcher takes the offer only if the binding succeeds."""
+    if array.contiguous and (read := reader_like(value, max(align, 1), any_shape)):
+        arguments.take_array(type(value), read, device_of(arguments))
 
 
 def _has_elements(type: Type) -> bool:

@@ -35,7 +35,8 @@ from cunest.transfer import paths
 from cunest.transfer.download import unpack
 from cunest.transfer.plan import has_counts, plan_of
 
-_LONGEST_SEARCHED = 4096
+_ENDS = (Scalar, Enum, String)
+_LONGEST_SEARCHED = _MOST_RUNS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,10 +54,12 @@ class Origin:
 
 
 class Followed(NamedTuple):
-    """The addresses of the pointers and headers that walks have passed since so many launches."""
+    """The pointers and headers that walks have passed since the nest had so many launches."""
 
     launches: int
     addresses: set[int]
+    runs: dict[tuple[int, int], list[tuple[int, int]]]
+    """Those of containers, by the header's address and the type's id, until any edit of one."""
 
 
 class Location(NamedTuple):
@@ -148,7 +151,7 @@ class Visit:
         self.reader = reader
         nest = place.origin.nest
         if nest.followed is None or nest.followed.launches != nest.launches:
-            nest.followed = Followed(nest.launches, set())
+            nest.followed = Followed(nest.launches, set(), {})
         self._followed, self._start = followed, start = nest.followed, place.origin.address()
         self.location, rest = Location(start), []
         while place.parent:
@@ -172,8 +175,8 @@ class Visit:
                     self.location.address, type, self.reader.read(location.address, type.size)
                 )
         else:
-            self.location = location._replace(address=self._item_address(key, child.type.size))
-            if not isinstance(child.type, Scalar | Enum | String):
+            self.location = Location(self._item_address(key, child.type.size), *location[1:])
+            if not isinstance(child.type, _ENDS):
                 self._followed.addresses.add(location.address)
             if isinstance(child.type, Struct):
                 child.remembered = self._followed, self._start, self.location
@@ -182,6 +185,8 @@ class Visit:
     def forget_paths(self) -> None:
         """Call this before the value here is changed."""
         place, address = self.place, self.location.address
+        if not isinstance(place.type, Scalar):
+            self._followed.runs.clear()
         changed = range(address, address + place.type.size)
         if (
             _moves_structs(place.type, place.parent.type if place.parent else None)
@@ -208,16 +213,23 @@ class Visit:
         type, (address, owner, around) = self.place.type, self.location
         if isinstance(type, FixedArray):
             return [(address, type.length)]
-        try:
-            return self.reader.runs(plan_of(type, owner), address, around)
-        except PointerError as error:
-            raise PointerError(f"{self.place}: {error}") from None
+        known: dict[tuple[int, int], list[tuple[int, int]]] = self._followed.runs
+        key = address, id(type)
+        if (runs := known.get(key)) is None:
+            try:
+                runs = self.reader.runs(plan_of(type, owner), address, around)
+            except PointerError as error:
+                raise PointerError(f"{self.place}: {error}") from None
+            if len(known) >= _MOST_RUNS:
+                known.clear()
+            known[key] = runs
+        return runs
 
     def shape(self) -> tuple[int, ...]:
         runs = self.runs()
         if isinstance(type := self.place.type, NdArray):
             return self.words()[1 : 1 + type.ndim]
-        return (sum(count for _, count in runs),)
+        return (runs[0][1] if len(runs) == 1 else sum(count for _, count in runs),)
 
     def words(self) -> tuple[int, ...]:
         """The pointer or the container's header that lies here."""
