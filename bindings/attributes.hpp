@@ -33,9 +33,9 @@ inline PyObject* const* shared_values([[maybe_unused]] PyObject* object) {
     if (!PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)) return nullptr;
     const u64 tagged = load<u64>(reinterpret_cast<char*>(object) - 3 * sizeof(void*));
     return tagged & 1 ? reinterpret_cast<PyObject**>(tagged + 1) : nullptr;
-#elif PY_VERSION_HEX < 0x030E0000 && !defined(Py_GIL_DISABLED)
+#elif PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
     if (!PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_INLINE_VALUES)) return nullptr;
-    const char* header = reinterpret_cast<char*>(object + 1);
+    const char* header = reinterpret_cast<char*>(object) + Py_TYPE(object)->tp_basicsize;
     const bool valid = header[3];
     return valid ? reinterpret_cast<PyObject* const*>(header + sizeof(void*)) : nullptr;
 #else

@@ -23,7 +23,7 @@ from cunest.schema.graph import Graph, bare
 from cunest.schema.layout import difference
 from cunest.schema.model import Count, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name
-from cunest.schema.walk import element
+from cunest.schema.walk import element, inline_kinds
 from cunest.transfer.upload import pack_value
 from cunest.views.view import View
 
@@ -156,9 +156,7 @@ def _item_bytes(type: Type) -> int:
 
 
 def _owns_memory(type: Type) -> bool:
-    if isinstance(type := element(type), Struct):
-        return any(_owns_memory(field.type) for field in type.fields)
-    return isinstance(type, model.Vector | model.String | model.Bag | model.NdArray)
+    return not inline_kinds(type).isdisjoint((model.Vector, model.String, model.Bag, model.NdArray))
 
 
 def _refuse_copy(value: object, arguments: Arguments) -> bytes:
