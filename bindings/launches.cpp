@@ -271,7 +271,21 @@ void bind_modules(nb::module_& m) {
                  launch.config.params = params.data(), launch.config.param_bytes = params.size();
                  self.function.module->context.device.read_environment();
                  without_gil([&] { self.function.module->launch(self.function, launch); });
-             });
+             })
+        .def("launch_on", [](PyFunction& self, nb::list nests, Dim3 grid, Dim3 block, Stream stream,
+                             nb::bytes params) {
+            Launch launch{configure(grid, block, 0, stream)};
+            launch.config.params = params.data(), launch.config.param_bytes = params.size();
+            for (nb::handle nest : nests)
+                launch.nests.push_back(nb::cast<PyNest&>(nest).nest.get());
+            launch.owner = launch.nests.at(0);
+            self.function.module->context.device.read_environment();
+            without_gil([&] {
+                const Interruptible never(nullptr);  // the CPU would stop with items half moved
+                self.function.module->launch(self.function, launch);
+            });
+            for (nb::handle nest : nests) nb::cast<PyNest&>(nest).known.clear();
+        });
 }
 
 }  // namespace

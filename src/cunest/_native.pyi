@@ -163,6 +163,11 @@ class Function:
     def launch(self, grid: _Dim3, block: _Dim3, stream: int, params: bytes, /) -> None:
         """With no nest: the caller orders it and waits for it, and it must not allocate."""
 
+    def launch_on(
+        self, nests: list[Nest], grid: _Dim3, block: _Dim3, stream: int, params: bytes, /
+    ) -> None:
+        """In order with the work of `nests`, of which the first is the owner. Ctrl-C waits for it."""
+
 class Arguments:
     values: tuple[object, ...]
     owner: object

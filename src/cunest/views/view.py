@@ -23,7 +23,7 @@ from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
-from cunest.views import edit, export, text
+from cunest.views import edit, export, lists, text
 from cunest.views.index import Elements, checked_index, integer, part_of, select
 from cunest.views.place import Origin, Place, Visit, has_only_identity, is_same_object, visiting
 from cunest.views.source import Sources
@@ -143,6 +143,16 @@ class ListView(View):
         if (number := integer(size)) is None or number < 0:
             raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
         edit.resize(self._cunest_place, number)
+
+    def remove_if(self, field: str, stream: object = None) -> None:
+        """Drop the items whose bool `field` is set, and free their containers. Does not wait."""
+        lists.remove_if(self._cunest_place, field, stream)
+
+    def absorb(self, bag: ListView, stream: object = None) -> None:
+        """Move the items of `bag` to the end of this list. Does not wait."""
+        lists.absorb(
+            self._cunest_place, bag._cunest_place if isinstance(bag, View) else bag, stream
+        )
 
     def flatten(self, field: str | None = None) -> tuple[ArrayView, ArrayView]:
         """Copy ragged rows, or one ragged `field` of structs, into two new device arrays.

@@ -1,0 +1,114 @@
+"""Builds the kernels of kernels/lists.cu for one layout of elements, which it gives as numbers."""
+
+import functools
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, assert_never
+
+from cunest._native import Device, Function, Module, Nest
+from cunest.compile import cache
+from cunest.compile.recipe import Recipe, Unit
+from cunest.devices.code import compiler_of, provide_service
+from cunest.schema import model
+from cunest.schema.model import Type
+from cunest.schema.walk import inline_kinds
+
+BLOCK = 256
+# About as many as a large GPU runs at once. A block that starts late finds the work done.
+GPU_BLOCKS = 512
+CPU_BLOCKS = min(len(os.sched_getaffinity(0)), 16)
+
+_SOURCE = Path(__file__).parent / "kernels" / "lists.cu"
+_OWN_NOTHING = (model.Scalar, model.Enum, model.Pointer, model.Span)
+
+
+class _Part(NamedTuple):
+    """One container in a type: the `Part` of kernels/dispose.cuh."""
+
+    kind: str
+    offset: int
+    detail: int
+    item: Type | None
+
+
+def launch(name: str, item: Type, nests: list[Nest], stream: int, *words: int) -> None:
+    """Queue a kernel for a list of `item`, in order with the other work of `nests`."""
+    device = nests[0].device
+    provide_service(device)
+    grid = (GPU_BLOCKS if device.is_gpu else CPU_BLOCKS, 1, 1)
+    params = struct.pack(f"{len(words)}Q", *words)
+    _kernels(device, _definitions(item))[name].launch_on(nests, grid, (BLOCK, 1, 1), stream, params)
+
+
+def recipe_for(item: Type) -> Recipe:
+    return _recipe(_definitions(item))
+
+
+def _recipe(definitions: str) -> Recipe:
+    return Recipe((Unit(_SOURCE.name, _SOURCE.read_text(), _SOURCE.parent),), definitions)
+
+
+@functools.cache
+def _kernels(device: Device, definitions: str) -> dict[str, Function]:
+    binary = cache.build(compiler_of(device), _recipe(definitions))
+    module = Module(device, binary.image)
+    return {symbol: module.function(symbol) for symbol in binary.kernels}
+
+
+@functools.lru_cache(maxsize=512)
+def _definitions(item: Type) -> str:
+    values = {
+        "BLOCK": BLOCK,
+        "ITEM_BYTES": item.size,
+        "ITEM_ALIGN": item.align,
+        "PARTS": ", ".join(_table(item)),
+    }
+    return "".join(f"#define CUNEST_{name} {value}\n" for name, value in values.items())
+
+
+def _table(root: Type) -> Iterator[str]:
+    """The parts of `root`, then those of each type under it that owns memory."""
+    types, parts, starts = [root], {}, {root: 0}
+    parts[root] = list(_parts(root))
+    length = len(parts[root]) + 1
+    for type in types:
+        for kind, offset, detail, item in parts[type]:
+            if item is None or not _owns_memory(item):
+                yield f"{{{kind}, {offset}, {detail}, kPlain, 0}}"
+                continue
+            if item not in starts:
+                types.append(item)
+                starts[item], parts[item] = length, list(_parts(item))
+                length += len(parts[item]) + 1
+            yield f"{{{kind}, {offset}, {detail}, {starts[item]}, {item.size}}}"
+        yield f"{{kEnd, 0, 0, {starts[type]}, {type.size}}}"
+
+
+def _parts(root: Type) -> Iterator[_Part]:
+    """The containers in a value's own bytes."""
+    waiting = [(root, 0)]
+    while waiting:
+        type, at = waiting.pop()
+        match type:
+            case model.Struct():
+                waiting += [(field.type, at + field.offset) for field in type.fields]
+            case model.FixedArray(item, length):
+                if _owns_memory(item):
+                    waiting += [(item, at + i * item.size) for i in range(length)]
+            case model.Vector(item):
+                yield _Part("kSequence", at, type.size - 8, item)
+            case model.String() | model.NdArray():
+                yield _Part("kSequence", at, type.size - 8, None)
+            case model.Bag(item):
+                yield _Part("kBag", at, item.align, item)
+            case model.Scalar() | model.Enum() | model.Pointer() | model.Span() | model.Opaque():
+                pass
+            case _:
+                assert_never(type)
+
+
+def _owns_memory(type: Type) -> bool:
+    kinds = inline_kinds(type)
+    return any(kind not in _OWN_NOTHING and not isinstance(kind, model.Opaque) for kind in kinds)
