@@ -166,7 +166,7 @@ class Function:
     def launch_on(
         self, nests: list[Nest], grid: _Dim3, block: _Dim3, stream: int, params: bytes, /
     ) -> None:
-        """In order with the work of `nests`, of which the first is the owner. Ctrl-C waits for it."""
+        """In order with the work of `nests`, the first of which owns it. Ctrl-C cannot stop it."""
 
 class Arguments:
     values: tuple[object, ...]

@@ -339,6 +339,33 @@ def test_plain_items_come_from_another_nest(kernels):
         check_heap(nest)
 
 
+@once
+def test_checked_kernels_and_a_modules_variable():
+    source = (
+        SOURCE
+        + """
+    __device__ World* shared;
+    __global__ void start() { shared = new World{}, shared->born.push(Agent{1, 0, true}); }
+    __global__ void finish() { delete shared; }
+    """
+    )
+    module = cn.Module(source, types=[World, Dots, Node], checked=True)
+    agents = [Agent(i) for i in range(1, 50)]
+    with cn.to_device(World(agents)) as nest:
+        run_steps(module.kernels, nest, 6)
+        for _ in range(6):
+            agents = model_step(agents)
+        assert by_id(nest.to_host().agents) == by_id(agents)
+    module.kernels.start[1, 1]()
+    world = module.globals.shared
+    world.agents.absorb(world.born)
+    assert ids(world.agents) == [1]
+    world.agents.remove_if("dead")
+    assert ids(world.agents) == []
+    module.kernels.finish[1, 1]()
+    assert module.heap.stats().live_blocks == 0
+
+
 def model_step(agents):
     for agent in agents:
         agent.trail.append(agent.age)

@@ -17,6 +17,7 @@ from cunest.schema.walk import inline_kinds
 
 BLOCK = 256
 # About as many as a large GPU runs at once. A block that starts late finds the work done.
+# kernels/meeting.cuh can count up to 4,095.
 GPU_BLOCKS = 512
 CPU_BLOCKS = min(len(os.sched_getaffinity(0)), 16)
 
