@@ -414,9 +414,8 @@ def test_memory_does_not_creep(kernels):
         late = nest.stats()
         assert len(nest.root.agents) == 999
         assert late.live_bytes <= 1.1 * early.live_bytes
-        # On a GPU each multiprocessor may yet start a slab for each size of block.
-        slack = 32 << 20 if probes.ON_GPU else 1 << 20
-        assert late.reserved_bytes <= early.reserved_bytes + slack
+        # The heap may yet start a slab for each size of block in each of its shards.
+        assert late.reserved_bytes <= early.reserved_bytes + (32 << 20)
         check_heap(nest)
 
 
@@ -463,6 +462,27 @@ def test_with_no_memory_nothing_changes():
                 nest.synchronize()
             assert nest.to_host() == value
             check_heap(nest)
+
+
+def test_a_list_with_spare_capacity_needs_no_memory():
+    agents = [Agent(i, dead=i % 2 == 0, trail=[i]) for i in range(300)]
+    with cn.to_device(World(agents, [Agent(1)] * 100), limit=128 << 10) as nest:
+        nest.root.agents.resize(280)
+        nest.root.agents.remove_if("dead")
+        nest.root.agents.absorb(nest.root.born)
+        assert nest.to_host() == World(alive(agents[:280]) + [Agent(1)] * 100)
+        check_heap(nest)
+
+
+@once
+@pytest.mark.parametrize("spare", range(88, 96))
+def test_scratch_that_barely_fits_behind_the_items(spare):
+    dots = [Dot(i, i % 3 == 0) for i in range(101 + spare)]
+    with cn.to_device(Dots(dots, [Dot(7)])) as nest:
+        nest.root.items.resize(101)
+        nest.root.items.remove_if("dead")
+        assert nest.to_host() == Dots(alive(dots[:101]), [Dot(7)])
+        check_heap(nest)
 
 
 @once

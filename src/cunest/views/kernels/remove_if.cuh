@@ -24,6 +24,10 @@ constexpr u32 kChunkGroups = kChunkUnits / kUnitsEach / 32 + 2;
 constexpr u32 kLoadsInFlight = kUnitBytes >= 8 ? 8 : 16;
 static_assert(kTileGroups <= kBlock && kChunkUnits % (kBlock * kLoadsInFlight) == 0);
 
+// Left alone, the compiler takes so many registers that only two blocks fit on a multiprocessor.
+// Four fit without spilling only where a few wide loads move the bytes.
+constexpr u32 kResidentBlocks = kUnitBytes >= 8 && !kOwnsMemory ? 4 : 3;
+
 // 32 adjacent elements.
 struct alignas(8) Group {
     u32 staying;  // a bit for each
@@ -33,9 +37,10 @@ struct alignas(8) Group {
     __device__ u32 rank(u32 i) const { return before + __popc(staying & ((1u << i) - 1)); }
 };
 
-// The scratch block starts with this. The list's header points to it while the kernel runs.
+// The scratch memory starts with this. The list's header points to it while the kernel runs.
 struct Removal {
     char* items;
+    void* allocated;  // null in the list's spare capacity
     u64 tiles_drawn, tiles_marked, chunks_drawn;
     u64 staying;
     u64 is_counted;
@@ -222,21 +227,27 @@ __device__ inline void move_chunk(Scratch scratch, Unit* units, u64 chunk) {
     for (u32 i = threadIdx.x; i < count; i += kBlock) units[to + i] = staged[i];
 }
 
-__device__ __attribute__((noinline)) inline char* start_removal(List* header, char* items,
-                                                                u64 size) {
-    // Whole slabs, which any later block can use. A small block would start a slab of its class on
-    // each multiprocessor that ever prepared a removal.
-    const u64 bytes = round_up(Scratch{nullptr, size}.bytes(), heap::kSlabBytes);
-    void* block = detail::allocate_block(heap::nest_for(header), bytes, heap::kGranule);
-    if (block == nullptr) return items;
-    *static_cast<Removal*>(block) = {items, 0, 0, 0, 0, 0};
+// Gives the scratch, or `list.data` if there is no memory. A list that keeps changing usually
+// has room for it behind its elements, and then the heap is left alone.
+__device__ __attribute__((noinline)) inline char* start_removal(List* header, List list) {
+    const u64 bytes = Scratch{nullptr, list.size}.bytes();
+    const u64 used = round_up(list.size * kItemBytes, heap::kGranule);
+    const bool allocates = used + bytes > list.capacity * kItemBytes;
+    void* block = list.data + used;
+    if (allocates) {
+        // Whole slabs, which any later block can use. A small block would start a slab of its class
+        // on each multiprocessor that ever prepared a removal.
+        block = detail::allocate_block(heap::nest_for(header), round_up(bytes, heap::kSlabBytes),
+                                       heap::kGranule);
+        if (block == nullptr) return list.data;
+    }
+    *static_cast<Removal*>(block) = {list.data, allocates ? block : nullptr, 0, 0, 0, 0, 0};
     return static_cast<char*>(block);
 }
 
 __device__ inline void remove_flagged(List* header, Flag flag) {
     const Meeting met = meet(header, [=](List& list) {
-        if (list.size != 0)
-            list.data = detail::opaque(&start_removal)(header, list.data, list.size);
+        if (list.size != 0) list.data = detail::opaque(&start_removal)(header, list);
     });
     List list = met.list;
     Removal* removal = nullptr;
@@ -252,12 +263,13 @@ __device__ inline void remove_flagged(List* header, Flag flag) {
     }
     if (!is_last_to_leave(header)) return;
     *header = list;
-    detail::opaque (&detail::release_block)(removal);
+    const auto release = detail::opaque(&detail::release_block);
+    if (removal != nullptr) release(removal->allocated);
 }
 
 }  // namespace cunest::lists
 
-extern "C" __global__ void __launch_bounds__(CUNEST_BLOCK)
+extern "C" __global__ void __launch_bounds__(CUNEST_BLOCK, cunest::lists::kResidentBlocks)
     remove_if(cunest::lists::List* list, cunest::lists::u64 offset, cunest::lists::u64 indirect) {
     cunest::lists::remove_flagged(list, {offset, indirect});
 }
