@@ -74,6 +74,7 @@ void launch_on(PyFunction& self, nb::list nests, Dim3 grid, Dim3 block, Stream s
                nb::bytes params) {
     Launch launch{configure(grid, block, 0, stream)};
     launch.config.params = params.data(), launch.config.param_bytes = params.size();
+    launch.config.runs_whole = true;
     std::vector<Use> uses;
     for (nb::handle nest : nests)
         uses.push_back({nb::borrow(nest), &nb::cast<PyNest&>(nest), Moves::kAll});

@@ -169,7 +169,7 @@ class Function:
     def launch_on(
         self, nests: list[Nest], grid: _Dim3, block: _Dim3, stream: int, params: bytes, /
     ) -> None:
-        """As a user's launch that may move anything in these nests. The first is the owner."""
+        """It may move anything in `nests`, of which the first owns it. Ctrl-C cannot stop it."""
 
 class Graph:
     lookups: list[tuple[Any, Callable[[Any], object], object]]
