@@ -1,5 +1,6 @@
 """Builds for a GPU on any machine, for tests that need only to know what a compiler made."""
 
+import os
 from importlib.util import find_spec
 
 import pytest
@@ -10,7 +11,10 @@ from cunest.kernels.recipes import make_recipe
 from cunest.schema.annotations import types_of
 from cunest.schema.render import named_types, render
 
-HAS_NVRTC = bool(find_spec("cuda") and find_spec("cuda.bindings"))
+# NVIDIA's compilers do not run under AddressSanitizer.
+HAS_NVRTC = "ASAN_OPTIONS" not in os.environ and bool(
+    find_spec("cuda") and find_spec("cuda.bindings")
+)
 needs_nvrtc = pytest.mark.skipif(not HAS_NVRTC, reason="needs the cu12 or cu13 extra")
 needs_nvcc = pytest.mark.skipif(not (HAS_NVRTC and nvcc.find()), reason="needs nvcc")
 NVRTC, NVCC = pytest.param("nvrtc", marks=needs_nvrtc), pytest.param("nvcc", marks=needs_nvcc)
