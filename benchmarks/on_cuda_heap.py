@@ -10,13 +10,21 @@ from cunest.schema.render import render
 
 
 class Rows(PlainModule):
-    """A source's kernels, and a vector of `count` vectors at `address` for them to fill."""
+    """A source's kernels, and a `container` of `count` rows at `address` for them to fill."""
 
-    def __init__(self, source: str, types: Sequence[type], names: Sequence[str], count: int):
+    def __init__(
+        self,
+        source: str,
+        types: Sequence[type],
+        names: Sequence[str],
+        count: int,
+        container: str = "vector<cunest::vector<int>>",
+    ):
         # Bare NVRTC has no <stddef.h>, which only the checks of the layout need.
         lines = render([*map(type_of, types)]).splitlines()
         structs = [line for line in lines if not line.startswith(("#include", "static_assert"))]
-        text = "\n".join(['#include "cuda_heap_containers.cuh"', *structs, source])
+        start = f'#define ROWS cunest::{container}\n#include "cuda_heap_containers.cuh"'
+        text = "\n".join([start, *structs, source])
         super().__init__(text, [*names, "load_rows", "count_rows", "unload_rows"])
         self._count = count
         self._rows = torch.zeros(count, 3, dtype=torch.int64, device="cuda")

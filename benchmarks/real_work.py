@@ -65,9 +65,7 @@ def check(got: Flat, expected: Flat) -> None:
     assert same(got[1], expected[1]), "the rows' items differ"
 
 
-def time_growing(
-    row: type, count: int, launch: Callable, expected: Flat, reserve: int | None = None
-) -> float:
+def time_growing(row: type, count: int, launch: Callable, expected: Flat) -> float:
     """Fill a new nest of empty rows: with memory set aside, and growing under the kernel."""
     with cn.zeros(row, count) as nest:
         launch(nest)
@@ -80,7 +78,7 @@ def time_growing(
             check(flat(nest), expected)
         return ms
 
-    ours = warm_median(lambda: once(reserve or needed * 5 // 4))
+    ours = warm_median(lambda: once(needed * 5 // 4))
     report("cunest, after reserve", ours)
     report("cunest, growing under the kernel", warm_median(lambda: once(0)), ours)
     print(
@@ -152,10 +150,7 @@ def bench_muons(args: argparse.Namespace) -> None:
     muons = module.structs.Columns(tensor(batch.offsets, torch.int32), *columns, n)
     pair, count, fill = (module.kernels[k].forall(n) for k in ("pair_masses", "count", "fill"))
 
-    guess = muon_pairs.BYTES_PER_EVENT * n
-    ours = time_growing(
-        list[cn.f32], n, lambda out: pair(out, events, calibration), expected, guess
-    )
+    ours = time_growing(cn.Rows[cn.f32], n, lambda out: pair(out, events, calibration), expected)
     ms = time_two_passes(
         lambda c: count(c, muons), lambda v, o: fill(v, o, muons, calibration), expected
     )
@@ -163,7 +158,7 @@ def bench_muons(args: argparse.Namespace) -> None:
     ms = wall_ms(lambda: [muon_pairs.pair_masses(batch, calibration) for _ in range(10)])
     report("ten batches, Arrow to Arrow (wall)", ms)
     if args.cuda_heap:
-        rows = on_cuda_heap.Rows(muon_pairs.SOURCE, types, ["pair_masses"], n)
+        rows = on_cuda_heap.Rows(muon_pairs.SOURCE, types, ["pair_masses"], n, "rows<int>")
         arguments = address_of(events.root), address_of(calibration.root)
         report("CUDA's heap", time_on_cuda_heap(rows, "pair_masses", n, arguments, expected), ours)
 

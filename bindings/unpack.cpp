@@ -70,7 +70,7 @@ private:
             default:
                 break;
         }
-        if (node.shape == Shape::kSegments) return bag(node, at);
+        if (node.shape == Shape::kSegments) return chain(node, at);
         if (node.shape == Shape::kPointer && node.item->shape == Shape::kOpaque)
             fail(Error::kSchema, node.item->text);
         const Items items = reader_.items(node, at, owner);
@@ -174,10 +174,11 @@ private:
         claimed = Py_None;
     }
 
-    nb::object bag(const Node& node, const char* at) {
+    nb::object chain(const Node& node, const char* at) {
         const std::vector<Items> segments = reader_.segments(node, at);
         u64 count = 0;
         for (const Items& items : segments) count += items.count;
+        if (node.form == Form::kArray) return joined(*node.item, segments, npy_intp(count));
         nb::object list = own(PyList_New(count));
         count = 0;
         for (const Items& items : segments) {
@@ -186,6 +187,16 @@ private:
             count += items.count;
         }
         return list;
+    }
+
+    nb::object joined(const Node& item, const std::vector<Items>& segments, npy_intp count) {
+        nb::object array = new_array(item.dtype(), 1, &count, count * item.size);
+        char* to = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(array.ptr()));
+        for (const Items& items : segments) {
+            reader_.copy(to, items.address, items.count * item.size);
+            to += items.count * item.size;
+        }
+        return array;
     }
 
     nb::object text(const Node& node, const Items& items) {

@@ -58,27 +58,20 @@ __device__ float mass_of_pair(Momentum a, Momentum b) {
     return sqrt(fmax(0.0, energy * energy - x * x - y * y - z * z));
 }
 
-__global__ void pair_masses(cunest::vector<cunest::vector<float>>& masses,
+__global__ void pair_masses(cunest::rows<float>& masses,
                             const cunest::vector<cunest::vector<Muon>>& events,
                             const Calibration& calibration) {
     size_t e = blockIdx.x * blockDim.x + threadIdx.x;
     if (e >= events.size()) return;
-    // Reserving is optional. It lets a warp's lanes allocate together, and only once.
-    size_t positive = 0;
-    for (const Muon& muon : events[e]) positive += muon.charge > 0;
-    masses[e].reserve(positive * (events[e].size() - positive));
-
+    auto row = masses.writer(e);
     const Muon* end = events[e].end();
     for (const Muon* a = events[e].begin(); a < end; ++a)
         for (const Muon* b = a + 1; b < end; ++b)
             if (a->charge != b->charge)
-                masses[e].push_back(
+                row.push_back(
                     mass_of_pair(momentum_of(*a, calibration), momentum_of(*b, calibration)));
 }
 """
-
-# A guess, so that the kernel seldom waits for its nest to grow. Any amount gives the same result.
-BYTES_PER_EVENT = 80
 
 COLUMNS = {field.name: f"Muon_{field.name}" for field in fields(Muon)}
 
@@ -100,9 +93,8 @@ def pair_masses(events: pa.Array, calibration) -> pa.Array:
     """A list of masses for each event."""
     with (
         cn.to_device(events, list[list[Muon]]) as muons,
-        cn.zeros(list[cn.f32], len(events)) as masses,
+        cn.zeros(cn.Rows[cn.f32], len(events)) as masses,
     ):
-        masses.reserve(BYTES_PER_EVENT * len(events))
         module().kernels.pair_masses.forall(len(events))(masses, muons, calibration)
         return masses.to_arrow()
 

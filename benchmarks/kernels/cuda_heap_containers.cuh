@@ -10,6 +10,8 @@ __device__ inline Nest* nest_for(const void*) { return nullptr; }
 __device__ inline u64 room_for(u64 bytes) { return (bytes + kGranule - 1) / kGranule * kGranule; }
 __device__ inline u32 lane() { return threadIdx.x % 32; }
 __device__ inline u32 per_lane(u32 mask) { return mask | 1u << lane(); }
+__device__ inline u32 load(const volatile u32* at) { return *at; }
+__device__ inline void store(volatile u32* at, u32 value) { *at = value; }
 __device__ inline void pause(u32) { __nanosleep(100); }
 [[noreturn]] __device__ inline void fault(FaultKind, u64, u64) {
     __trap();
@@ -30,9 +32,13 @@ __device__ inline void release(void* p) { free(p); }
 #include <cunest/containers.cuh>
 
 // The host can neither read nor write that heap. These move rows of 4-byte items for it.
-using Rows = cunest::vector<cunest::vector<int>>;
+#ifndef ROWS
+#define ROWS cunest::vector<cunest::vector<int>>
+#endif
+using Rows = ROWS;
 
-__global__ void load_rows(Rows& rows, const long long* offsets, const int* values) {
+__global__ void load_rows(cunest::vector<cunest::vector<int>>& rows, const long long* offsets,
+                          const int* values) {
     const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < rows.size()) rows[i].assign(values + offsets[i], values + offsets[i + 1]);
 }

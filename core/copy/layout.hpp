@@ -70,7 +70,7 @@ struct Layout {
     bool counts;       // it reads fields of the record around it
     bool tracked;      // a record that is met only once, however many pointers lead to it
     bool recursive;    // a container whose items can lead to another such container
-    std::string text;  // a count as it was written; why an opaque type cannot be copied
+    std::string text;  // a count as written; what has the segments; why it cannot be copied
     std::vector<Field> fields;
     std::vector<Term> terms;
 

@@ -187,7 +187,8 @@ std::vector<Items> Reader::segments(const Layout& layout, const char* at) {
     for (u64 address = core::load<u64>(at); address;) {
         const Items block = reach(address, false);
         if (block.block != address || block.block_size < layout.prefix()) {
-            throw Error(Error::kPointer, "the bag's pointer does not lead to one of its segments");
+            throw Error(Error::kPointer,
+                        "the " + layout.text + "'s pointer does not lead to one of its segments");
         }
         detail::BagSegment segment;
         copy(reinterpret_cast<char*>(&segment), address, sizeof segment);
@@ -199,7 +200,8 @@ std::vector<Items> Reader::segments(const Layout& layout, const char* at) {
         const bool follows = found.empty() || (segment.before < newer_before &&
                                                segment.before + segment.capacity == newer_before);
         if (!follows || (!segment.older && segment.before)) {
-            throw Error(Error::kPointer, "the lengths of the bag's segments do not add up");
+            throw Error(Error::kPointer,
+                        "the lengths of the " + layout.text + "'s segments do not add up");
         }
         const u64 count =
             found.empty() ? std::min(segment.count, segment.capacity) : segment.capacity;

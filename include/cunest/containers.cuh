@@ -3,6 +3,7 @@
 
 #include "bag.cuh"
 #include "ndarray.cuh"
+#include "rows.cuh"
 #include "span.cuh"
 #include "string.cuh"
 #include "vector.cuh"

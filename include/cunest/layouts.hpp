@@ -39,6 +39,8 @@ struct SpanLayout {
 
 // A bag is one pointer to its newest segment. A segment is a block that starts with this header;
 // its elements start at the next multiple of their alignment. Every older segment is full.
+//
+// `rows` is a vector of such pointers, one for each row.
 struct BagSegment {
     BagSegment* older;
     u64 before;    // elements in all older segments

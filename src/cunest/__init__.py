@@ -19,6 +19,7 @@ from cunest.nest import from_offsets, to_device, zeros
 from cunest.schema.markers import (
     Bag,
     Ref,
+    Rows,
     f16,
     f32,
     f64,
@@ -47,6 +48,7 @@ __all__ = [
     "OutOfMemory",
     "PointerError",
     "Ref",
+    "Rows",
     "SchemaError",
     "backend",
     "borrow",

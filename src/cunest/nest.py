@@ -17,7 +17,7 @@ from cunest.errors import ArgumentError
 from cunest.interop import arrow, dask, pickling, ragged
 from cunest.schema.annotations import shared, type_of
 from cunest.schema.infer import infer
-from cunest.schema.model import FixedArray, NdArray, Scalar, Type, Vector
+from cunest.schema.model import FixedArray, NdArray, Row, Rows, Scalar, Type, Vector
 from cunest.schema.names import type_name
 from cunest.transfer.download import unpack, unreached
 from cunest.transfer.new_nest import filling, whole_number
@@ -130,7 +130,7 @@ class Nest(metaclass=_NestClass):
         if isinstance(root := self.root, ArrayView):
             return np.asarray(root, dtype)
         item = self._core.type
-        while isinstance(item, Vector | NdArray | FixedArray):
+        while isinstance(item, Vector | Row | NdArray | FixedArray):
             item = item.item
         if not isinstance(item, Scalar):
             raise self._misuse("is no array of numbers", "to_host() or nest.to_arrow()")
@@ -211,14 +211,15 @@ def zeros(
 ) -> Nest:
     """A nest of one zeroed `type`, or of a list of `n` of them.
 
-    Zero bytes are an empty container and a null pointer.
+    Zero bytes are an empty container and a null pointer. For `Rows[T]`, `n` counts its rows.
     """
-    layout = type_of(type)
+    layout = item = type_of(type)
     if n is not None:
         n = whole_number("n", n)
+        layout, item = (item, item.item) if isinstance(item, Rows) else (shared(Vector(item)), item)
     with filling(limit, device, stream) as (core, handle):
-        root = zeroed(core, layout, n, handle)
-    return _filled(core, layout if n is None else shared(Vector(layout)), *root)
+        root = zeroed(core, item, n, handle)
+    return _filled(core, layout, *root)
 
 
 def from_offsets(

@@ -4,8 +4,7 @@ from typing import Any
 
 from cunest._native import Nest
 from cunest.errors import ArgumentError, DataError, SchemaError
-from cunest.interop.ragged import naming_bad_rows
-from cunest.interop.rows import RowReader
+from cunest.interop.rows import BadRow, RowReader, refuse_rows
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
@@ -38,13 +37,13 @@ def to_arrow(nest: Nest, root: model.Type) -> Any:
     arrow_out.check_fits(root, "root")
     if not isinstance(root, model.Vector | model.Bag | model.NdArray | model.FixedArray):
         raise ArgumentError(f"to_arrow needs a list of rows, and this nest holds {type_name(root)}")
-    with (
-        nest.settled() as reader,
-        naming_bad_rows("root", lambda: unpack(reader, root, nest.address, "root")),
-        Workspace(nest.device, nest.device.own_stream) as work,
-    ):
-        collector = arrow_out.Collector(work, RowReader(work, nest))
-        rows = collector.column(Slots(nest.address, root.size), 1, root, "root").values
+    with nest.settled() as reader:
+        try:
+            with Workspace(nest.device, nest.device.own_stream) as work:
+                collector = arrow_out.Collector(work, RowReader(work, nest))
+                rows = collector.column(Slots(nest.address, root.size), 1, root, "root").values
+        except BadRow:
+            refuse_rows("root", lambda: unpack(reader, root, nest.address, "root"))
     if not isinstance(root.item, model.Struct):
         return rows
     return pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])

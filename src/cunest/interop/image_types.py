@@ -48,6 +48,10 @@ def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
                 return ["struct", name, class_number(cls), type.size, type.align, fields]
             case model.FixedArray(item, length):
                 return ["fixed", numbers[item], length]
+            case model.Rows(item):
+                return ["rows", numbers[item]]
+            case model.Row(item):
+                return ["row", numbers[item]]
             case model.Vector(item, as_array):
                 return ["vector", numbers[item], as_array]
             case model.String(binary):
@@ -158,6 +162,10 @@ class _Decoder:
                 return model.String(binary)
             case ["bag", item]:
                 return model.Bag(self._type(item))
+            case ["rows", row]:
+                return model.Rows(_of(model.Row, self._type(row)))
+            case ["row", item]:
+                return model.Row(self._type(item))
             case ["ndarray", item, ndim] if ndim:
                 return model.NdArray(_of(Scalar, self._type(item)), _bounded(ndim, MAX_NDIM))
             case ["span", item, ndim]:

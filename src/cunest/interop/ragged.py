@@ -1,10 +1,5 @@
-"""Ragged lists as the two flat arrays that other libraries use: offsets and values."""
+"""Ragged lists from the two flat arrays that other libraries use: offsets and values."""
 
-import functools
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,49 +7,13 @@ import numpy as np
 from cunest._native import Nest, header
 from cunest.devices import copies
 from cunest.devices.arrays import DeviceArray, c_strides, device_array
-from cunest.errors import ArgumentError, ClosedError, DataError, PointerError
-from cunest.interop.rows import (
-    BadRow,
-    Row,
-    RowReader,
-    RowWriter,
-    format_of,
-    item_of,
-    move,
-    new_block,
-)
+from cunest.errors import ClosedError, DataError, PointerError
+from cunest.interop.rows import BadRow, RowWriter, format_of, new_block
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.annotations import scalar_of
-from cunest.schema.names import type_name
-from cunest.schema.walk import item_type
 from cunest.transfer.new_nest import filling
 from cunest.transfer.numeric import missing_in
-
-_OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
-
-
-def flatten(source: Nest, address: int, item: model.Type, rows: int, at: int, row: Row) -> Nest:
-    """A nest with `offsets` and `values`, of the `row` at `at` in each item of an idle nest."""
-    form, device = format_of(row), source.device
-    result, inner = _flat_type(row)
-    stream = device.own_stream
-    with filling(None, device.index, stream) as (nest, _), Workspace(device, stream, nest) as work:
-        offsets = new_block(work, nest, 8 * (rows + 1))
-        column = RowReader(work, source).measure(
-            offsets, Slots(address + at, item.size), rows, form
-        )
-        items = column.items
-        values = new_block(work, nest, items * form.item_bytes)
-        move(work, column._replace(address=values), gather=True)
-        # The rest of the host's work overlaps that kernel. The root has a span of its own, since
-        # adding to the last one would wait to read its entry.
-        nest.close_span()
-        nest.type, nest.address = result, new_block(work, nest, result.size)
-        root = header(offsets, [rows + 1], rows + 1)
-        root += header(values, [items, *inner], items * math.prod(inner))
-        device.send(nest.address, root, stream)
-    return nest
 
 
 def from_offsets(offsets: object, values: object, *options: object) -> Nest:
@@ -69,58 +28,6 @@ def from_offsets(offsets: object, values: object, *options: object) -> Nest:
         nest.address = _write_rows(work, nest, nest.type, starts, items)
         _refuse_missing(work, starts, values)
     return nest
-
-
-@contextmanager
-def naming_bad_rows(path: str, download: Callable[[], object]) -> Iterator[None]:
-    """The kernels only see that a pointer is bad. The host's walk says which, and why."""
-    try:
-        yield
-    except BadRow:
-        download()
-        raise PointerError(f"{path}: a row has a bad pointer or length") from None
-
-
-@dataclass
-class Flattened:
-    offsets: Any
-    values: Any
-
-
-def row_in(type_: model.Type, field: str | None, where: str) -> tuple[int, Row]:
-    """The offset and type of the row in each item."""
-    part, at = item_type(type_), 0
-    if isinstance(type_, model.Bag):
-        raise ArgumentError(f"{where}: the items of a bag have no order; use a list of rows")
-    if field is not None:
-        fields = {f.name: f for f in part.fields} if isinstance(part, model.Struct) else {}
-        if field not in fields:
-            raise ArgumentError(f"{where}: {type_name(part)} has no field {field!r}")
-        part, at = fields[field].type, fields[field].offset
-    if isinstance(part, model.Vector | model.Bag | model.String) and _numbers_in(item_of(part)):
-        return at, part
-    advice = "; name one of its fields" if isinstance(part, model.Struct) else ""
-    raise ArgumentError(f"{where}: expected ragged rows of numbers, not {type_name(part)}{advice}")
-
-
-def _numbers_in(item: model.Type) -> tuple[model.Scalar, tuple[int, ...]] | None:
-    """The scalar and the shape of a number, or of nested tuples of numbers."""
-    shape: tuple[int, ...] = ()
-    while isinstance(item, model.FixedArray):
-        shape = (*shape, item.length)
-        item = item.item
-    item = item.base if isinstance(item, model.Enum) else item
-    return (item, shape) if isinstance(item, model.Scalar) else None
-
-
-@functools.cache
-def _flat_type(row: Row) -> tuple[model.Struct, tuple[int, ...]]:
-    numbers = _numbers_in(item_of(row))
-    assert numbers
-    scalar, inner = numbers
-    values = model.NdArray(scalar, 1 + len(inner)) if inner else model.Vector(scalar, as_array=True)
-    fields = (model.Field("offsets", _OFFSETS, 0), model.Field("values", values, _OFFSETS.size))
-    return model.Struct("Flattened", Flattened, fields, _OFFSETS.size + values.size, 8), inner
 
 
 def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:

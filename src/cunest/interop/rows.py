@@ -4,13 +4,14 @@ Both directions run on the device. Offsets are `rows + 1` unsigned 64-bit words,
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from cunest._native import BAG_HEADER, GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, Nest
-from cunest.errors import SchemaError
+from cunest.errors import PointerError, SchemaError
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
 from cunest.schema.names import type_name
@@ -43,6 +44,15 @@ class BadRow(Exception):
     def __init__(self, row: int) -> None:
         super().__init__(row)
         self.row = row
+
+
+def refuse_rows(path: str, download: Callable[[], object]) -> NoReturn:
+    """The kernels only see that a pointer is bad. The host's walk says which, and why."""
+    try:
+        download()
+    except PointerError as error:
+        raise error from None
+    raise PointerError(f"{path}: a row has a bad pointer or length") from None
 
 
 def item_of(row: Row) -> model.Type:
@@ -96,17 +106,19 @@ class RowReader:
 
     def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work = work
-        base, borrowed = nest.device.base, extents_in(nest.borrowed()).tolist()
-        runs = _ranges([(base + first * SLAB_BYTES, n * SLAB_BYTES) for first, n in nest.runs()])
-        table = np.array(runs + _ranges(borrowed), np.uint64)
-        address = work.scratch(table.nbytes)
-        work.device.send(address, table, work.stream)
+        base, runs, loans = nest.device.base, nest.runs(), nest.borrowed()
+        words = [base + slab * SLAB_BYTES for first, n in runs for slab in (first, first + n)]
+        if loans:
+            words += itertools.chain(*_ranges(extents_in(loans).tolist()))
+        address = work.scratch(8 * len(words))
+        work.device.send(address, struct.pack(f"{len(words)}Q", *words), work.stream)
         rest = address + 16 * len(runs)
-        self._holdings = (base, nest.owner, address, len(runs), rest, len(borrowed))
+        self.holdings = (base, nest.owner, address, len(runs), rest, len(loans) // 16)
+        """As in kernels/measure.cuh."""
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
         """Write the offsets. The column has no address yet. `BadRow` if a pointer is not sound."""
-        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._holdings)
+        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self.holdings)
         if totals.bad is not None:
             raise BadRow(totals.bad)
         return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)

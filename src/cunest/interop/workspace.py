@@ -18,7 +18,6 @@ from cunest.devices.copies import read_words
 BLOCK = 256
 _TILE = 4 * BLOCK
 _TOTALS_BYTES = 32
-_WORD = 2**64 - 1
 
 
 class Slots(NamedTuple):
@@ -82,8 +81,7 @@ class Workspace:
     def scratch(self, nbytes: int) -> int:
         """Memory that lasts until the innermost `scope` ends."""
         slabs = max(1, slabs_for(nbytes))
-        fitting = [run for run in self._idle if run[1] >= slabs]
-        if fitting:
+        if fitting := self._idle and [run for run in self._idle if run[1] >= slabs]:
             run = min(fitting, key=lambda run: run[1])
             self._idle.remove(run)
         else:
@@ -107,7 +105,7 @@ class Workspace:
 
     def launch(self, name: str, threads: int, *words: int) -> None:
         if threads:
-            params = struct.pack(f"{len(words)}Q", *[word & _WORD for word in words])
+            params = struct.pack(f"{len(words)}q", *words)
             grid = (-(-threads // BLOCK), 1, 1)
             self._kernels[name].launch(grid, (BLOCK, 1, 1), self.stream, params)
 

@@ -148,7 +148,9 @@ def _has_namesake(graph: Graph, node: Node) -> bool:
 
 def _inner(graph: Graph, index: int, expression: str) -> Iterator[tuple[int, str]]:
     node = graph[index]
-    if node.kind in ("vector", "bag", "span") and node.inner is not None:
+    if node.kind in ("vector", "bag", "Row", "span") and node.inner is not None:
         yield bare(graph, node.inner), f"{_NAMESPACE}::Item<{expression}>::type"
+    if node.kind == "rows" and node.inner is not None:
+        yield node.inner, f"{expression}::row"
     for member in node.members:
         yield bare(graph, member.type), f"{_NAMESPACE}::bare<decltype({expression}::{member.name})>"

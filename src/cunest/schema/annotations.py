@@ -18,7 +18,7 @@ from cunest.schema import forward, markers, model
 from cunest.schema.identifiers import check_identifier
 from cunest.schema.model import Enum, Field, Pointer, Scalar, Struct, Type
 from cunest.schema.names import CPP_SCALARS, type_name
-from cunest.schema.walk import element, inline_order
+from cunest.schema.walk import element, inline_order, item_type
 
 MAX_NESTING = 32
 """How many containers one annotation may nest."""
@@ -166,6 +166,8 @@ class _Reader:
                 found = model.Vector(item, as_array=True) if n == 1 else model.NdArray(item, n)
             elif isinstance(note, str) and note == markers.BAG and isinstance(found, model.Vector):
                 found = model.Bag(found.item)
+            elif isinstance(note, str) and note == markers.ROWS:
+                found = model.Rows(model.Row(item_type(item_type(found))))
             elif isinstance(note, str) and note == markers.REF:
                 if not isinstance(found, Struct):
                     raise place.error(f"Ref points to a dataclass, not to {type_name(found)}")

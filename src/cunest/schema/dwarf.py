@@ -18,6 +18,8 @@ _CONTAINERS: dict[Container, str] = {
     "vector": "VectorLayout<",
     "string": "VectorLayout<",
     "bag": "item_type_",
+    "rows": "VectorLayout<",
+    "Row": "item_type_",
     "ndarray": "NdArrayLayout<",
     "span": "SpanLayout<",
 }

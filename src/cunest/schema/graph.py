@@ -7,7 +7,7 @@ model, which takes more than the compiler knows: the user's counts and Python cl
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-Container: TypeAlias = Literal["vector", "string", "bag", "ndarray", "span"]
+Container: TypeAlias = Literal["vector", "string", "bag", "rows", "Row", "ndarray", "span"]
 Kind: TypeAlias = (
     Literal["scalar", "enum", "array", "pointer", "reference", "struct", "opaque", "incomplete"]
     | Container

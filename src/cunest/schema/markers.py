@@ -12,6 +12,7 @@ MAX_NDIM = 32
 
 BAG = "cunest.Bag"
 REF = "cunest.Ref"
+ROWS = "cunest.Rows"
 
 T = TypeVar("T")
 
@@ -29,6 +30,9 @@ f64: TypeAlias = Annotated[float, Scalar(np.dtype(np.float64))]
 
 Bag: TypeAlias = Annotated[list[T], BAG]
 """A list that any number of threads may push to at once. Its order is not kept."""
+
+Rows: TypeAlias = Annotated[list[list[T]], ROWS]
+"""Rows of any lengths, each written by one thread in one pass. Those of numbers are arrays."""
 
 Ref: TypeAlias = Annotated[T, REF]
 """A pointer to a dataclass that is never null."""

@@ -88,6 +88,18 @@ class Bag:
 
 
 @dataclass(frozen=True)
+class Row(Bag):
+    """`cunest::rows<item>::row`: a bag's segments, in order. A 1-D array if it holds numbers."""
+
+
+@dataclass(frozen=True)
+class Rows(Vector):
+    """`cunest::rows<T>`, which lies in memory as a vector of its rows."""
+
+    item: Row
+
+
+@dataclass(frozen=True)
 class NdArray:
     """`cunest::ndarray<item, ndim>`: a C-contiguous array."""
 

@@ -33,6 +33,10 @@ def type_name(type: Type) -> str:
             return f"tuple[{', '.join([type_name(item)] * length)}]"
         case model.FixedArray(item, length):
             return f"tuple of {length} {type_name(item)}"
+        case model.Rows(row):
+            return f"Rows[{type_name(row.item)}]"
+        case model.Row(item):
+            return f"row of {type_name(item)}"
         case model.Vector(item, as_array):
             return f"{'NDArray' if as_array else 'list'}[{type_name(item)}]"
         case model.String(binary):
@@ -65,6 +69,10 @@ def cpp_name(type: Type, variable: str = "", scope: str = "") -> str:
             base = CPP_SCALARS[type.dtype.name]
         case model.Enum() | model.Struct() | model.Opaque():
             base = scope + type.name
+        case model.Rows(row):
+            base = f"cunest::rows<{cpp_name(row.item, scope=scope)}>"
+        case model.Row(item):
+            base = f"cunest::rows<{cpp_name(item, scope=scope)}>::row"
         case model.Vector(item):
             base = f"cunest::vector<{cpp_name(item, scope=scope)}>"
         case model.String():

@@ -73,6 +73,10 @@ class Translator:
                 return model.Vector(inner, as_array=isinstance(inner, Scalar))
             case "bag":
                 return model.Bag(inner)
+            case "rows" if isinstance(inner, model.Row):
+                return model.Rows(inner)
+            case "Row":
+                return model.Row(inner)
             case "span":
                 return model.Span(inner, node.length)
             case "ndarray" if isinstance(inner, Scalar):

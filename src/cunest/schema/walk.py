@@ -89,7 +89,7 @@ def never_zero(type: Type) -> model.Opaque | None:
 
 
 def inline_kinds(type: Type) -> frozenset[object]:
-    """What a value holds in its own bytes, at any depth: each part's class, or its `model.Opaque`."""
+    """What a value holds in its own bytes, at any depth: each part's class or `model.Opaque`."""
     type = element(type)
     if not isinstance(type, Struct):
         return frozenset([type if isinstance(type, model.Opaque) else type.__class__])

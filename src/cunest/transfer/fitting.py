@@ -175,6 +175,6 @@ def _sequence(type: Type, item: Type, value: Any) -> list[object] | NDArray[Any]
         if array.ndim == 0:
             raise misfit(type, value)
         return list(array)
-    if isinstance(value, Sequence) or (isinstance(type, model.Bag) and isinstance(value, Set)):
+    if isinstance(value, Sequence) or (type.__class__ is model.Bag and isinstance(value, Set)):
         return list(value)
     raise misfit(type, value)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Type, Vector
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Rows, Type, Vector
 from cunest.schema.names import type_name
 
 
@@ -20,6 +20,8 @@ def _expected(type: Type) -> str:
             return f"an array of {type_name(item)}"
         case Pointer(item, extent) if extent not in ("one", "c-string"):
             return f"an array of {type_name(item)}"
+        case Rows(row):
+            return f"a list of rows of {type_name(row.item)}"
         case Vector(item) | Bag(item):
             return f"a list of {type_name(item)}"
         case FixedArray(item, length):

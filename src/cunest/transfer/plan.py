@@ -120,8 +120,10 @@ class _Builder:
             case model.Vector(item):
                 step.shape, step.length = Shape.SEQUENCE, 1
                 step.form = _form_of_items(item) if type.as_array else Form.LIST
+            case model.Row(item):
+                step.shape, step.form, step.text = Shape.SEGMENTS, _form_of_items(item), "row"
             case model.Bag(item):
-                step.shape, step.form = Shape.SEGMENTS, Form.LIST
+                step.shape, step.form, step.text = Shape.SEGMENTS, Form.LIST, "bag"
             case model.NdArray(item, ndim):
                 step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():

@@ -213,7 +213,9 @@ def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes])
     """The bytes of a by-value argument. `foreign` gives each pointer, span or container."""
 
     def fit_part(type: Type, value: object) -> object:
-        if type.__class__ in (Pointer, model.Span, Vector, model.NdArray, model.Bag, model.String):
+        if isinstance(
+            type, Pointer | model.Span | Vector | model.NdArray | model.Bag | model.String
+        ):
             return Foreign(foreign(value, type))
         return fit(type, value)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cunest.devices.arrays import c_strides
 from cunest.errors import ArgumentError
-from cunest.schema.model import Bag, NdArray, Type, Vector
+from cunest.schema.model import Bag, NdArray, Row, Type, Vector
 from cunest.schema.walk import item_type
 from cunest.views.place import Place, Visit
 
@@ -50,7 +50,8 @@ def part_of(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int
     """The elements under some leading indices, and those indices made non-negative."""
     place = visit.place
     if isinstance(place.type, Bag):
-        raise ArgumentError(f"{place}: the items of a bag do not lie in one array")
+        kind = "row" if isinstance(place.type, Row) else "bag"
+        raise ArgumentError(f"{place}: the items of a {kind} do not lie in one array")
     item, shape, address = item_type(place.type), visit.shape(), visit.runs()[0][0]
     if len(indices) > len(shape):
         raise IndexError(f"{place}: too many indices")

@@ -16,15 +16,16 @@ from cunest._native import Nest, Writer
 from cunest.devices import copies, dlpack
 from cunest.devices.arrays import DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
-from cunest.interop import ragged
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Scalar, Struct, Type, Vector
+from cunest.interop.flatten import flatten, row_in
+from cunest.interop.rows import BadRow, refuse_rows
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Row, Scalar, Struct, Type, Vector
 from cunest.schema.walk import item_type
 from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
 from cunest.views import edit, export, text
-from cunest.views.index import Elements, checked_index, integer, part_of, select
+from cunest.views.index import ROOT, Elements, checked_index, integer, part_of, select
 from cunest.views.place import Origin, Place, Visit, has_only_identity, is_same_object, visiting
 from cunest.views.source import Sources
 
@@ -150,11 +151,38 @@ class ListView(View):
         They are `(offsets, values)`, and row i is `values[offsets[i] : offsets[i + 1]]`.
         """
         place = self._cunest_place
-        where = ragged.row_in(place.type, field, f"{place}.flatten")
-        with place.origin.nest.settled(), ragged.naming_bad_rows(str(place), self.to_host):
-            address, item, shape, _ = elements(self)
-            flat = read(root_of(ragged.flatten(place.origin.nest, address, item, shape[0], *where)))
-        return flat.offsets, flat.values
+        nest, where = place.origin.nest, row_in(place.type, field, place)
+        with nest.settled():
+            is_root = place.parent is None and place.origin.locate is None
+            found = nest.known.get(ROOT) if is_root else None
+            if found is None:
+                found = elements(self)
+                if is_root:
+                    nest.known[ROOT] = found
+            try:
+                flat = flatten(nest, found.address, found.item, found.shape[0], *where)
+            except BadRow:
+                refuse_rows(str(place), self.to_host)
+        offsets, values = map(root_of(flat).field, flat.type.fields)
+        return ArrayView(offsets), ArrayView(values)
+
+
+class RowView(ListView):
+    """A row of numbers in `Rows`. It may lie in several chunks, so it cannot be exported."""
+
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        return np.asarray(self.to_host(), dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A number, or a NumPy copy of a slice."""
+        return self.to_host()[index] if isinstance(index, slice) else super().__getitem__(index)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_host().tolist())
 
 
 class ArrayView(ListView):
@@ -307,6 +335,8 @@ def elements(view: ListView) -> Elements:
 def _view(place: Place) -> View:
     if isinstance(place.type, Struct):
         return StructView(place)
+    if isinstance(place.type, Row) and isinstance(place.type.item, Scalar):
+        return RowView(place)
     numbers = isinstance(item_type(place.type), Scalar) and not isinstance(place.type, Bag)
     return ArrayView(place) if numbers else ListView(place)
 

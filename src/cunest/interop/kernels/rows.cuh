@@ -72,18 +72,24 @@ struct RowCursor {
     Slots slots;
     const u64* offsets;
     u64 rows, units_each, header;
-    u64 row = 0, begin = 0, end = 0;
+    u64 row = 0, begin = 0, end = 0;  // these two bound the piece: a row, or a segment of one
     char* block = nullptr;
 
     __device__ Unit* find(u64 unit) {
-        if (unit >= end) seek(unit);
-        if (header == 0)
-            return cunest::detail::in_global_memory(reinterpret_cast<Unit*>(block)) +
-                   (unit - begin);
+        if (unit >= end) {
+            seek(unit);
+            if (header != 0) enter_segment(unit - begin);
+        }
+        return cunest::detail::in_global_memory(reinterpret_cast<Unit*>(block)) + (unit - begin);
+    }
+
+    __device__ void enter_segment(u64 unit_in_row) {
         auto* segment = reinterpret_cast<cunest::detail::BagSegment*>(block);
-        while (unit - begin < segment->before * units_each) segment = segment->older;
-        char* items = reinterpret_cast<char*>(segment) + header;
-        return reinterpret_cast<Unit*>(items) + (unit - begin - segment->before * units_each);
+        for (; unit_in_row < segment->before * units_each; segment = segment->older) {
+            end = begin + segment->before * units_each;
+        }
+        begin += segment->before * units_each;
+        block = reinterpret_cast<char*>(segment) + header;
     }
 
     // The first search is over all rows; later ones gallop, since the row is usually the next.
@@ -91,7 +97,8 @@ struct RowCursor {
         u64 high = rows;
         if (block != nullptr) {
             u64 step = 1;
-            for (++row; row + step < rows && offsets[row + step] * units_each <= unit; step *= 2) {
+            for (row += header == 0; row + step < rows && offsets[row + step] * units_each <= unit;
+                 step *= 2) {
                 row += step;
             }
             if (row + step < rows) high = row + step;

@@ -1,0 +1,170 @@
+"""Results of unknown size in `cn.Rows`, beside counting, summing and filling by hand.
+
+    python benchmarks/rows.py [--points FILE.npy] [--muons FILE.parquet] [--only NAME...]
+
+Times are by the wall clock, warm medians, from no output at all to a finished one. Each run with
+`Rows` makes a new nest and reserves nothing. Every result is checked. It needs PyTorch, SciPy and
+pyarrow.
+"""
+
+import argparse
+import math
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from kernel_time import kernel_ms, warm_median
+from numpy.typing import NDArray
+
+import cunest as cn
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent / "examples"))
+
+import muon_pairs  # noqa: E402
+import neighbours  # noqa: E402
+
+DEVICE = cn.backend()
+REPEATS = 15 if DEVICE == "cuda" else 1
+
+Flat = tuple[torch.Tensor, torch.Tensor]
+
+
+def wait() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def wall_ms(call: Callable[[], Any], check: Callable[[Any], None]) -> float:
+    """Checking a result and dropping it are not timed."""
+    times = []
+    for _ in range(2 + REPEATS):
+        wait()
+        start = time.perf_counter()
+        result = call()
+        wait()
+        times.append((time.perf_counter() - start) * 1e3)
+        check(result)
+        del result
+        wait()
+        cn.synchronize()
+    return statistics.median(times[2:])
+
+
+def two_passes(count: Callable, fill: Callable, rows: int, dtype: torch.dtype) -> Flat:
+    offsets = torch.zeros(rows + 1, dtype=torch.int64, device=DEVICE)
+    count(offsets)
+    offsets = offsets.cumsum(0)
+    values = torch.empty(int(offsets[-1]), dtype=dtype, device=DEVICE)
+    fill(values, offsets)
+    return offsets, values
+
+
+def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[[], Flat]) -> None:
+    expected, kind = by_hand(), cn.Rows[item]
+
+    def check(flat: Any) -> None:
+        offsets, values = map(torch.from_dlpack, flat)
+        assert torch.equal(offsets, expected[0]), "the rows' lengths differ"
+        same = torch.allclose if values.is_floating_point() else torch.equal
+        assert same(values, expected[1]), "the rows' items differ"
+
+    def written() -> Any:
+        nest = cn.zeros(kind, rows)
+        launch(nest)
+        return nest
+
+    def flattened() -> Any:
+        with written() as nest:
+            return nest.root.flatten()
+
+    def kernel_alone() -> float:
+        with cn.zeros(kind, rows) as nest:
+            return kernel_ms(lambda: launch(nest))
+
+    baseline = wall_ms(by_hand, check)
+    for name, ms in {
+        "count, prefix sum, fill": baseline,
+        "Rows": wall_ms(written, lambda nest: check(nest.root.flatten())),
+        "Rows and flatten": wall_ms(flattened, check),
+        "of which the kernel, between events": warm_median(kernel_alone),
+    }.items():
+        print(f"  {name:<40}{ms:>10.3f} ms{ms / baseline:>8.2f} x", flush=True)
+    with written() as nest:
+        stats = nest.stats()
+    sizes = expected[1].nbytes, stats.live_bytes, stats.reserved_bytes
+    print("  MiB: {:,.0f} of items, {:,.0f} live, {:,.0f} reserved".format(*np.divide(sizes, 2**20)))
+
+
+def bench_neighbours(name: str, host: NDArray[np.float32], radius: float) -> None:
+    kernels, n = HERE / "kernels", len(host)
+    source = (kernels / "rows.cu").read_text() + (kernels / "neighbours_by_hand.cu").read_text()
+    module = cn.Module(source)
+    grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(host).to(DEVICE), radius))
+    find, count, fill = (module.kernels[k].forall(n) for k in ("find_neighbours", "count", "fill"))
+
+    def by_hand() -> Flat:
+        return two_passes(lambda c: count(c, grid), lambda v, o: fill(v, o, grid), n, torch.int32)
+
+    offsets, ids = by_hand()
+    assert neighbours.agrees_with_scipy(host, radius, offsets, ids)
+    print(f"Neighbours, {name}: {n:,} points, {len(ids):,} pairs")
+    compare(cn.i32, n, lambda out: find(out, grid), by_hand)
+
+
+def bench_scan(args: argparse.Namespace) -> None:
+    bench_neighbours("long rows", neighbours.load(args.points), float(np.float32(0.05)))
+
+
+def bench_uniform(args: argparse.Namespace) -> None:
+    n = int(1_000_000 * args.scale)
+    points = np.random.default_rng(0).random((n, 3), np.float32)
+    bench_neighbours("short rows", points, (64 / (n * 4 / 3 * math.pi)) ** (1 / 3))
+
+
+def bench_muons(args: argparse.Namespace) -> None:
+    n = int(1_000_000 * args.scale)
+    (batch,) = muon_pairs.batches(muon_pairs.load(args.muons), n, n)
+    source = muon_pairs.SOURCE + (HERE / "kernels" / "muon_pairs_by_hand.cu").read_text()
+    module = cn.Module(source, types=[muon_pairs.Muon, muon_pairs.Calibration])
+    calibration = cn.to_device(muon_pairs.CALIBRATION)
+    events = cn.to_device(batch, list[list[muon_pairs.Muon]])
+    columns = [batch.offsets.cast("int32"), *batch.flatten().flatten()]
+    muons = module.structs.Columns(*(torch.tensor(c.to_numpy(), device=DEVICE) for c in columns), n)
+    pair, count, fill = (module.kernels[k].forall(n) for k in ("pair_masses", "count", "fill"))
+
+    def by_hand() -> Flat:
+        return two_passes(
+            lambda c: count(c, muons), lambda v, o: fill(v, o, muons, calibration), n, torch.float32
+        )
+
+    offsets, masses = (part.cpu().numpy() for part in by_hand())
+    pairs, expected = muon_pairs.masses_in_numpy(batch)
+    assert np.array_equal(np.diff(offsets), pairs)
+    assert np.allclose(masses, expected, rtol=1e-5, atol=1e-4)
+    print(f"Muon pairs: {n:,} events, {len(masses):,} pairs")
+    compare(cn.f32, n, lambda out: pair(out, events, calibration), by_hand)
+
+
+BENCHMARKS = {"scan": bench_scan, "uniform": bench_uniform, "muons": bench_muons}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--points", type=Path, help="the default is random points")
+    parser.add_argument("--muons", type=Path, help="the default is random events")
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
+    parser.add_argument("--scale", type=float, default=1, help="of all inputs but the scan")
+    args = parser.parse_args()
+    print(torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU back end")
+    for name in args.only:
+        BENCHMARKS[name](args)
+
+
+if __name__ == "__main__":
+    main()

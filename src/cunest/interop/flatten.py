@@ -1,0 +1,141 @@
+"""Copies ragged rows into a new nest of two flat arrays, offsets and values."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cunest._native import LARGEST_PACKED, SLAB_BYTES, Device, Nest, header
+from cunest.devices.copies import read_words
+from cunest.errors import ArgumentError, OutOfMemory
+from cunest.interop.rows import BadRow, Column, Row, RowReader, format_of, item_of, move, new_block
+from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
+from cunest.schema import model
+from cunest.schema.names import type_name
+from cunest.schema.walk import item_type
+
+_OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
+_PROGRESS_BYTES = 32
+
+
+@dataclass
+class Flattened:
+    offsets: Any
+    values: Any
+
+
+class _Flattener:
+    """For one type of row."""
+
+    def __init__(self, row: Row) -> None:
+        numbers = _numbers_in(item_of(row))
+        assert numbers
+        scalar, inner = numbers
+        values = model.NdArray(scalar, 1 + len(inner)) if inner else model.Vector(scalar, True)
+        fields = model.Field("offsets", _OFFSETS, 0), model.Field("values", values, _OFFSETS.size)
+        self.type = model.Struct("Flattened", Flattened, fields, _OFFSETS.size + values.size, 8)
+        self.inner, self.form = inner, format_of(row)
+        self.items_per_row = 0.0
+
+    def in_steps(self, work: Workspace, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
+        offsets = new_block(work, nest, 8 * (rows + 1))
+        column = RowReader(work, source).measure(offsets, slots, rows, self.form)
+        items = column.items
+        values = new_block(work, nest, items * self.form.item_bytes)
+        move(work, column._replace(address=values), gather=True)
+        # The rest of the host's work overlaps that kernel. The root has a span of its own, since
+        # adding to the last one would wait to read its entry.
+        nest.close_span()
+        nest.address = new_block(work, nest, self.type.size)
+        root = header(offsets, [rows + 1], rows + 1)
+        root += header(values, [items, *self.inner], items * math.prod(self.inner))
+        work.device.send(nest.address, root, work.stream)
+
+    def at_once(self, work: Workspace, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
+        """Waiting to learn the size takes as long as copying a million short rows.
+
+        So the room is guessed from the last call, and only a wrong guess needs a second launch.
+        """
+        device, form = work.device, self.form
+        guess = min(int(1.25 * self.items_per_row * rows) * form.item_bytes, source.bytes_in_use())
+        holdings = RowReader(work, source).holdings
+        progress = work.zeros(_PROGRESS_BYTES + 8 * (rows // BLOCK + 1))
+        head, room = 1 + slabs_for(8 * (rows + 1)), slabs_for(guess)
+        try:
+            first = nest.take(head + room)
+        except OutOfMemory:
+            first, room = nest.take(head), 0
+        most = room * SLAB_BYTES // form.item_bytes
+        result = device.base, nest.owner, first, head - 1, most
+        work.launch("flatten_rows", rows + 1, progress, rows, *slots, *form, *holdings, *result)
+        nest.address = root = device.base + first * SLAB_BYTES
+        items, bad, uncopied = read_words(device, progress, 3, work.stream)
+        if bad:
+            raise BadRow(~bad)
+        self.items_per_row = items / rows
+        used = slabs_for(items * form.item_bytes) if items <= most else 0
+        if used < room:
+            nest.give_back(first + head + used, room - used)
+        if uncopied:
+            values = root + head * SLAB_BYTES
+            if not used:
+                values = new_block(work, nest, items * form.item_bytes)
+                device.send(root + _OFFSETS.size, header(values, [items], items), work.stream)
+            offsets = root + SLAB_BYTES
+            move(work, Column(values, items, items, offsets, slots, rows, form), gather=True)
+
+
+_flattener_of = functools.cache(_Flattener)
+
+
+def flatten(source: Nest, address: int, item: model.Type, rows: int, at: int, row: Row) -> Nest:
+    """A nest with `offsets` and `values`, of the `row` at `at` in each item of an idle nest."""
+    flattener, device = _flattener_of(row), source.device
+    at_once = _suits_one_launch(device, rows) and not flattener.inner
+    fill = flattener.at_once if at_once else flattener.in_steps
+    nest = Nest(device)
+    try:
+        nest.type = flattener.type
+        # Leaving the workspace waits, so the nest needs no event.
+        with Workspace(device, device.own_stream, nest) as work:
+            fill(work, nest, source, Slots(address + at, item.size), rows)
+    except BaseException:
+        nest.close()
+        raise
+    return nest
+
+
+def _suits_one_launch(device: Device, rows: int) -> bool:
+    """Its result takes whole slabs. The CPU has no round trips to save."""
+    return device.is_gpu and 8 * rows > LARGEST_PACKED
+
+
+def row_in(type_: model.Type, field: str | None, path: object) -> tuple[int, Row]:
+    """The offset and type of the row in each item."""
+    part, at = item_type(type_), 0
+    if type_.__class__ is model.Bag:
+        raise ArgumentError(f"{path}.flatten: the items of a bag have no order; use a list of rows")
+    if isinstance(type_, model.Row):
+        raise ArgumentError(f"{path}.flatten: the items of a row do not lie in one array")
+    if field is not None:
+        fields = {f.name: f for f in part.fields} if isinstance(part, model.Struct) else {}
+        if field not in fields:
+            raise ArgumentError(f"{path}.flatten: {type_name(part)} has no field {field!r}")
+        part, at = fields[field].type, fields[field].offset
+    if isinstance(part, model.Vector | model.Bag | model.String) and _numbers_in(item_of(part)):
+        return at, part
+    advice = "; name one of its fields" if isinstance(part, model.Struct) else ""
+    name = type_name(part)
+    raise ArgumentError(f"{path}.flatten: expected ragged rows of numbers, not {name}{advice}")
+
+
+def _numbers_in(item: model.Type) -> tuple[model.Scalar, tuple[int, ...]] | None:
+    """The scalar and the shape of a number, or of nested tuples of numbers."""
+    shape: tuple[int, ...] = ()
+    while isinstance(item, model.FixedArray):
+        shape = (*shape, item.length)
+        item = item.item
+    item = item.base if isinstance(item, model.Enum) else item
+    return (item, shape) if isinstance(item, model.Scalar) else None
