@@ -232,13 +232,14 @@ def test_arrow_in_and_out(kernels):
         assert lists(nest) == [[0, 2], [], list(range(2, 2002, 2))]
     nest, expected = described(kernels)
     with nest, cn.to_device([nest.root], list[Event]) as events:
-        with cn.to_device(events.to_arrow(), list[Event]) as again:
-            assert again.to_host() == [expected]
+        table = events.to_arrow()
+    with cn.to_device(table, list[Event]) as again:
+        assert again.to_host() == [expected]
 
 
 @pytest.mark.parametrize("other", [list[list[cn.i32]], list[cn.Bag[cn.i32]], cn.Rows[cn.f32]])
 def test_a_kernel_refuses_another_type(kernels, other):
-    with cn.zeros(other) as nest, pytest.raises(cn.ArgumentError, match="keep_even.*rows.*int"):
+    with cn.zeros(other) as nest, pytest.raises(cn.ArgumentError, match=r"keep_even.*rows.*int"):
         kernels.keep_even[1, 1](nest)
 
 
@@ -277,7 +278,7 @@ def test_a_checked_module_checks_both_indices():
         kernels.keep_even[1, 4](nest)
         assert lists(nest) == [[x for x in row if x % 2 == 0] for row in counting(lengths)]
         for kernel, *arguments in [(kernels.read_at, 2, 3, out), (kernels.write_at, 4)]:
-            with pytest.raises(cn.KernelError, match="index [34]"):  # noqa: PT012
+            with pytest.raises(cn.KernelError, match=r"index [34]"):  # noqa: PT012
                 kernel[1, 1](nest, *arguments)
                 nest.synchronize()
     nest, expected = described(kernels)
