@@ -30,6 +30,8 @@ WORDS = [
     "fixed",
     "vector",
     "bag",
+    "rows",
+    "row",
     "int8",
     "",
     "a b",

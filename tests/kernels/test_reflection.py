@@ -161,6 +161,7 @@ def test_containers_are_told_from_structs_of_the_same_name(reached):
         ("cunest::string name", 32),
         ("cunest::ndarray<short, 3> cube", 56),
         ("cunest::span<double, 2> window", 96),
+        ("cunest::rows<Packed> found", 136),
     ]
     assert members(field(reached["Owner"], "list").item) == [("signed char c", 0), ("double d", 1)]
     assert members(reached["vector"]) == [("float x", 0), ("float y", 4)]

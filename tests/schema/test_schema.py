@@ -58,6 +58,7 @@ Meters = NewType("Meters", float)
         (tuple[tuple[int, int], tuple[int, int], tuple[int, int]], "long long[3][2]"),
         (list[list[cn.i32]], "cunest::vector<cunest::vector<int>>"),
         (cn.Bag[Point], "cunest::bag<Point>"),
+        (cn.Rows[Point], "cunest::rows<Point>"),
         (NDArray[np.float32], "cunest::vector<float>"),
         (NDArray[cn.i16], "cunest::vector<short>"),
         (Annotated[NDArray[np.float32], cn.ndim(2)], "cunest::ndarray<float, 2>"),

@@ -112,6 +112,7 @@ struct Owner {
     cunest::string name;
     cunest::ndarray<short, 3> cube;
     cunest::span<const double, 2> window;
+    cunest::rows<Packed> found;
 };
 
 // Not cunest's, for all its name.
