@@ -56,16 +56,19 @@ def wall_ms(call: Callable[[], Any], check: Callable[[Any], None]) -> float:
     return statistics.median(times[2:])
 
 
-def two_passes(count: Callable, fill: Callable, rows: int, dtype: torch.dtype) -> Flat:
+def two_passes(
+    count: Callable, fill: Callable, rows: int, dtype: torch.dtype, size: int | None
+) -> Flat:
+    """Without `size`, it waits to learn how many values there are."""
     offsets = torch.zeros(rows + 1, dtype=torch.int64, device=DEVICE)
     count(offsets)
     offsets = offsets.cumsum(0)
-    values = torch.empty(int(offsets[-1]), dtype=dtype, device=DEVICE)
+    values = torch.empty(size or int(offsets[-1]), dtype=dtype, device=DEVICE)
     fill(values, offsets)
     return offsets, values
 
 
-def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[[], Flat]) -> None:
+def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[..., Flat]) -> None:
     expected, kind = by_hand(), cn.Rows[item]
 
     def check(flat: Any) -> None:
@@ -90,15 +93,20 @@ def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[[], Flat])
     baseline = wall_ms(by_hand, check)
     for name, ms in {
         "count, prefix sum, fill": baseline,
+        "  kernels alone, between events": warm_median(
+            lambda: kernel_ms(lambda: by_hand(len(expected[1])))
+        ),
         "Rows": wall_ms(written, lambda nest: check(nest.root.flatten())),
+        "  the kernel alone, between events": warm_median(kernel_alone),
         "Rows and flatten": wall_ms(flattened, check),
-        "of which the kernel, between events": warm_median(kernel_alone),
     }.items():
         print(f"  {name:<40}{ms:>10.3f} ms{ms / baseline:>8.2f} x", flush=True)
     with written() as nest:
         stats = nest.stats()
     sizes = expected[1].nbytes, stats.live_bytes, stats.reserved_bytes
-    print("  MiB: {:,.0f} of items, {:,.0f} live, {:,.0f} reserved".format(*np.divide(sizes, 2**20)))
+    print(
+        "  MiB: {:,.0f} of items, {:,.0f} live, {:,.0f} reserved".format(*np.divide(sizes, 2**20))
+    )
 
 
 def bench_neighbours(name: str, host: NDArray[np.float32], radius: float) -> None:
@@ -108,8 +116,10 @@ def bench_neighbours(name: str, host: NDArray[np.float32], radius: float) -> Non
     grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(host).to(DEVICE), radius))
     find, count, fill = (module.kernels[k].forall(n) for k in ("find_neighbours", "count", "fill"))
 
-    def by_hand() -> Flat:
-        return two_passes(lambda c: count(c, grid), lambda v, o: fill(v, o, grid), n, torch.int32)
+    def by_hand(size: int | None = None) -> Flat:
+        return two_passes(
+            lambda c: count(c, grid), lambda v, o: fill(v, o, grid), n, torch.int32, size
+        )
 
     offsets, ids = by_hand()
     assert neighbours.agrees_with_scipy(host, radius, offsets, ids)
@@ -131,16 +141,22 @@ def bench_muons(args: argparse.Namespace) -> None:
     n = int(1_000_000 * args.scale)
     (batch,) = muon_pairs.batches(muon_pairs.load(args.muons), n, n)
     source = muon_pairs.SOURCE + (HERE / "kernels" / "muon_pairs_by_hand.cu").read_text()
+    # The columns go in a nest, since binding six tensors would take longer than these kernels.
+    source = source.replace("Columns muons", "const Columns& muons")
     module = cn.Module(source, types=[muon_pairs.Muon, muon_pairs.Calibration])
     calibration = cn.to_device(muon_pairs.CALIBRATION)
     events = cn.to_device(batch, list[list[muon_pairs.Muon]])
-    columns = [batch.offsets.cast("int32"), *batch.flatten().flatten()]
-    muons = module.structs.Columns(*(torch.tensor(c.to_numpy(), device=DEVICE) for c in columns), n)
+    columns = [column.to_numpy() for column in (batch.offsets, *batch.flatten().flatten())]
+    muons = cn.to_device(module.structs.Columns(*columns, n))
     pair, count, fill = (module.kernels[k].forall(n) for k in ("pair_masses", "count", "fill"))
 
-    def by_hand() -> Flat:
+    def by_hand(size: int | None = None) -> Flat:
         return two_passes(
-            lambda c: count(c, muons), lambda v, o: fill(v, o, muons, calibration), n, torch.float32
+            lambda c: count(c, muons),
+            lambda v, o: fill(v, o, muons, calibration),
+            n,
+            torch.float32,
+            size,
         )
 
     offsets, masses = (part.cpu().numpy() for part in by_hand())

@@ -11,10 +11,10 @@ struct Chunk {
 };
 
 // Few sizes, since each ties up slabs on every multiprocessor. They count the header.
-#ifndef ROWS_LATER
-#define ROWS_LATER 2048
+#ifndef CUNEST_X_LATER
+#define CUNEST_X_LATER 2048
 #endif
-constexpr u32 kSmallChunk = 128, kMediumChunk = 512, kLargeChunk = ROWS_LATER, kHugeChunk = 16384;
+constexpr u32 kSmallChunk = 128, kMediumChunk = 512, kLargeChunk = CUNEST_X_LATER, kHugeChunk = 8192;
 
 __device__ constexpr u32 chunk_header_bytes(u32 align) {
     return (u32(sizeof(BagSegment)) + align - 1) & -align;
@@ -24,7 +24,7 @@ __device__ constexpr u32 chunk_header_bytes(u32 align) {
 __device__ inline u64 next_chunk_bytes(u64 bytes) {
     if (bytes == 0) return kSmallChunk;
     if (bytes < kSmallChunk) return kMediumChunk;
-    if (bytes < kHugeChunk) return kLargeChunk;
+    if (bytes < 2 * kHugeChunk) return kLargeChunk;
     if (bytes < 16 * kHugeChunk) return kHugeChunk;
     return heap::room_for(bytes < 1ull << 31 ? bytes / 2 : 1ull << 30);
 }
@@ -33,7 +33,7 @@ __device__ inline u64 next_chunk_bytes(u64 bytes) {
 // It starts as full too. It takes and gives values, so that a writer can stay in registers.
 __device__ __attribute__((noinline)) inline Chunk new_chunk(const void* where, BagSegment* full,
                                                             u32 bytes, u32 item_bytes, u32 align) {
-    const u64 before = full != nullptr ? full->before + full->capacity : 0;
+    const u64 before = full ? in_global_memory(full)->before + in_global_memory(full)->capacity : 0;
     const u32 header = chunk_header_bytes(align);
     u64 size = bytes != 0 ? bytes : next_chunk_bytes(before * item_bytes);
     if (size < header + item_bytes) size = header + (before < 8 ? 1 : 8) * u64(item_bytes);
@@ -47,9 +47,10 @@ __device__ __attribute__((noinline)) inline Chunk new_chunk(const void* where, B
 // Lanes that allocate together pay for one allocation, and lanes that each wait for their first
 // elements pay for 32. But a chunk is wasted on a row that stays tiny. So a few threads note what
 // their rows needed, and later writers start with a chunk of that size, or with none.
-#if defined(CUNEST_CPU) && !defined(ROWS_TEST)
+#if defined(CUNEST_CPU) && !defined(CUNEST_X_TEST)
 
 inline u32 usual_first_chunk() { return 0; }
+inline bool notes_row_bytes() { return false; }
 inline void note_row_bytes(u64) {}
 inline bool never_true() { return false; }
 
@@ -58,14 +59,15 @@ inline bool never_true() { return false; }
 static __device__ u32 first_chunk_bytes;
 
 __device__ inline u32 usual_first_chunk() {
-#ifdef ROWS_NO_EAGER
+#ifdef CUNEST_X_NO_EAGER
     return 0;
 #endif
     return heap::load(&first_chunk_bytes);
 }
 
+__device__ inline bool notes_row_bytes() { return threadIdx.x == 0 && blockIdx.x % 8 == 0; }
+
 __device__ inline void note_row_bytes(u64 bytes) {
-    if (threadIdx.x != 0 || blockIdx.x % 8 != 0) return;
     bytes += sizeof(BagSegment);
     heap::store(&first_chunk_bytes, bytes <= sizeof(BagSegment) + heap::kGranule ? 0
                                     : bytes <= kSmallChunk                       ? kSmallChunk
@@ -77,7 +79,7 @@ __device__ inline void note_row_bytes(u64 bytes) {
 // the user's loop without it. With a relaxed load in that loop, the assembler makes the loop yield
 // at its head, where the warp then comes together again.
 __device__ inline bool never_true() {
-#ifdef ROWS_NO_HINT
+#ifdef CUNEST_X_NO_HINT
     return false;
 #endif
     return heap::load(&first_chunk_bytes) == 1;

@@ -6,15 +6,23 @@
 
 #include "row.cuh"
 
+#ifndef CUNEST_X_COLD
+#define CUNEST_X_COLD volatile
+#endif
+
 namespace cunest::detail {
 
 template <class T>
 class RowWriter {
     static constexpr bool kHolds = __is_trivially_copyable(T) && 8 % sizeof(T) == 0;
-    static constexpr u32 kBatch = kHolds ? heap::kGranule / sizeof(T) : 1;
+    static constexpr u32 kStored = kHolds ? heap::kGranule : sizeof(T);  // bytes at a time
+    static constexpr u64 kFailed = 1ull << 63;
 
 public:
-    __device__ explicit RowWriter(Row<T>& row) : row_(row) {
+    __device__ explicit RowWriter(Row<T>& row) : row_(&row) {
+#if defined(CUNEST_X_PREFETCH)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(&row));
+#endif
         if (const u32 bytes = usual_first_chunk()) extend(bytes);
     }
 
@@ -23,12 +31,13 @@ public:
 
     // What the row held until now is freed.
     __device__ ~RowWriter() {
+        if (notes_row_bytes()) note_row_bytes(size() * sizeof(T));
         if constexpr (kHolds) store_rest();
-        note_row_bytes(size() * sizeof(T));
-        if (chunk_ != nullptr) in_global_memory(chunk_)->count = count_;
-        const bool unused = count_ == 0;
-        row_.replace(unused ? nullptr : chunk_);
-        if (unused) Row<T>::dispose(chunk_);
+        BagSegment* chunk = chunk_;
+        const bool unused = next_ == reinterpret_cast<u64>(chunk) + kHeader;
+        if (chunk != nullptr && !failed()) in_global_memory(chunk)->count = count_in(chunk);
+        in_global_memory(row_)->replace(unused ? nullptr : chunk);
+        if (unused) Row<T>::dispose(chunk);
     }
 
     // False once memory has run out. The row then ends before the first element that was lost.
@@ -56,90 +65,95 @@ public:
         return push_back(build<T>(0, static_cast<Args&&>(args)...));
     }
 
-    __device__ size_t size() const { return before_ + count_; }
+    __device__ size_t size() const {
+        const BagSegment* chunk = chunk_;
+        if (chunk == nullptr) return failed() ? 0 : next_ / sizeof(T);
+        return chunk->before + (failed() ? chunk->capacity : count_in(chunk));
+    }
+
     __device__ bool empty() const { return size() == 0; }
 
 private:
-    struct alignas(heap::kGranule) Held {
-        u32 words[4];
-    };
+    static constexpr u32 kHeader = chunk_header_bytes(alignof(T));
+
+    __device__ bool failed() const { return next_ >= kFailed; }
+
+    __device__ u32 count_in(const BagSegment* chunk) const {
+        return u32(next_ - reinterpret_cast<u64>(chunk) - kHeader) / u32(sizeof(T));
+    }
 
     __device__ T* claim() {
-        if (count_ == capacity_ && !extend(0)) return nullptr;
-        return Row<T>::items(in_global_memory(chunk_)) + count_++;
+        if (u32(next_) == end_ && !extend(0)) return nullptr;
+        next_ += sizeof(T);
+        return in_global_memory(reinterpret_cast<T*>(next_)) - 1;
     }
 
     __device__ bool hold(const T& value) {
         u64 bits = 0;
         memcpy(&bits, &value, sizeof(T));
         shift_in(bits);
-        if (++count_ % kBatch == 0) store(kBatch, 0);
-        return !failed_;
+        next_ += sizeof(T);
+        if (next_ % kStored == 0) store(kStored, 0);
+        return !failed();
     }
 
     // Registers cannot be indexed, so each new element enters at the top and moves the others down.
     __device__ void shift_in(u64 bits) {
-        const u32 all[] = {held_.words[0], held_.words[1], held_.words[2],
-                           held_.words[3], u32(bits),      u32(bits >> 32)};
+        const u32 all[] = {held_[0], held_[1], held_[2], held_[3], u32(bits), u32(bits >> 32)};
         for (u32 k = 0; k < 4; ++k) {
             if constexpr (sizeof(T) >= 4) {
-                held_.words[k] = all[k + sizeof(T) / 4];
+                held_[k] = all[k + sizeof(T) / 4];
             } else {
-                held_.words[k] = all[k] >> 8 * sizeof(T) | all[k + 1] << (32 - 8 * sizeof(T));
+                held_[k] = all[k] >> 8 * sizeof(T) | all[k + 1] << (32 - 8 * sizeof(T));
             }
         }
     }
 
     // A row that never left the registers gets a chunk of one granule.
     __device__ void store_rest() {
-        const u32 rest = count_ % kBatch;
+        const u32 rest = next_ % kStored;
         if (rest == 0) return;
-        for (u32 k = 1; k < kBatch; ++k) {
-            if (k >= rest) shift_in(0);
+        for (u32 bytes = sizeof(T); bytes < kStored; bytes += sizeof(T)) {
+            if (bytes >= rest) shift_in(0);
         }
-        store(rest, chunk_ == nullptr ? sizeof(BagSegment) + heap::kGranule : 0);
+        store(rest, next_ == rest ? kHeader + kStored : 0);
     }
 
-    // The last `count` elements. A capacity is a whole number of batches.
-    __device__ void store(u32 count, u32 chunk_bytes) {
-        if (count_ > capacity_) {
-            count_ -= count;
+    // The last `bytes` that were pushed. A chunk has room for a whole number of granules.
+    __device__ void store(u32 bytes, u32 chunk_bytes) {
+        if (u32(next_) - bytes == end_) {
             if (!extend(chunk_bytes)) return;
-            count_ = count;
+            next_ += bytes;
         }
-        T* place = Row<T>::items(in_global_memory(chunk_)) + (count_ - count);
 #ifdef CUNEST_CPU
-        memcpy(static_cast<void*>(place), &held_, sizeof held_);
+        memcpy(reinterpret_cast<void*>(next_ - bytes), held_, sizeof held_);
 #else
-        *reinterpret_cast<uint4*>(place) = {held_.words[0], held_.words[1], held_.words[2],
-                                            held_.words[3]};
+        *in_global_memory(reinterpret_cast<uint4*>(next_ - bytes)) = {held_[0], held_[1], held_[2],
+                                                                      held_[3]};
 #endif
     }
 
     // After a failure it does not try again, since a row must have no gap.
     __device__ bool extend(u32 bytes) {
-        if (failed_) return false;
-#ifdef ROWS_DIRECT
-        const Chunk next = new_chunk(&row_, chunk_, bytes, sizeof(T), alignof(T));
-#else
-        const Chunk next = opaque(&new_chunk)(&row_, chunk_, bytes, sizeof(T), alignof(T));
-#endif
-        failed_ = next.segment == nullptr || never_true();
-        if (failed_) return false;
-        before_ += count_;
-        chunk_ = next.segment;
-        capacity_ = next.capacity;
-        count_ = 0;
+        Chunk chunk{};
+        if (!failed()) chunk = opaque(&new_chunk)(row_, chunk_, bytes, sizeof(T), alignof(T));
+        if (chunk.segment == nullptr || never_true()) {
+            next_ = kFailed, end_ = 0;
+            return false;
+        }
+        chunk_ = chunk.segment;
+        next_ = reinterpret_cast<u64>(chunk.segment) + kHeader;
+        end_ = u32(next_) + chunk.capacity * u32(sizeof(T));
         return true;
     }
 
-    Row<T>& row_;
-    BagSegment* chunk_ = nullptr;
-    u64 before_ = 0;  // elements in older chunks
-    u32 count_ = 0;   // in this chunk and in `held_`
-    u32 capacity_ = 0;
-    bool failed_ = false;
-    Held held_{};
+    // The user's loop must keep its registers through the call to `new_chunk`, and with more of
+    // them fewer threads run at once. These two are seldom used, and `volatile` puts them in memory.
+    Row<T>* CUNEST_X_COLD row_;
+    BagSegment* CUNEST_X_COLD chunk_ = nullptr;
+    u64 next_ = 0;  // where the next element belongs. With no chunk it counts from 0, or `kFailed`.
+    u32 end_ = 0;   // the low half of the address at which the chunk is full
+    u32 held_[4] = {};
 };
 
 }  // namespace cunest::detail

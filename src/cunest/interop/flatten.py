@@ -10,14 +10,25 @@ import numpy as np
 from cunest._native import LARGEST_PACKED, SLAB_BYTES, Device, Nest, header
 from cunest.devices.copies import read_words
 from cunest.errors import ArgumentError, OutOfMemory
-from cunest.interop.rows import BadRow, Column, Row, RowReader, format_of, item_of, move, new_block
+from cunest.interop.rows import (
+    BadRow,
+    Column,
+    Row,
+    RowReader,
+    format_of,
+    holdings_of,
+    item_of,
+    move,
+    new_block,
+)
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
-_PROGRESS_BYTES = 32
+_RANGES_BYTES = 1024  # of `FewRanges` in kernels/flatten.cuh
+_MOST_UNITS_IN_WARP = 16384
 
 
 @dataclass
@@ -37,54 +48,68 @@ class _Flattener:
         fields = model.Field("offsets", _OFFSETS, 0), model.Field("values", values, _OFFSETS.size)
         self.type = model.Struct("Flattened", Flattened, fields, _OFFSETS.size + values.size, 8)
         self.inner, self.form = inner, format_of(row)
-        self.items_per_row = 0.0
+        self.bytes_per_row = 0.0
 
-    def in_steps(self, work: Workspace, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
-        offsets = new_block(work, nest, 8 * (rows + 1))
-        column = RowReader(work, source).measure(offsets, slots, rows, self.form)
-        items = column.items
-        values = new_block(work, nest, items * self.form.item_bytes)
-        move(work, column._replace(address=values), gather=True)
-        # The rest of the host's work overlaps that kernel. The root has a span of its own, since
-        # adding to the last one would wait to read its entry.
-        nest.close_span()
-        nest.address = new_block(work, nest, self.type.size)
-        root = header(offsets, [rows + 1], rows + 1)
-        root += header(values, [items, *self.inner], items * math.prod(self.inner))
-        work.device.send(nest.address, root, work.stream)
+    def in_steps(self, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
+        with Workspace(nest.device, nest.device.own_stream, nest) as work:
+            offsets = new_block(work, nest, 8 * (rows + 1))
+            column = RowReader(work, source).measure(offsets, slots, rows, self.form)
+            items = column.items
+            values = new_block(work, nest, items * self.form.item_bytes)
+            move(work, column._replace(address=values), gather=True)
+            # The rest of the host's work overlaps that kernel. The root has a span of its own,
+            # since adding to the last one would wait to read its entry.
+            nest.close_span()
+            nest.address = new_block(work, nest, self.type.size)
+            root = header(offsets, [rows + 1], rows + 1)
+            root += header(values, [items, *self.inner], items * math.prod(self.inner))
+            work.device.send(nest.address, root, work.stream)
 
-    def at_once(self, work: Workspace, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
+    def at_once(self, nest: Nest, source: Nest, slots: Slots, rows: int) -> None:
         """Waiting to learn the size takes as long as copying a million short rows.
 
         So the room is guessed from the last call, and only a wrong guess needs a second launch.
         """
-        device, form = work.device, self.form
-        guess = min(int(1.25 * self.items_per_row * rows) * form.item_bytes, source.bytes_in_use())
-        holdings = RowReader(work, source).holdings
-        progress = work.zeros(_PROGRESS_BYTES + 8 * (rows // BLOCK + 1))
-        head, room = 1 + slabs_for(8 * (rows + 1)), slabs_for(guess)
+        runs, loans, ranges = holdings_of(source)
+        if len(ranges) > _RANGES_BYTES:
+            return self.in_steps(nest, source, slots, rows)
+        device, form, usual = nest.device, self.form, self.bytes_per_row
+        base, stream = device.base, device.own_stream
+        progress_bytes = 8 * (rows // BLOCK + 4)
+        head, scratch = 1 + slabs_for(8 * (rows + 1)), slabs_for(progress_bytes)
+        room = slabs_for(min(int(1.25 * usual * rows), source.bytes_in_use()))
         try:
-            first = nest.take(head + room)
+            first = nest.take(head + room + scratch)
         except OutOfMemory:
-            first, room = nest.take(head), 0
-        most = room * SLAB_BYTES // form.item_bytes
-        result = device.base, nest.owner, first, head - 1, most
-        work.launch("flatten_rows", rows + 1, progress, rows, *slots, *form, *holdings, *result)
-        nest.address = root = device.base + first * SLAB_BYTES
-        items, bad, uncopied = read_words(device, progress, 3, work.stream)
-        if bad:
-            raise BadRow(~bad)
-        self.items_per_row = items / rows
-        used = slabs_for(items * form.item_bytes) if items <= most else 0
-        if used < room:
-            nest.give_back(first + head + used, room - used)
-        if uncopied:
+            first, room = nest.take(head + scratch), 0
+        nest.address = root = base + first * SLAB_BYTES
+        progress, most = root + (head + room) * SLAB_BYTES, room * SLAB_BYTES // form.item_bytes
+        # Where many warps would have too much, the others' copies would be wasted.
+        most_units = _MOST_UNITS_IN_WARP if 64 * usual < _MOST_UNITS_IN_WARP * form.unit else 0
+        with Workspace(device, stream, nest) as work:
+            device.zero(progress, progress_bytes, stream)
+            work.launch(
+                "flatten_rows",
+                rows + 1,
+                *(progress, rows, most_units, int(usual) + form.header, *slots, *form),
+                *(base, nest.owner, first, head - 1, most),
+                *(base, source.owner, 0, runs, 0, loans),
+                tail=ranges.ljust(_RANGES_BYTES, b"\0"),
+            )
+            items, bad, longest = read_words(device, progress, 3, stream)
+            if bad:
+                raise BadRow(~bad)
+            self.bytes_per_row = (nbytes := items * form.item_bytes) / rows
+            used = slabs_for(nbytes) if items <= most else 0
+            nest.give_back(first + head + used, room - used + scratch)
+            if not longest:
+                return None
             values = root + head * SLAB_BYTES
             if not used:
-                values = new_block(work, nest, items * form.item_bytes)
-                device.send(root + _OFFSETS.size, header(values, [items], items), work.stream)
-            offsets = root + SLAB_BYTES
-            move(work, Column(values, items, items, offsets, slots, rows, form), gather=True)
+                values = new_block(work, nest, nbytes)
+                device.send(root + _OFFSETS.size, header(values, [items], items), stream)
+            column = Column(values, items, longest, root + SLAB_BYTES, slots, rows, form)
+            return move(work, column, gather=True)
 
 
 _flattener_of = functools.cache(_Flattener)
@@ -97,13 +122,12 @@ def flatten(source: Nest, address: int, item: model.Type, rows: int, at: int, ro
     fill = flattener.at_once if at_once else flattener.in_steps
     nest = Nest(device)
     try:
-        nest.type = flattener.type
-        # Leaving the workspace waits, so the nest needs no event.
-        with Workspace(device, device.own_stream, nest) as work:
-            fill(work, nest, source, Slots(address + at, item.size), rows)
+        # Both wait for their work, so the nest needs no event.
+        fill(nest, source, Slots(address + at, item.size), rows)
     except BaseException:
         nest.close()
         raise
+    nest.type = flattener.type
     return nest
 
 

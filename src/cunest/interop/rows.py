@@ -25,6 +25,8 @@ Row: TypeAlias = model.Vector | model.String | model.Bag | model.NdArray | model
 _GRANULES_IN_SLAB = (SLAB_BYTES - SLAB_BYTES // GRANULE) // GRANULE
 _UNITS_IN_WARP = 1024
 _MOST_UNITS_IN_LANE = 128
+# About as many as a GPU runs. A lane with no more than its share keeps no other waiting.
+_LANES_AT_ONCE = 1 << 18
 _BYTE = model.Scalar(np.dtype(np.uint8))
 
 
@@ -95,7 +97,7 @@ def move(work: Workspace, column: Column, *, gather: bool) -> None:
     each = form.item_bytes // form.unit
     words = (address, *slots, offsets, rows, *form, gather)
     lanes = min(32, 1 << max(0, (items * each // (4 * rows)).bit_length() - 1))
-    if not form.header and longest * each <= _MOST_UNITS_IN_LANE * lanes:
+    if longest * each <= max(_MOST_UNITS_IN_LANE, items * each // _LANES_AT_ONCE) * lanes:
         work.launch("move_short_rows", rows * lanes, *words, lanes)
     else:
         work.launch("move_any_rows", -(-items * each // _UNITS_IN_WARP) * 32, *words)
@@ -106,22 +108,26 @@ class RowReader:
 
     def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work = work
-        base, runs, loans = nest.device.base, nest.runs(), nest.borrowed()
-        words = [base + slab * SLAB_BYTES for first, n in runs for slab in (first, first + n)]
-        if loans:
-            words += itertools.chain(*_ranges(extents_in(loans).tolist()))
-        address = work.scratch(8 * len(words))
-        work.device.send(address, struct.pack(f"{len(words)}Q", *words), work.stream)
-        rest = address + 16 * len(runs)
-        self.holdings = (base, nest.owner, address, len(runs), rest, len(loans) // 16)
-        """As in kernels/measure.cuh."""
+        runs, loans, table = holdings_of(nest)
+        address = work.scratch(len(table))
+        work.device.send(address, table, work.stream)
+        self._holdings = (nest.device.base, nest.owner, address, runs, address + 16 * runs, loans)
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
         """Write the offsets. The column has no address yet. `BadRow` if a pointer is not sound."""
-        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self.holdings)
+        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._holdings)
         if totals.bad is not None:
             raise BadRow(totals.bad)
         return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)
+
+
+def holdings_of(nest: Nest) -> tuple[int, int, bytes]:
+    """How many runs of slabs and how many borrowed arrays it has, and the `Range` of each."""
+    base, runs, loans = nest.device.base, nest.runs(), nest.borrowed()
+    words = [base + slab * SLAB_BYTES for first, n in runs for slab in (first, first + n)]
+    if loans:
+        words += itertools.chain(*_ranges(extents_in(loans).tolist()))
+    return len(runs), len(words) // 2 - len(runs), struct.pack(f"{len(words)}Q", *words)
 
 
 def _ranges(extents: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -103,9 +103,9 @@ class Workspace:
         self._idle += self._busy[depth:]
         del self._busy[depth:]
 
-    def launch(self, name: str, threads: int, *words: int) -> None:
+    def launch(self, name: str, threads: int, *words: int, tail: bytes = b"") -> None:
         if threads:
-            params = struct.pack(f"{len(words)}q", *words)
+            params = struct.pack(f"{len(words)}q", *words) + tail
             grid = (-(-threads // BLOCK), 1, 1)
             self._kernels[name].launch(grid, (BLOCK, 1, 1), self.stream, params)
 

@@ -182,7 +182,7 @@ class RowView(ListView):
         return self.to_host()[index] if isinstance(index, slice) else super().__getitem__(index)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.to_host().tolist())
+        yield from self.to_host().tolist()
 
 
 class ArrayView(ListView):

@@ -9,15 +9,14 @@
 struct Progress {
     u64 items;
     u64 bad;       // as in `Totals`
-    u64 uncopied;  // some rows were too long for one warp, or for the room
-    u64 tickets;
+    u64 longest;   // of the rows that were left, as too long for one warp or for the room
     u64 tiles[1];  // for each block of rows: a sum, below one of the two flags
 };
 
 constexpr u64 kOwnSum = 1ull << 62, kSumSoFar = 2ull << 62;
 
-// The items in all earlier tiles, for one whole warp. Tiles are handed out by ticket, so those that
-// it waits for have started.
+// The items in all earlier tiles, for one whole warp. Blocks start in order, so those that it waits
+// for have started.
 __device__ inline u64 items_before(volatile u64* tiles, u64 tile, u64 own) {
     const u32 lane = threadIdx.x;
     if (lane == 0) tiles[tile] = kOwnSum | own;
@@ -131,27 +130,56 @@ struct Result {
     }
 };
 
-// A warp with more than this would keep the rest of the device waiting.
-constexpr u64 kMostUnitsInWarp = 16384;
+// The ranges of `Holdings` come as a parameter, which is quicker than a copy ahead of the launch.
+constexpr u32 kMostRanges = 64;
+struct FewRanges {
+    Range items[kMostRanges];
+};
+
+// Items then travel while their row is checked.
+__device__ inline void prefetch_row(u64 address, u64 bytes, const Holdings& held) {
+#ifndef CUNEST_CPU
+#ifndef FLAT_PREFETCH
+#define FLAT_PREFETCH 512
+#endif
+#ifndef FLAT_STEP
+#define FLAT_STEP 128
+#endif
+    if (bytes > FLAT_PREFETCH) bytes = FLAT_PREFETCH;
+    if (bytes == 0 || !held.runs.cover(address, bytes)) return;
+    for (u32 at = 0; at < u32(bytes); at += FLAT_STEP) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(address + at));
+    }
+#endif
+}
 
 #ifndef FLAT_BLOCKS
 #define FLAT_BLOCKS 6
 #endif
-// A thread for each row, and one more.
+// A thread for each row, and one more. A warp with more than `most_units` leaves them to the host,
+// since it would keep the rest of the device waiting.
 extern "C" __global__ void __launch_bounds__(kBlock, FLAT_BLOCKS)
-    flatten_rows(Progress* progress, u64 rows, Slots slots, RowFormat format, Holdings held,
-                 Result result) {
-    __shared__ u64 tile, tile_items, tile_start;
+    flatten_rows(Progress* progress, u64 rows, u64 most_units, u64 usual_bytes, Slots slots,
+                 RowFormat format, Result result, Holdings held, FewRanges few) {
+    __shared__ u64 tile_items, tile_start;
     __shared__ Pieces pieces[kBlock / 32];
-    if (threadIdx.x == 0) tile = atomicAdd(&progress->tickets, 1ull);
-    __syncthreads();
-    const u64 row = tile * kBlock + threadIdx.x;
+    __shared__ Range ranges[kMostRanges];
+    const u64 tile = blockIdx.x, row = thread_index();
+    const u64* slot = reinterpret_cast<const u64*>(slots[row]);
     u64 length = 0, address = 0;
+    u64 bytes = usual_bytes;
     if (row < rows) {
-        const u64* slot = reinterpret_cast<const u64*>(slots[row]);
-        address = slot[0], length = row_length(slot, format, held);
-        if (length == kRefused) atomicMax(&progress->bad, ~row), length = 0;
+        address = slot[0];
+        if (format.header == 0) bytes = slot[1] * format.item_bytes;
     }
+    if (threadIdx.x < held.runs.count + held.borrowed.count) {
+        ranges[threadIdx.x] = few.items[threadIdx.x];
+    }
+    held.runs.items = ranges, held.borrowed.items = ranges + held.runs.count;
+    __syncthreads();
+    prefetch_row(address, bytes, held);
+    if (row < rows) length = row_length(slot, format, held);
+    if (length == kRefused) atomicMax(&progress->bad, ~row), length = 0;
     u64 start = sum_before(length);
     if (threadIdx.x == kBlock - 1) tile_items = start + length;
     __syncthreads();
@@ -167,9 +195,10 @@ extern "C" __global__ void __launch_bounds__(kBlock, FLAT_BLOCKS)
 
     const u64 first = __shfl_sync(~0u, start, 0), end = __shfl_sync(~0u, start + length, 31);
     if (first == end) return;
-    if (end > result.most_items ||
-        (end - first) * format.item_bytes > kMostUnitsInWarp * format.unit) {
-        if (threadIdx.x % 32 == 0) progress->uncopied = 1;
+    if (end > result.most_items || (end - first) * format.item_bytes > most_units * format.unit) {
+        if (length > *static_cast<volatile u64*>(&progress->longest)) {
+            atomicMax(&progress->longest, length);
+        }
         return;
     }
     char* column = result.memory(1 + result.offset_slabs) + first * format.item_bytes;

@@ -144,20 +144,10 @@ __device__ void move_by_units(Unit* column, Slots slots, const u64* offsets, u64
     }
 }
 
-// Where no row is long, giving each a few lanes saves the searches, and is about twice as quick.
-template <bool kGather, class Unit>
-__device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 rows,
-                             RowFormat format, u32 lanes) {
-    const u64 row = thread_index() >> (__ffs(lanes) - 1);
-    const u32 lane = threadIdx.x & (lanes - 1), step = lanes < kLanes ? lanes : kLanes;
-    if (row >= rows || lane >= step) return;
-    const u64 units_each = format.item_bytes / sizeof(Unit), first = offsets[row] * units_each;
-    const u32 count = u32(offsets[row + 1] * units_each - first);
-    Unit* in_row = cunest::detail::in_global_memory(*reinterpret_cast<Unit**>(slots[row]));
-    const Unit* from = kGather ? in_row : column + first;
-    Unit* to = kGather ? column + first : in_row;
+template <class Unit>
+__device__ void copy_units(Unit* to, const Unit* from, u32 first, u32 count, u32 step) {
     constexpr u32 kLoads = sizeof(Unit) <= 4 ? 2 * kBatch : kBatch;
-    for (u32 unit = lane; unit < count; unit += kLoads * step) {
+    for (u32 unit = first; unit < count; unit += kLoads * step) {
         Unit values[kLoads];
 #pragma unroll
         for (u32 k = 0; k < kLoads; ++k) {
@@ -167,6 +157,28 @@ __device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 
         for (u32 k = 0; k < kLoads; ++k) {
             if (unit + k * step < count) to[unit + k * step] = values[k];
         }
+    }
+}
+
+// Where no row is long, giving each a few lanes saves the searches, and is about twice as quick.
+template <bool kGather, class Unit>
+__device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 rows,
+                             RowFormat format, u32 lanes) {
+    const u64 row = thread_index() >> (__ffs(lanes) - 1);
+    const u32 lane = threadIdx.x & (lanes - 1), step = lanes < kLanes ? lanes : kLanes;
+    if (row >= rows || lane >= step) return;
+    const u64 units_each = format.item_bytes / sizeof(Unit), first = offsets[row] * units_each;
+    char* block = *reinterpret_cast<char**>(slots[row]);
+    for (u32 end = u32(offsets[row + 1] * units_each - first), begin; end != 0; end = begin) {
+        Unit* in_row = reinterpret_cast<Unit*>(cunest::detail::in_global_memory(block) + format.header);
+        begin = 0;
+        if (format.header != 0) {
+            const auto* segment = reinterpret_cast<const cunest::detail::BagSegment*>(block);
+            begin = u32(segment->before * units_each);
+            block = reinterpret_cast<char*>(segment->older);
+        }
+        Unit* in_column = column + first + begin;
+        copy_units(kGather ? in_column : in_row, kGather ? in_row : in_column, lane, end - begin, step);
     }
 }
 
