@@ -122,7 +122,10 @@ private:
     // The last `bytes` that were pushed. A chunk has room for a whole number of granules.
     __device__ void store(u32 bytes, u32 chunk_bytes) {
         if (u32(next_) - bytes == end_) {
-            if (!extend(chunk_bytes)) return;
+            const volatile u32 kept[] = {held_[0], held_[1], held_[2], held_[3]};
+            const bool extended = extend(chunk_bytes);
+            for (u32 k = 0; k < 4; ++k) held_[k] = kept[k];
+            if (!extended) return;
             next_ += bytes;
         }
 #ifdef CUNEST_CPU
