@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 from support import ROOT, needs_cpu
 
 import cunest as cn
+from cunest.compile import elf
+from cunest.kernels.recipes import make_recipe
 
+YIELD = 0x946
 SOURCE = ROOT / "tests" / "sources" / "rows.cu"
 INTS = cn.Rows[cn.i32]
 NUMBERS = {"u8": np.uint8, "i16": np.int16, "i32": np.int32, "f64": np.float64}
@@ -287,5 +290,34 @@ def test_a_checked_module_checks_both_indices():
 
 
 @pytest.mark.parametrize("compiler", [NVRTC, NVCC])
-def test_rows_compile_for_a_gpu(compiler):
-    assert "write_wide" in kernels_for_gpu(compiler, SOURCE, types=[Hit, Event])
+def test_every_call_compiles_for_a_gpu(compiler):
+    """In one kernel, since each gets a copy of the heap's code."""
+    source = (
+        SOURCE.read_text().replace("__global__", "__device__")
+        + """
+__global__ void all(Event& a, Event& b, Table& table, cunest::rows<int>& ints,
+                    cunest::rows<unsigned char>& bytes, long long* sums, int* counts) {
+    describe(a, 3), copy_event(b, a), move_event(a, b), write_wide(table, 3);
+    write_u8(bytes, counts), keep_even(ints), digest(ints, sums), build_locally(ints);
+}"""
+    )
+    assert kernels_for_gpu(compiler, source, types=[Hit, Event]) == {"all"}
+
+
+@pytest.mark.parametrize("compiler", [NVRTC, NVCC])
+def test_a_loop_that_writes_a_row_yields_to_lanes_that_were_left_behind(compiler):
+    """The assembler does not document this. If it fails, run benchmarks/rows.py on a GPU."""
+    from cunest.compile.cuda.compiler import CudaCompiler
+
+    source = """
+extern "C" __global__ void find(cunest::rows<int>& out, const int* keys, int count) {
+    auto row = out.writer(threadIdx.x);
+    for (int j = 0; j < count; ++j)
+        if (keys[j] == threadIdx.x) row.push_back(j);
+}"""
+    image = CudaCompiler("sm_90").build(make_recipe([source], "", (), (), compiler, False)).image
+    table = elf.symbols(image)
+    (section,) = {symbol.section for symbol in table if symbol.name == "find"}
+    # The functions that it calls follow its own code. An opcode is the low 12 of 128 bits.
+    end = min(s.value for s in table if s.section == section and s.is_function and s.value)
+    assert YIELD in np.frombuffer(image, "<u2", end // 2, section.offset)[::8] & 0xFFF

@@ -11,10 +11,7 @@ struct Chunk {
 };
 
 // Few sizes, since each ties up slabs on every multiprocessor. They count the header.
-#ifndef CUNEST_X_LATER
-#define CUNEST_X_LATER 2048
-#endif
-constexpr u32 kSmallChunk = 128, kMediumChunk = 512, kLargeChunk = CUNEST_X_LATER, kHugeChunk = 8192;
+constexpr u32 kSmallChunk = 128, kMediumChunk = 512, kLargeChunk = 2048, kHugeChunk = 8192;
 
 __device__ constexpr u32 chunk_header_bytes(u32 align) {
     return (u32(sizeof(BagSegment)) + align - 1) & -align;
@@ -47,7 +44,7 @@ __device__ __attribute__((noinline)) inline Chunk new_chunk(const void* where, B
 // Lanes that allocate together pay for one allocation, and lanes that each wait for their first
 // elements pay for 32. But a chunk is wasted on a row that stays tiny. So a few threads note what
 // their rows needed, and later writers start with a chunk of that size, or with none.
-#if defined(CUNEST_CPU) && !defined(CUNEST_X_TEST)
+#ifdef CUNEST_CPU
 
 inline u32 usual_first_chunk() { return 0; }
 inline bool notes_row_bytes() { return false; }
@@ -58,12 +55,7 @@ inline bool never_true() { return false; }
 
 static __device__ u32 first_chunk_bytes;
 
-__device__ inline u32 usual_first_chunk() {
-#ifdef CUNEST_X_NO_EAGER
-    return 0;
-#endif
-    return heap::load(&first_chunk_bytes);
-}
+__device__ inline u32 usual_first_chunk() { return heap::load(&first_chunk_bytes); }
 
 __device__ inline bool notes_row_bytes() { return threadIdx.x == 0 && blockIdx.x % 8 == 0; }
 
@@ -78,12 +70,7 @@ __device__ inline void note_row_bytes(u64 bytes) {
 // A lane that waits for memory releases the lanes that did not push, and they would run the rest of
 // the user's loop without it. With a relaxed load in that loop, the assembler makes the loop yield
 // at its head, where the warp then comes together again.
-__device__ inline bool never_true() {
-#ifdef CUNEST_X_NO_HINT
-    return false;
-#endif
-    return heap::load(&first_chunk_bytes) == 1;
-}
+__device__ inline bool never_true() { return heap::load(&first_chunk_bytes) == 1; }
 
 #endif
 

@@ -6,10 +6,6 @@
 
 #include "row.cuh"
 
-#ifndef CUNEST_X_COLD
-#define CUNEST_X_COLD volatile
-#endif
-
 namespace cunest::detail {
 
 template <class T>
@@ -20,7 +16,8 @@ class RowWriter {
 
 public:
     __device__ explicit RowWriter(Row<T>& row) : row_(&row) {
-#if defined(CUNEST_X_PREFETCH)
+#ifndef CUNEST_CPU
+        // The destructor reads what the row holds now.
         asm volatile("prefetch.global.L2 [%0];" ::"l"(&row));
 #endif
         if (const u32 bytes = usual_first_chunk()) extend(bytes);
@@ -122,6 +119,7 @@ private:
     // The last `bytes` that were pushed. A chunk has room for a whole number of granules.
     __device__ void store(u32 bytes, u32 chunk_bytes) {
         if (u32(next_) - bytes == end_) {
+            // In memory during the call, for the same reason as `row_`.
             const volatile u32 kept[] = {held_[0], held_[1], held_[2], held_[3]};
             const bool extended = extend(chunk_bytes);
             for (u32 k = 0; k < 4; ++k) held_[k] = kept[k];
@@ -151,9 +149,10 @@ private:
     }
 
     // The user's loop must keep its registers through the call to `new_chunk`, and with more of
-    // them fewer threads run at once. These two are seldom used, and `volatile` puts them in memory.
-    Row<T>* CUNEST_X_COLD row_;
-    BagSegment* CUNEST_X_COLD chunk_ = nullptr;
+    // them fewer threads run at once. These two are seldom used. `volatile` puts them in memory
+    // under CUDA 13.5, though not under 13.0.
+    Row<T>* volatile row_;
+    BagSegment* volatile chunk_ = nullptr;
     u64 next_ = 0;  // where the next element belongs. With no chunk it counts from 0, or `kFailed`.
     u32 end_ = 0;   // the low half of the address at which the chunk is full
     u32 held_[4] = {};

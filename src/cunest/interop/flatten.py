@@ -91,7 +91,7 @@ class _Flattener:
             work.launch(
                 "flatten_rows",
                 rows + 1,
-                *(progress, rows, most_units, int(usual) + form.header, *slots, *form),
+                *(progress, rows, most_units, *slots, *form),
                 *(base, nest.owner, first, head - 1, most),
                 *(base, source.owner, 0, runs, 0, loans),
                 tail=ranges.ljust(_RANGES_BYTES, b"\0"),

@@ -53,10 +53,7 @@ __device__ void gather_pieces(Pieces& pieces, Unit* column, u64 from, u32 to, u3
     pieces.to[lane] = to - (end - count);
     pieces.from[lane] = from - (end - count) * sizeof(Unit);
     __syncwarp();
-#ifndef FLAT_LOADS
-#define FLAT_LOADS 8
-#endif
-    constexpr u32 kLoads = sizeof(Unit) <= 4 ? FLAT_LOADS : 32 / sizeof(Unit);
+    constexpr u32 kLoads = sizeof(Unit) <= 4 ? 8 : 32 / sizeof(Unit);
     const u32 total = pieces.ends[31];
     for (u32 first = lane; first < total; first += 32 * kLoads) {
         Unit values[kLoads];
@@ -136,49 +133,23 @@ struct FewRanges {
     Range items[kMostRanges];
 };
 
-// Items then travel while their row is checked.
-__device__ inline void prefetch_row(u64 address, u64 bytes, const Holdings& held) {
-#ifndef CUNEST_CPU
-#ifndef FLAT_PREFETCH
-#define FLAT_PREFETCH 512
-#endif
-#ifndef FLAT_STEP
-#define FLAT_STEP 128
-#endif
-    if (bytes > FLAT_PREFETCH) bytes = FLAT_PREFETCH;
-    if (bytes == 0 || !held.runs.cover(address, bytes)) return;
-    for (u32 at = 0; at < u32(bytes); at += FLAT_STEP) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(address + at));
-    }
-#endif
-}
-
-#ifndef FLAT_BLOCKS
-#define FLAT_BLOCKS 6
-#endif
 // A thread for each row, and one more. A warp with more than `most_units` leaves them to the host,
 // since it would keep the rest of the device waiting.
-extern "C" __global__ void __launch_bounds__(kBlock, FLAT_BLOCKS)
-    flatten_rows(Progress* progress, u64 rows, u64 most_units, u64 usual_bytes, Slots slots,
-                 RowFormat format, Result result, Holdings held, FewRanges few) {
+extern "C" __global__ void __launch_bounds__(kBlock, 6)
+    flatten_rows(Progress* progress, u64 rows, u64 most_units, Slots slots, RowFormat format,
+                 Result result, Holdings held, FewRanges few) {
     __shared__ u64 tile_items, tile_start;
     __shared__ Pieces pieces[kBlock / 32];
     __shared__ Range ranges[kMostRanges];
     const u64 tile = blockIdx.x, row = thread_index();
     const u64* slot = reinterpret_cast<const u64*>(slots[row]);
-    u64 length = 0, address = 0;
-    u64 bytes = usual_bytes;
-    if (row < rows) {
-        address = slot[0];
-        if (format.header == 0) bytes = slot[1] * format.item_bytes;
-    }
+    const u64 address = row < rows ? slot[0] : 0;
     if (threadIdx.x < held.runs.count + held.borrowed.count) {
         ranges[threadIdx.x] = few.items[threadIdx.x];
     }
     held.runs.items = ranges, held.borrowed.items = ranges + held.runs.count;
     __syncthreads();
-    prefetch_row(address, bytes, held);
-    if (row < rows) length = row_length(slot, format, held);
+    u64 length = row < rows ? row_length(slot, format, held) : 0;
     if (length == kRefused) atomicMax(&progress->bad, ~row), length = 0;
     u64 start = sum_before(length);
     if (threadIdx.x == kBlock - 1) tile_items = start + length;

@@ -170,7 +170,8 @@ __device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 
     const u64 units_each = format.item_bytes / sizeof(Unit), first = offsets[row] * units_each;
     char* block = *reinterpret_cast<char**>(slots[row]);
     for (u32 end = u32(offsets[row + 1] * units_each - first), begin; end != 0; end = begin) {
-        Unit* in_row = reinterpret_cast<Unit*>(cunest::detail::in_global_memory(block) + format.header);
+        Unit* in_row =
+            reinterpret_cast<Unit*>(cunest::detail::in_global_memory(block) + format.header);
         begin = 0;
         if (format.header != 0) {
             const auto* segment = reinterpret_cast<const cunest::detail::BagSegment*>(block);
@@ -178,7 +179,8 @@ __device__ void move_by_rows(Unit* column, Slots slots, const u64* offsets, u64 
             block = reinterpret_cast<char*>(segment->older);
         }
         Unit* in_column = column + first + begin;
-        copy_units(kGather ? in_column : in_row, kGather ? in_row : in_column, lane, end - begin, step);
+        copy_units(kGather ? in_column : in_row, kGather ? in_row : in_column, lane, end - begin,
+                   step);
     }
 }
 
