@@ -13,8 +13,13 @@ HEAP_WORKLOADS = (BENCHMARKS / "kernels" / "heap.cu").read_text()
         (HEAP_WORKLOADS, "churn"),
         ('#include "bump.cuh"\n' + HEAP_WORKLOADS, "churn"),
         ('#include "cuda_heap_containers.cuh"', "load_rows"),
+        (
+            '#define ROWS cunest::rows<int>\n#include "cuda_heap_containers.cuh"\n'
+            "__global__ void write(Rows& out) { out.writer(0).push_back(1); }",
+            "write",
+        ),
     ],
-    ids=["CUDA's heap", "bump pointer", "containers on CUDA's heap"],
+    ids=["CUDA's heap", "bump pointer", "containers on CUDA's heap", "rows on CUDA's heap"],
 )
 def test_a_baseline_compiles_with_nvrtc(source, kernel, monkeypatch):
     pytest.importorskip("cuda.bindings.nvrtc")

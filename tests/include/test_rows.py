@@ -321,3 +321,13 @@ extern "C" __global__ void find(cunest::rows<int>& out, const int* keys, int cou
     # The functions that it calls follow its own code. An opcode is the low 12 of 128 bits.
     end = min(s.value for s in table if s.section == section and s.is_function and s.value)
     assert YIELD in np.frombuffer(image, "<u2", end // 2, section.offset)[::8] & 0xFFF
+
+
+def test_structs_of_the_same_names_stay_the_users_own():
+    module = cn.Module("""
+struct Row { float2 at; union { int a; float b; }; };
+struct rows { Row* first; cunest::vector<int> ids; };
+__global__ void use(rows& all, Row row) { all.ids.push_back(row.at.x); }""")
+    with cn.to_device(module.structs.rows(None, [1])) as nest:
+        module.kernels.use[1, 1](nest, module.structs.Row((2, 0)))
+        assert nest.to_host().ids.tolist() == [1, 2]
