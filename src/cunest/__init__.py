@@ -20,6 +20,7 @@ from cunest.nest import from_offsets, to_device, zeros
 from cunest.schema.markers import (
     Bag,
     Ref,
+    Rows,
     f16,
     f32,
     f64,
@@ -49,6 +50,7 @@ __all__ = [
     "OutOfMemory",
     "PointerError",
     "Ref",
+    "Rows",
     "SchemaError",
     "backend",
     "borrow",
