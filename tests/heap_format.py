@@ -33,7 +33,13 @@ class Page(ctypes.Structure):
 class Directory(ctypes.Structure):
     """The members of a `Nest` that the host writes."""
 
-    _fields_ = (("owner", c_uint64), ("zone_words", c_uint32), ("pages", c_uint32 * ZONES))
+    _fields_ = (
+        ("owner", c_uint64),
+        ("zone_words", c_uint32),
+        ("held", c_uint32),
+        ("limited", c_uint32),
+        ("pages", c_uint32 * ZONES),
+    )
 
 
 class Nest(ctypes.Structure):
@@ -46,9 +52,10 @@ class Nest(ctypes.Structure):
         ("lock", c_uint32),
         ("no_optional_growth", c_uint32),
         ("growing_launch", c_uint32),
+        ("grew_for_large", c_uint32),
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),
-        ("padding", c_uint64 * 2),
+        ("list_samples", c_uint64 * 16),
         ("cursors", c_uint64 * CLASSES * SHARDS),
     )
 

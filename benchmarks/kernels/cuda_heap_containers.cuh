@@ -1,25 +1,28 @@
 // cunest's containers on CUDA's own heap, so that one kernel source can run on either.
 #pragma once
 
-#include <cunest/heap/format.hpp>
+#include <cunest/heap/bits.cuh>
 
 namespace cunest::heap {
 
 __device__ inline Nest* nest_of(const void*) { return nullptr; }
-__device__ inline Nest* nest_for(const void*) { return nullptr; }
+// It holds no memory, only what lists learn of each other's sizes.
+__device__ Nest the_nest;
+__device__ inline Nest* nest_for(const void*) { return &the_nest; }
 __device__ inline u64 room_for(u64 bytes) { return (bytes + kGranule - 1) / kGranule * kGranule; }
-__device__ inline u32 lane() { return threadIdx.x % 32; }
-__device__ inline u32 per_lane(u32 mask) { return mask | 1u << lane(); }
-__device__ inline void pause(u32) { __nanosleep(100); }
 [[noreturn]] __device__ inline void fault(FaultKind, u64, u64) {
     __trap();
     __builtin_unreachable();
 }
 
-__device__ inline void* allocate(Nest*, u64 bytes, u64 = kGranule) {
+__device__ inline void* allocate_compactly(Nest*, u64 bytes, u64) {
     void* block = malloc(room_for(bytes));
     if (block == nullptr) __trap();
     return block;
+}
+
+__device__ inline void* allocate_small(Nest* nest, u32 bytes) {
+    return allocate_compactly(nest, bytes, kGranule);
 }
 
 __device__ inline bool resize_in_place(void*, u64) { return false; }

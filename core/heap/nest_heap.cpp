@@ -60,6 +60,8 @@ void NestHeap::prepare(Stream stream) {
     };
     set(kStart, owner);
     set(offsetof(heap::Nest, zone_words), last / 64 + 1);
+    set(offsetof(heap::Nest, held), arena.pool.held(owner));
+    set(offsetof(heap::Nest, limited), u32(limit.has_value()));
     for (const auto& [zone, page] : pages) set(offsetof(heap::Nest, pages) + 4 * zone, page);
     device.copy(Copy::kToDevice, arena.address_of(slab) + kStart, u64(directory_.data()),
                 directory_.size(), stream);
@@ -122,6 +124,8 @@ void NestHeap::reclaim(std::optional<u64> keep) {
     for (auto hole = holes.begin(); hole != holes.end();) {
         hole = arena.holder(hole->second) == owner ? std::next(hole) : holes.erase(hole);
     }
+    prepared_ = false;  // kernels must learn that it holds less
+    prepare_now();
     reclaim_above_ = reserved_bytes() / 4 * 5 + kSlabBytes;
 }
 

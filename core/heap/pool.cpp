@@ -15,11 +15,12 @@ constexpr u32 kSlabsPerMiB = kMiB / kSlabBytes;
 constexpr u32 kComfortShare = 128;
 
 // Each request costs a kernel a round trip to the host, so a nest grows by a share of its size:
-// to four slabs first, then fourfold, twofold from 64 MiB on, and by a quarter from 1 GiB on.
+// to four slabs first, then fourfold, but by no more than a half and 8 MiB, and by a quarter from
+// 1 GiB on. That leaves room for some waste within twice the live bytes and 32 MiB.
 u32 growth_step(u32 held) {
     if (held < 4) return 4 - held;
-    if (held < 64 * kSlabsPerMiB) return 3 * held;
-    return held < 1024 * kSlabsPerMiB ? held : held / 4;
+    if (held >= 1024 * kSlabsPerMiB) return held / 4;
+    return std::min(3 * held, held / 2 + 8 * kSlabsPerMiB);
 }
 
 // A nest that fills the device leaves a little, without which no module could be loaded.

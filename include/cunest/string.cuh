@@ -89,9 +89,11 @@ public:
 
     __device__ bool push_back(char c) {
         const size_t size = at_.size;
-        if (!make_room(size + 1)) return false;
-        data()[size] = c;
-        set_size(size + 1);
+        char* place;
+        if (!make_room_at_end(size, place)) return false;
+        place[0] = c;
+        place[1] = '\0';
+        at_.size = size + 1;
         return true;
     }
 

@@ -130,8 +130,9 @@ public:
 private:
     __device__ bool append(T& value) {
         const size_t size = at_.size;
-        if (!this->make_room(size + 1)) return false;
-        Element::move(this->data() + size, value);
+        T* place;
+        if (!this->make_room_at_end(size, place)) return false;
+        Element::move(place, value);
         at_.size = size + 1;
         return true;
     }

@@ -76,7 +76,7 @@ __device__ Function* opaque(Function* function) {
 // One copy of the heap's code serves all element types, which keeps builds short.
 __device__ __attribute__((noinline)) inline void* allocate_block(heap::Nest* nest, u64 bytes,
                                                                  u64 align) {
-    return heap::allocate(nest, bytes, align);
+    return heap::allocate_compactly(nest, bytes, align);
 }
 
 __device__ __attribute__((noinline)) inline void release_block(void* block) {

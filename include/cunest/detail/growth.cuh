@@ -6,7 +6,7 @@
 // growing call together go in together, share the copying, and leave together.
 #pragma once
 
-#include "elements.cuh"
+#include "block_sizes.cuh"
 
 namespace cunest::detail {
 
@@ -28,12 +28,22 @@ inline void* move_blocks(u32, bool, Move move, u64 align) {
     return heap::reallocate(move.nest, move.old, move.bytes, align);
 }
 
+inline bool let_lanes_rejoin() { return false; }
+
 #else
 
 __device__ inline u32 lanes_to_grow(bool is_short) {
     const u32 lanes = __activemask();
     return __any_sync(lanes, is_short) ? lanes : 0;
 }
+
+static __device__ u32 always_zero;
+
+// Always false. The assembler lets lanes that wait in the heap be left behind, and they catch up
+// only where those ahead yield. It puts a yield in any loop that has a relaxed load, even one that
+// is never reached, so this belongs on a path of the caller's own that is hardly ever taken.
+// Without it a loop around push_back runs three lanes at a time. test_machine_code.py guards it.
+__device__ inline bool let_lanes_rejoin() { return heap::load(&always_zero) != 0; }
 
 // Every `step`th granule, with four loads in flight.
 __device__ inline void copy_some(uint4* to, const uint4* from, u64 count, u32 first, u32 step) {
@@ -76,7 +86,7 @@ __device__ inline void* move_blocks(u32 lanes, bool grows, Move move, u64 align)
         // Only a span of slabs can double where it is.
         const bool stays = move.kept > heap::kLargestClassed && u64(move.old) % align == 0 &&
                            heap::resize_in_place(move.old, move.bytes);
-        block = stays ? move.old : heap::allocate(move.nest, move.bytes, align);
+        block = stays ? move.old : heap::allocate_compactly(move.nest, move.bytes, align);
     }
     const bool moves = block != nullptr && block != move.old && move.old != nullptr;
     // The barriers also order each lane's accesses to its elements with those of its helpers.
@@ -92,10 +102,7 @@ __device__ inline void* move_blocks(u32 lanes, bool grows, Move move, u64 align)
 
 #endif
 
-constexpr u64 kFirstBytes = 32;
-
 struct Growth {
-    u64 count;  // elements that must fit, or 0 for a lane that only helps
     u32 item_bytes;
     u16 align;
     u8 spare;    // elements past the capacity
@@ -107,21 +114,51 @@ struct Grown {
     u64 bytes;
 };
 
-// Out of line, so that a loop around push_back stays small. It takes and gives values, so that such
-// a loop can keep the container in registers. `where` is the container's address.
-__device__ __attribute__((noinline)) inline Grown grow(u32 lanes, const void* where,
-                                                       VectorLayout<void> old, Growth growth) {
-    const bool grows = growth.count != 0;
-    if (grows && old.data != nullptr && old.capacity == 0) {
-        heap::fault(heap::kBorrowedGrew, growth.count, old.size);
+__device__ inline u64 bytes_to_grow_to(heap::Nest* nest, u64 capacity, u64 count, Growth growth) {
+    const u32 item_bytes = growth.item_bytes, spare_bytes = growth.spare * item_bytes;
+    const u64 needed = capped_product(count, item_bytes) + spare_bytes;
+    if (!growth.ample) return needed;
+    if (count == capacity + 1 && needed <= kLargestFirstBytes) {
+        const u32 had = capacity != 0 ? u32(needed) - item_bytes : 0;
+        if (const u32 bytes = short_list_bytes(nest, item_bytes, had, u32(needed))) return bytes;
     }
-    const bool doubles = growth.ample && growth.count < 2 * old.capacity;
-    u64 bytes = capped_product(doubles ? 2 * old.capacity : growth.count, growth.item_bytes) +
-                growth.spare * growth.item_bytes;
-    if (growth.ample) bytes = heap::room_for(bytes < kFirstBytes ? kFirstBytes : bytes);
-    heap::Nest* nest = grows ? heap::nest_for(old.data != nullptr ? old.data : where) : nullptr;
-    const Move move{nest, old.data, old.size * growth.item_bytes, bytes};
-    return {move_blocks(lanes, grows, move, growth.align), bytes};
+    const u64 bytes =
+        count < 2 * capacity ? capped_product(2 * capacity, item_bytes) + spare_bytes : needed;
+    return heap::room_for(bytes < kSmallestFirstBytes ? kSmallestFirstBytes : bytes);
+}
+
+#ifndef CUNEST_CPU
+// For lanes of which those that grow push their first element. Most lists need no other block, so
+// this is inline: a call to `grow` first saves some thirty registers to memory.
+__device__ __forceinline__ Grown first_blocks(const void* where, bool grows, u32 lanes,
+                                              Growth growth) {
+    lanes = heap::per_lane(lanes);
+    Grown grown{};
+    if (grows) {
+        heap::Nest* nest = heap::nest_for(where);
+        grown.bytes = bytes_to_grow_to(nest, 0, 1, growth);
+        grown.block = heap::allocate_small(nest, u32(grown.bytes));
+    }
+    __syncwarp(lanes);
+    return grown;
+}
+#endif
+
+// Out of line, so that a loop around push_back stays small. It takes and gives values, so that such
+// a loop can keep the container in registers. `where` is the container's address, and `count` the
+// elements that must fit, or 0 for a lane that only helps.
+__device__ __attribute__((noinline)) inline Grown grow(const void* where, void* data, u64 size,
+                                                       u64 capacity, u64 count, u32 lanes,
+                                                       Growth growth) {
+    const bool grows = count != 0;
+    Move move{nullptr, data, size * growth.item_bytes, 0};
+    if (grows) {
+        if (data != nullptr && capacity == 0) heap::fault(heap::kBorrowedGrew, count, size);
+        if (size != 0) heap::prefetch(data);
+        move.nest = heap::nest_for(data != nullptr ? data : where);
+        move.bytes = bytes_to_grow_to(move.nest, capacity, count, growth);
+    }
+    return {move_blocks(lanes, grows, move, growth.align), move.bytes};
 }
 
 }  // namespace cunest::detail

@@ -109,6 +109,19 @@ protected:
     // Room for `count` elements, more than there are, at a constant cost for each over time.
     __device__ bool make_room(u64 count) { return grow_if(count > at_.capacity, count, true); }
 
+    // The same for one more element, whose raw memory it gives. The block's address is read beside
+    // the capacity and not after the test, which saves each push a wait.
+    __device__ bool make_room_at_end(u64 size, T*& place) {
+        T* items = at_.data;
+        const bool is_short = size >= at_.capacity;
+        if (const u32 lanes = lanes_to_grow(is_short)) {
+            if (!adopt(is_short, grown_by_one(lanes, is_short, size))) return false;
+            items = at_.data;
+        }
+        place = in_global_memory(items) + size;
+        return true;
+    }
+
     // The same for a caller that names the size it wants: the first block is not padded.
     __device__ bool make_room_for_all(u64 count) {
         return grow_if(count > at_.capacity, count, at_.capacity != 0);
@@ -128,14 +141,33 @@ private:
 
     __device__ bool grow_if(bool is_short, u64 count, bool ample) {
         const u32 lanes = lanes_to_grow(is_short);
-        if (lanes == 0) return true;
-        const VectorLayout<void> old{at_.data, at_.size, at_.capacity};
-        const Growth growth{is_short ? count : 0, sizeof(T), alignof(T), kSpare, ample};
-        const Grown grown = opaque(&grow)(lanes, unless_local(this), old, growth);
-        if (grown.block == nullptr) return !is_short;
+        return lanes == 0 || adopt(is_short, grown_with(lanes, is_short, count, ample));
+    }
+
+    __device__ static Growth growth(bool ample) { return {sizeof(T), alignof(T), kSpare, ample}; }
+
+    __device__ Grown grown_with(u32 lanes, bool is_short, u64 count, bool ample) const {
+        return opaque(&grow)(unless_local(this), at_.data, at_.size, at_.capacity,
+                             is_short ? count : 0, lanes, growth(ample));
+    }
+
+    __device__ Grown grown_by_one(u32 lanes, bool is_short, u64 size) const {
+#ifndef CUNEST_CPU
+        if constexpr (sizeof(T) <= kLargestFirstBytes / 8 && alignof(T) <= heap::kGranule) {
+            if (__all_sync(lanes, !is_short || at_.data == nullptr)) {
+                return first_blocks(unless_local(this), is_short, lanes, growth(true));
+            }
+        }
+#endif
+        return grown_with(lanes, is_short, size + 1, true);
+    }
+
+    // False if the sequence was short of room and still is.
+    __device__ bool adopt(bool is_short, Grown grown) {
+        if (grown.block == nullptr) return !is_short || let_lanes_rejoin();
         at_.data = static_cast<T*>(grown.block);
         at_.capacity = grown.bytes / sizeof(T) - kSpare;
-        set_size(old.size);
+        set_size(at_.size);
         return true;
     }
 

@@ -31,22 +31,31 @@ CUNEST_HOT BlockId block_of(Cursor ticket, Geometry g) {
 // empties their cursors.
 constexpr u32 kRoundsBeforeGrowth = 3, kRoundsBeforeSweep = 12;
 
-// What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost.
+// While the host is being asked, tens of thousands of groups may be waiting. If each kept reading
+// the nest's sets and lock, the thread that installs the grant would queue behind them all. So they
+// watch their cursors, and look further in one round of this many.
+constexpr u32 kRoundsForEachLook = 16;
+constexpr u32 kWaitingRound = 63;  // they pause for about 2 µs
+constexpr u16 kHostIsAsked = 1;
+
+// What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost,
+// and `blocks` may be kHostIsAsked.
 CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool prefer_growth) {
     constexpr Reservation kLookAgain{kNone, 0, 0};
-    if (has_spares(id.nest())) {
-        reopen(id);
-        return kLookAgain;
-    }
-    prefer_growth = prefer_growth && !load(&id.nest()->no_optional_growth) &&
+    const bool spares = has_spares(id.nest());
+    prefer_growth = prefer_growth && !spares && !load(&id.nest()->no_optional_growth) &&
                     load(&id.nest()->growing_launch) == launch_number();
-    if (!prefer_growth) {
+    if (spares ? reuses_first(id.nest()) : !prefer_growth) {
         const Reservation reserved = reserve_freed(id.nest(), id.size_class(), wanted);
         if (reserved.slab != kNone) return reserved;
     }
-    if (round < kRoundsBeforeGrowth) return kLookAgain;
+    if (spares) {
+        reopen(id);
+        return kLookAgain;
+    }
     const u32 turn = load(&id.nest()->lock);
-    if (turn & 1) return kLookAgain;
+    if (turn & 1) return {kNone, kHostIsAsked, 0};
+    if (round < kRoundsBeforeGrowth) return kLookAgain;
     fence();  // slabs that were granted before this turn must show in the next look
     if (has_spares(id.nest())) return kLookAgain;
     if (prefer_growth || !was_refused(id.nest(), 1)) {
@@ -56,19 +65,34 @@ CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool pre
     return {kNone, 0, u16(round < kRoundsBeforeSweep ? 0 : scavenge(id.nest()))};
 }
 
+// A launch that is growing asks before the spare slabs are gone, so that only one warp waits. The
+// CPU does not number its launches. Replays of a graph may share a number, and then keep an eighth
+// of the nest spare, within what the host grants merely for speed.
+CUNEST_HOT void grow_ahead(Nest* nest) {
+    if (!is_wide_launch() || !launch_number() || load(&nest->growing_launch) != launch_number())
+        return;
+    const u32 turn = load(&nest->lock);
+    if (turn & 1 || load(&nest->no_optional_growth)) return;
+    fence();  // slabs that were granted before this turn must show in the next look
+    if (spares_are_low(find_chunk(nest, kSpareSet, 0), load(&nest->held))) grow(nest, turn, 0, 0);
+}
+
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
 // so groups stay whole and none can starve a lane of its own warp.
 CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
+    bool waiting = false;  // for the host
     // One register holds the patience spent, above the round's number.
     for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {
-        if (elected) refill(id);
+        if (elected && refill(id)) grow_ahead(id.nest());
         elected = false;
         // If its cursor has nothing, a lane moves to one that the warp picks at random.
-        const CursorId other =
-            id.in_shard(__shfl_sync(mask, noise(), __ffs(mask) - 1) / 256 % kShards);
+        const u32 luck = __shfl_sync(mask, noise(), __ffs(mask) - 1) / 256;
+        const u32 shards = 1u << shard_bits_around(id, load_cached(&id.nest()->held));
+        const CursorId other = id.in_shard(luck & (shards - 1));
         const Cursor ours{load(id.word())}, theirs{load(other.word())};
         const bool hop = !is_open(ours) && has_tickets(theirs);
-        const bool dry = is_dry(ours) && !hop, drawing = is_open(ours) || hop;
+        waiting = waiting && is_dry(ours) && luck / kShards % kRoundsForEachLook != 0;
+        const bool dry = is_dry(ours) && !hop && !waiting, drawing = is_open(ours) || hop;
         if (hop) id = other;
         BlockId place = kNoBlock;
         // Tickets are drawn last: a lane that they elect must not then wait for the host.
@@ -84,6 +108,7 @@ CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
                      u16(numbers >> 16)};
             if (found.slab == kNone) {
                 effort += found.left * 256;
+                waiting |= found.blocks == kHostIsAsked;
             } else if (group.rank() < found.blocks) {
                 place = u64(found.slab) << 32 | claim_freed(found, group.rank(), id.size_class());
             }
@@ -96,15 +121,18 @@ CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
         }
         const bool done = place != kNoBlock || effort / 256 >= kPatience;
         const bool urgent = __any_sync(mask, elected || done);
+        const bool all_wait = __all_sync(mask, waiting);
         mask = __ballot_sync(mask, !done);
         if (done) return place;
-        if (!urgent) pause(effort % 256);
+        if (!urgent) pause(all_wait ? kWaitingRound : effort % 256);
     }
 }
 
 // Costs a group of lanes one atomic, and each lane one store.
-CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
-    const CursorId id = CursorId::of(nest, processor() % kShards, size_class);
+// `slowly` is `place_slowly`, which a caller may hide from the compiler.
+CUNEST_HOT void* allocate_classed(Nest* nest, u32 shard, u32 bytes, u32 size_class,
+                                  decltype(&place_slowly) slowly) {
+    const CursorId id = CursorId::of(nest, shard, size_class);
     const u32 mask = per_lane(__activemask());
     Geometry g = geometry(size_class);
     const Cursor ticket = draw(mask, id);
@@ -112,7 +140,7 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 bytes, u32 size_class) {
     const u32 unserved = __ballot_sync(mask, spent);
     BlockId place = block_of(ticket, g);
     if (spent) {
-        place = place_slowly(unserved, id, elects(ticket));
+        place = slowly(unserved, id, elects(ticket));
         if (place == kNoBlock) record_failure(id.nest(), bytes);
         g = geometry(id.size_class());  // cheaper than keeping it in registers through the call
     }

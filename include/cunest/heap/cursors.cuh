@@ -14,6 +14,8 @@ namespace cunest::heap {
 constexpr u32 kTicketsPerWaiter = 64;
 constexpr u32 kMostTickets = 16384;
 constexpr u32 kRunsInSpares = 1024;
+// A wide launch meets refills all the time with such short runs, so there a crowd takes more.
+constexpr u32 kRunsForEachCrowdedShard = 2;
 constexpr u32 kBusyWaiters = 33;  // more than one warp
 
 constexpr u64 kDryCursor = Cursor::kClosed | Cursor::kDry;
@@ -48,14 +50,42 @@ struct CursorId {
 static_assert(u32(slab_offset(kFirstControlSlab)) == 0 &&
               kControlSlabs * u64(kSlabBytes) == 1ull << 32);
 
+// Each cursor in use ties up a slab, and growing lists pass through many classes. So containers
+// keep to the first shards, in proportion to the nest's size.
+constexpr u32 kSlabsForEachShard = 64, kFewestShards = 8;
+
+// The logarithm of the number of those shards.
+CUNEST_HOT u32 compact_shard_bits(u32 held) {
+    return least(31 - __clz(held / kSlabsForEachShard | kFewestShards), kShardBits);
+}
+
+CUNEST_HOT u32 own_shard() { return processor() % kShards; }
+
+CUNEST_HOT u32 compact_shard(const Nest* nest) {
+    return processor() & ((1u << compact_shard_bits(load_cached(&nest->held))) - 1);
+}
+
+// The logarithm of the number of shards that are likely to be in use along with a cursor's.
+CUNEST_HOT u32 shard_bits_around(CursorId id, u32 held) {
+    const u32 bits = compact_shard_bits(held);
+    return id.shard() >> bits ? kShardBits : bits;
+}
+
+// Many threads wait while one runs this, so the loops do little but store.
 CUNEST_HOT void format_classed(CursorId id, Run run) {
     const Geometry g = geometry(id.size_class());
     const Granule head{make_state(kFirstClass + id.size_class(), 0) | u64(id.shard()) << 32,
                        id.nest()->owner};
+    Slab* entry = entry_of(run.first);
     CUNEST_ROLLED
-    for (u32 slab = run.first; slab < run.first + run.length; ++slab) {
-        *reinterpret_cast<Granule*>(entry_of(slab)) = head;
-        Granule* bits = reinterpret_cast<Granule*>(freed_bits(slab, g));
+    for (u32 left = run.length; left; --left, ++entry) {
+        *reinterpret_cast<Granule*>(entry) = head;
+        *reinterpret_cast<Granule*>(entry->inline_bits) = {};
+    }
+    if (g.capacity <= kInlineBlocks) return;
+    Granule* bits = reinterpret_cast<Granule*>(freed_bits(run.first, g));
+    CUNEST_ROLLED
+    for (u32 left = run.length; left; --left, bits += kSlabBytes / kGranule) {
         CUNEST_ROLLED
         for (u32 i = 0; i < bitmap_bytes(g.capacity) / kGranule; ++i) bits[i] = {};
     }
@@ -73,21 +103,38 @@ CUNEST_HOT u64 busy_and_dry(Nest* nest) {
     return kDryCursor | (prefer_growth ? Cursor::kPreferGrowth : 0) | dry_stamp(load(&nest->lock));
 }
 
-CUNEST_HOT void refill(CursorId id) {
+// Whether freed blocks come before spare slabs. Where large blocks come and go, small ones would
+// otherwise spread over the slabs that those leave, and the next large one would grow the nest.
+CUNEST_HOT bool reuses_first(Nest* nest) {
+    return !is_wide_launch() && load(&nest->grew_for_large);
+}
+
+CUNEST_HOT bool spares_are_low(Chunk spare, u32 held) { return spare.peers * 64 <= held / 8; }
+
+// True if it got slabs, and few are left.
+CUNEST_HOT bool refill(CursorId id) {
     Nest* nest = id.nest();
     fetch_add(&nest->moving, 1u);
+    const u32 held = load_cached(&nest->held);
     const Cursor spent{load(id.word())};
     const u32 waiters = spent.next() - spent.limit();
     const Geometry g = geometry(id.size_class());
     const u32 tickets = least(waiters * kTicketsPerWaiter, kMostTickets);
     const u32 wanted = power_of_two_from(least(__umulhi(tickets, g.capacity_inverse), 64));
 
+    const bool crowded = waiters > 1 && is_wide_launch();
+    const u32 runs =
+        crowded ? kRunsForEachCrowdedShard << shard_bits_around(id, held) : kRunsInSpares;
+    const bool reuses = reuses_first(nest) && first_zones(nest, id.size_class()).word;
+
     Run run{};
+    bool low = false;
     CUNEST_ROLLED
-    for (u32 spread = waiters > 1 ? 1 + wanted / 16 : 0; !run.length; ++spread) {
+    for (u32 spread = waiters > 1 ? 1 + wanted / 16 : 0; !run.length && !reuses; ++spread) {
         const Chunk chunk = find_chunk(nest, kSpareSet, spread);
         if (!chunk.slabs) break;
-        const u32 share = 1u << (31 - __clz(chunk.peers * 64 / kRunsInSpares | 1));
+        low = spares_are_low(chunk, held);
+        const u32 share = 1u << (31 - __clz(chunk.peers * 64 >> (31 - __clz(runs)) | 1));
         run = claim_in_chunk(nest, chunk, 1, least(wanted, share), spread);
     }
     if (run.length) {
@@ -99,9 +146,10 @@ CUNEST_HOT void refill(CursorId id) {
         fence();  // a sweeper that takes the shard's bit must find the run
         fetch_or(&nest->stocked[id.shard() / 64], 1ull << id.shard() % 64);
     } else {
-        store(id.word(), waiters < kBusyWaiters ? kDryCursor : busy_and_dry(nest));
+        store(id.word(), waiters < kBusyWaiters || reuses ? kDryCursor : busy_and_dry(nest));
     }
     fetch_add(&nest->moving, ~0u);
+    return low && run.length;
 }
 
 // Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it.

@@ -142,7 +142,8 @@ CUNEST_SHARED constexpr u64 marks_bytes(u64 slabs) { return slabs * (kSlabBytes 
 // tickets and says which run they are for. Tickets from `next` up to `limit` are blocks that are
 // neither live nor marked as freed.
 
-constexpr u32 kShards = 128;
+constexpr u32 kShardBits = 7;
+constexpr u32 kShards = 1u << kShardBits;
 
 struct Cursor {
     // From the low end: first slab (22 bits), flags (3), limit (15), next (24). `next` is on top so
@@ -176,7 +177,10 @@ struct alignas(16) Page {
     u64 chunks[kSets + 1];
 };
 
-// All zero in a new nest, but for `owner`, `zone_words` and `pages`.
+// Lists are told apart by the size of their elements: see detail/block_sizes.cuh.
+constexpr u32 kListKinds = 16;
+
+// All zero in a new nest, but for `owner` and the members that the host writes with it.
 struct Nest {
     Page home_page;  // for the first zone in which the nest got a slab
     u64 failed_allocations;
@@ -186,10 +190,14 @@ struct Nest {
     u32 lock;                // on the mailbox; odd while held. It counts, so a missed turn shows.
     u32 no_optional_growth;  // the host has refused to grow it merely for speed
     u32 growing_launch;      // the last launch that made it grow, or whose blocks were short-lived
-    u64 owner;               // the host writes this and the next two
+    u32 grew_for_large;      // a block of whole slabs has made it grow
+    u64 owner;               // the host writes this and the next four
     u32 zone_words;          // how many words of each of `zones` are in use
+    u32 held;                // about how many slabs it has. Only speed and thrift rest on it.
+    u32 limited;             // it has a limit, so lists get no memory on a guess
     u32 pages[kZones];       // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
+    u64 list_samples[kListKinds];  // any values are valid
     alignas(32) u64 cursors[kShards][kClasses];
 };
 static_assert(sizeof(Nest) <= kSlabBytes, "a nest's state takes one slab");

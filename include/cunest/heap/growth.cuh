@@ -75,6 +75,7 @@ CUNEST_HOT u32 grow(Nest* nest, u32 turn, u32 slabs, u32 keep) {
         const u32 first = load_host(&box->grant.first);
         install_pages(nest, &box->grant, {first, count});
         store(&nest->growing_launch, launch_number());
+        store(&nest->held, load(&nest->held) + count);
         if (keep > count) keep = 0;
         if (keep) kept = first;
         add_spares(nest, first + keep, count - keep);

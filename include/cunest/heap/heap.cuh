@@ -19,6 +19,14 @@ namespace cunest::heap {
 // slab.
 CUNEST_API void* allocate(Nest* nest, u64 bytes, u64 align = kGranule);
 
+// The same for containers. It ties up fewer slabs in a small nest, and takes one more load.
+CUNEST_API void* allocate_compactly(Nest* nest, u64 bytes, u64 align);
+
+#ifndef CUNEST_CPU
+// The same for up to kLargestClassed bytes, in few enough instructions for the body of a loop.
+CUNEST_API void* allocate_small(Nest* nest, u32 bytes);
+#endif
+
 CUNEST_API void* allocate_zeroed(Nest* nest, u64 count, u64 size);
 
 // In place where it fits, else in a new block of `nest`. Null leaves `p` as it was.

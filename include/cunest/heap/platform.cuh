@@ -64,6 +64,11 @@ CUNEST_HOT u32 afresh(u32 value) { return value; }
 CUNEST_HOT char* add_afresh(char* base, u64 offset) { return base + offset; }
 CUNEST_HOT void prefetch(const void*) {}
 
+template <class T>
+CUNEST_HOT T load_cached(const T* at) {
+    return __atomic_load_n(at, __ATOMIC_RELAXED);
+}
+
 // A thread that the system has put aside may be away for many rounds of another's polling.
 constexpr u32 kPatience = 1 << 16;
 
@@ -148,12 +153,24 @@ CUNEST_HOT char* add_afresh(char* base, u64 offset) {
 
 CUNEST_HOT void prefetch(const void* at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
+// Quicker than `load`, for a word of which any earlier value will do.
+template <class T>
+CUNEST_HOT T load_cached(const T* at) {
+    return *at;
+}
+
 constexpr u32 kPatience = 192;
 
 #endif
 
 #undef CUNEST_ATOMIC
 #undef CUNEST_ATOMICS
+
+// A launch that fills much of a GPU may spend some memory on speed.
+CUNEST_HOT bool is_wide_launch() {
+    return u64(gridDim.x) * (gridDim.y * gridDim.z) * (blockDim.x * blockDim.y * blockDim.z) >=
+           1 << 16;
+}
 
 // 32 bits that differ between threads and between calls, to spread contenders.
 CUNEST_HOT u32 noise() {
