@@ -34,11 +34,6 @@ class Batch:
 SOURCE = """
 using Graph = cunest::vector<cunest::vector<int>>;
 
-__global__ void make_room(Graph& graph, int spare) {
-    size_t v = blockIdx.x * blockDim.x + threadIdx.x;
-    if (v < graph.size()) graph[v].reserve(graph[v].size() + spare);
-}
-
 // A vector serves one thread at a time, so the changes to each vertex are first put in a chain.
 // Links count from 1, and `chains` is all zeros between batches.
 __global__ void chain_changes(Batch& batch, int* chains) {
@@ -95,13 +90,12 @@ def compressed_rows(edges: Edges, vertices: int) -> tuple[NDArray[np.int64], NDA
 
 
 class Graph:
-    """Each row starts with room for `spare` more targets, and grows when it needs more."""
+    """Each vertex has a row of targets, which grows when it needs to."""
 
-    def __init__(self, edges: Edges, vertices: int, spare: int = 4) -> None:
+    def __init__(self, edges: Edges, vertices: int) -> None:
         self.vertices = vertices
         self.targets = cn.from_offsets(*compressed_rows(edges, vertices))
         self.chains = cn.zeros(cn.i32, vertices)
-        module().kernels.make_room.forall(vertices)(self.targets, spare)
 
     def change(self, batch: Batch) -> None:
         kernels, count = module().kernels, len(batch.edges)

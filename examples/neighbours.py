@@ -44,14 +44,10 @@ struct Grid {
         double x = points[3 * i], y = points[3 * i + 1], z = points[3 * i + 2];
         for (int run = 0; run < 9; ++run) {
             long long middle = keys[i] + ((run / 3 - 1) * side + run % 3 - 1) * side;
-            int j = first_from(middle - 1), end = first_from(middle + 2);
-            // The vote brings back together a warp whose lanes parted while one waited for memory.
-            while (__any_sync(~0u, j < end)) {
-                for (int stop = min(j + 64, end); j < stop; ++j) {
-                    const float* other = points + 3 * j;
-                    double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
-                    if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
-                }
+            for (int j = first_from(middle - 1), end = first_from(middle + 2); j < end; ++j) {
+                const float* other = points + 3 * j;
+                double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
+                if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
             }
         }
     }
@@ -60,9 +56,7 @@ struct Grid {
 __global__ void find_neighbours(cunest::vector<cunest::vector<int>>& lists, Grid grid) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= grid.count) return;
-    cunest::vector<int> found;  // a local vector keeps its size and capacity in registers
-    grid.for_each_neighbour(i, [&](int id) { found.push_back(id); });
-    lists[grid.ids[i]] = cunest::move(found);
+    grid.for_each_neighbour(i, [&](int id) { lists[grid.ids[i]].push_back(id); });
 }
 """
 
