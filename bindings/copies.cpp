@@ -95,15 +95,7 @@ void bind_reader(nb::module_& m) {
         .def("runs", &runs)
         .def("trace", &traced)
         .def("gather", &gather);
-    const auto enter = [](nb::pointer_and_handle<PyReader> self) -> nb::object {
-        Nest& nest = *self.p->nest;
-        nest.check_open();
-        Hold first;
-        if (!self.p->may_block && !(first = Hold(nest.lock, std::try_to_lock))) return nb::none();
-        without_gil([&] { self.p->hold = nest.hold_idle(); });
-        return nb::borrow(self.h);
-    };
-    def_with(reader, enter, [](PyReader& self, bool failed) {
+    const auto leave = [](PyReader& self, bool failed) {
         Device& device = self.nest->device;
         if (!self.hold) return;
         if (failed) without_gil([&] { device.drain(device.own_stream); });
@@ -111,7 +103,21 @@ void bind_reader(nb::module_& m) {
         self.hold = {};
         self.nest->clean_up(false);
         release_dropped();
-    });
+    };
+    const auto enter = [=](nb::pointer_and_handle<PyReader> self) -> nb::object {
+        Nest& nest = *self.p->nest;
+        nest.check_open();
+        Hold first;
+        if (!self.p->may_block && !(first = Hold(nest.lock, std::try_to_lock))) return nb::none();
+        without_gil([&] { self.p->hold = nest.hold_idle(); });
+        try {
+            return self.p->then.is_none() ? nb::borrow(self.h) : call(self.p->then, self.h);
+        } catch (const std::exception&) {
+            leave(*self.p, true);
+            throw;
+        }
+    };
+    def_with(reader, enter, leave);
 }
 
 void bind_writer(nb::module_& m) {

@@ -73,7 +73,8 @@ struct Launcher {
 struct Configured {
     nb::object launcher, stream;  // the user's stream is kept alive
     LaunchConfig config;
-    nb::object covered{}, sizer{};  // the nest and the function of `config.covers`
+    // For `config.covers`: the nest, what gives the address at each launch, and the function.
+    nb::object covered{}, locate{}, sizer{};
 };
 
 // One launch, from its arguments to the queued kernel.
@@ -82,22 +83,21 @@ public:
     Binding(const Configured& shape, nb::handle args, nb::handle owner)
         : launcher_(*nb::inst_ptr<Launcher>(shape.launcher)),
           config_(shape.config),
-          covered_(shape.covered),
+          shape_(shape),
           args_(args),
           owner_(owner),
           params_(launcher_.bytes, 0) {}
 
     void run() {
         const size_t count = launcher_.parameters.size();
-        uses_.reserve(count + 2);
+        uses_.reserve(count + 3);
         for (size_t i = 0; i < count; ++i) {
             if (!bind_quickly(launcher_.parameters[i], argument(i))) ask(i);
         }
+        Launch launch{config_};
         PyNest* owner = uses_.empty() ? nullptr : uses_[0].nest;
         if (!owner_.is_none()) owner = bind_owner();
-        if (covered_)
-            uses_.push_back(
-                {nb::borrow(covered_), nb::inst_ptr<PyNest>(covered_), Moves::kNothing});
+        if (shape_.covered) cover(launch.config);
         PyNest* first = owner || uses_.empty() ? owner : uses_[0].nest;
         Context& context = first ? first->nest->context : context_of(launcher_.on_gpu, {});
         // The binder refuses an array on another device, in its own words.
@@ -109,9 +109,12 @@ public:
         const nb::object heap_held = module.heap;
         PyNest* heap = Launcher::open_heap(module);
         if (!owner && !heap) fail(Error::kClosed, "the module's heap was closed meanwhile");
-        if (!owner) owner = uses_.emplace_back(Use{heap_held, heap, Moves::kNothing}).nest;
+        if (heap) {
+            const Moves moves = module.has_variables ? Moves::kAll : Moves::kNothing;
+            uses_.push_back({heap_held, heap, moves, {}, !owner});
+        }
+        if (!owner) owner = heap;
 
-        Launch launch{config_};
         launch.config.params = params_.data(), launch.config.param_bytes = params_.size();
         launch.owner = owner->nest.get();
         launch.module_heap = heap ? heap->nest.get() : nullptr;
@@ -131,6 +134,12 @@ private:
     nb::list kept() {
         if (!kept_) kept_ = own(PyList_New(0));
         return nb::borrow<nb::list>(kept_);
+    }
+
+    void cover(LaunchConfig& config) {
+        PyNest* nest = nb::inst_ptr<PyNest>(shape_.covered);
+        uses_.push_back({shape_.covered, nest, Moves::kNothing, nest->moves()});
+        config.covers.address = nb::cast<u64>(call(shape_.locate));
     }
 
     bool bind_array(const KnownArray& known, nb::handle value, char* at) {
@@ -167,10 +176,11 @@ private:
         }
         // A graph must know of each address that it records.
         if (!nest->type.is(parameter.listed) || waiting() == Waiting::kRefused) return false;
-        const nb::handle elements = PyDict_GetItem(nest->known.ptr(), Py_None);
+        const u64 seen = nest->moves();
+        const nb::handle elements = PyDict_GetItem(nest->known().ptr(), Py_None);
         if (!elements) return false;
         store(at, nb::cast<u64>(elements[0]));
-        uses_.push_back({held, nest, parameter.through_listed});
+        uses_.push_back({held, nest, parameter.through_listed, seen});
         return true;
     }
 
@@ -215,7 +225,8 @@ private:
 
     Launcher& launcher_;
     const LaunchConfig& config_;
-    const nb::handle covered_, args_, owner_;
+    const Configured& shape_;
+    const nb::handle args_, owner_;
     std::string params_;
     std::vector<Use> uses_;
     Producers producers_;
@@ -235,7 +246,7 @@ void launch(const Configured& shape, nb::args args, nb::handle owner) {
                           std::to_string(args.size()));
     }
     try {
-        Binding(shape, args, owner).run();
+        in_spite_of_moves([&] { Binding(shape, args, owner).run(); });
     } catch (const Error& error) {
         if (error.kind != Error::kArgument) throw;
         refuse(shape, error.what());
@@ -252,12 +263,12 @@ void launch_with_keywords(const Configured& shape, nb::args args, nb::kwargs key
     launch(shape, args, nb::object(keywords["owner"]));
 }
 
-Configured covering(Configured shape, nb::pointer_and_handle<PyNest> nest, u64 address, bool is_bag,
-                    nb::object sizer) {
+Configured covering(Configured shape, nb::pointer_and_handle<PyNest> nest, nb::object locate,
+                    bool is_bag, nb::object sizer) {
     const Kernel* kernel =
         sizer.is_none() ? nullptr : &nb::cast<PyFunction&>(sizer).function.kernel;
-    shape.config.covers = {address, is_bag, kernel};
-    shape.covered = nb::borrow(nest.h), shape.sizer = sizer;
+    shape.config.covers = {0, is_bag, kernel};
+    shape.covered = nb::borrow(nest.h), shape.locate = locate, shape.sizer = sizer;
     return shape;
 }
 
@@ -281,7 +292,7 @@ void bind_launches(nb::module_& m) {
         .def("take_array", &take_array)
         .def("take_type", [](Arguments& self, bool whole) { self.by_type = whole; })
         .def("use", [](Arguments& self, nb::pointer_and_handle<PyNest> nest, Moves moves) {
-            self.uses.push_back({nb::borrow(nest.h), nest.p, moves});
+            self.uses.push_back({nb::borrow(nest.h), nest.p, moves, nest.p->moves()});
         });
     nb::class_<Configured>(m, "Configured")
         .def("__call__",

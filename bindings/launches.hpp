@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "core/nest/graph.hpp"
 #include "nests.hpp"
@@ -25,7 +26,35 @@ struct Use {
     nb::object held;
     PyNest* nest;
     Moves moves;
+    // `PyNest::moves` from before the launch looked up any address in it. Null if it needs none.
+    std::optional<u64> seen{};
+    bool ordered = true;  // see `Nest::before_launch`
 };
+
+// Another thread has moved data between a launch's look-up and its turn. Nothing was queued.
+struct Moved : Error {
+    explicit Moved(const std::vector<Use>& uses)
+        : Error(kArgument, "a nest was changed while the arguments were being read") {
+        for (const Use& use : uses) nests.insert(use.nest->nest);
+    }
+    std::set<std::shared_ptr<Nest>> nests;  // in the order of their locks
+};
+
+// `attempt` looks up addresses and submits. The second one holds its nests throughout.
+template <class Attempt>
+void in_spite_of_moves(const Attempt& attempt) {
+    std::set<std::shared_ptr<Nest>> nests;
+    try {
+        return attempt();
+    } catch (Moved& moved) {
+        nests.swap(moved.nests);
+    }
+    std::vector<Hold> holds;
+    without_gil([&] {
+        for (const auto& nest : nests) holds.emplace_back(nest->lock);
+    });
+    attempt();
+}
 
 // The streams of other libraries whose arrays a launch uses.
 struct Producers {

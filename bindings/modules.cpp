@@ -27,15 +27,12 @@ void record_in(nb::handle graph) {
     waiting() = recorded_graph ? Waiting::kRefused : Waiting::kAllowed;
 }
 
-// Call this after the launch, so that no other thread can remember an older address.
-void forget_moved(const Use& use) {
-    nb::dict& known = use.nest->known;
-    if (use.moves == Moves::kNothing || !known.size()) return;
-    const nb::object root = nb::borrow(PyDict_GetItem(known.ptr(), Py_None));
-    const bool stays = root && use.moves == Moves::kItems;
-    if (stays && known.size() == 1) return;
-    known.clear();
-    if (stays) known[nb::none()] = root;
+// Call this with the nests held, just ahead of the kernel.
+void note_moves(const std::vector<Use>& uses) {
+    for (const Use& use : uses) {
+        if (use.seen && *use.seen != use.nest->moves()) throw Moved(uses);
+    }
+    for (const Use& use : uses) use.nest->note(use.moves);
 }
 
 void record(PyGraph& graph, PyFunction& function, Launch& launch, const std::vector<Use>& uses) {
@@ -50,7 +47,8 @@ void record(PyGraph& graph, PyFunction& function, Launch& launch, const std::vec
     }
 }
 
-void replay(PyGraph& self, Stream stream) {
+// `check` looks up again the addresses that were recorded.
+void replay(PyGraph& self, Stream stream, nb::handle check) {
     for (const auto& [module, held] : self.modules) {
         module->module->context.device.read_environment();
         if (!module->superseded || !module->has_variables) continue;
@@ -58,8 +56,15 @@ void replay(PyGraph& self, Stream stream) {
              "a module of this graph has moved its variables to a new build, for a template; name "
              "that instance before the graph is recorded");
     }
-    without_gil([&] { self.graph->launch(stream); });
-    for (const auto& [nest, use] : self.uses) forget_moved(use);
+    in_spite_of_moves([&] {
+        std::vector<Use> uses;
+        for (const auto& [nest, use] : self.uses) {
+            uses.push_back({use.held, use.nest, use.moves});
+            if (self.lookups.size()) uses.back().seen = nest->moves();
+        }
+        if (self.lookups.size()) call(check);
+        without_gil([&] { self.graph->launch(stream, [&] { note_moves(uses); }); });
+    });
     release_dropped();
 }
 
@@ -71,15 +76,20 @@ void launch(PyFunction& self, Dim3 grid, Dim3 block, Stream stream, nb::bytes pa
 }
 
 void launch_on(PyFunction& self, nb::list nests, Dim3 grid, Dim3 block, Stream stream,
-               nb::bytes params) {
-    Launch launch{configure(grid, block, 0, stream)};
-    launch.config.params = params.data(), launch.config.param_bytes = params.size();
-    launch.config.runs_whole = true;
-    std::vector<Use> uses;
-    for (nb::handle nest : nests)
-        uses.push_back({nb::borrow(nest), &nb::cast<PyNest&>(nest), Moves::kAll});
-    launch.owner = uses.at(0).nest->nest.get();
-    submit(self, launch, uses);
+               nb::handle make_params) {
+    in_spite_of_moves([&] {
+        std::vector<Use> uses;
+        for (nb::handle held : nests) {
+            PyNest* nest = &nb::cast<PyNest&>(held);
+            uses.push_back({nb::borrow(held), nest, Moves::kAll, nest->moves()});
+        }
+        const auto params = nb::cast<nb::bytes>(call(make_params));
+        Launch launch{configure(grid, block, 0, stream)};
+        launch.config.params = params.data(), launch.config.param_bytes = params.size();
+        launch.config.runs_whole = true;
+        launch.owner = uses.at(0).nest->nest.get();
+        submit(self, launch, uses);
+    });
 }
 
 struct Lookup {
@@ -91,7 +101,9 @@ struct Lookup {
 void submit(PyFunction& function, Launch& launch, const std::vector<Use>& uses,
             const Producers& producers) {
     launch.nests.reserve(uses.size() + 1);
-    for (const Use& use : uses) launch.nests.push_back(use.nest->nest.get());
+    for (const Use& use : uses) {
+        if (use.ordered) launch.nests.push_back(use.nest->nest.get());
+    }
     if (recorded_graph)
         return record(*nb::inst_ptr<PyGraph>(recorded_graph), function, launch, uses);
 
@@ -99,6 +111,7 @@ void submit(PyFunction& function, Launch& launch, const std::vector<Use>& uses,
     Device& device = module.context.device;
     const Stream stream = launch.config.stream;
     device.read_environment();
+    launch.once_held = [&] { note_moves(uses); };
     without_gil([&] {
         if (!producers.followed.empty()) device.is_capturing(stream);  // it checks the handle
         for (Stream producer : producers.followed) device.order(stream, device.record(producer));
@@ -108,7 +121,6 @@ void submit(PyFunction& function, Launch& launch, const std::vector<Use>& uses,
     for (const Use& use : uses) {
         Moves& unseen = use.nest->moved_by_replays;
         if (launch.captured) unseen = std::max(unseen, use.moves);
-        forget_moved(use);
     }
     release_dropped();
 }

@@ -49,8 +49,12 @@ void bind_nests(nb::module_& m) {
     });
 
     using nb::arg;
-    const auto settled = [](PyNest& self, bool may_block) {
-        return PyReader{self.nest, may_block};
+    const auto settled = [](PyNest& self, bool may_block, nb::object then) {
+        return PyReader{self.nest, may_block, then};
+    };
+    const auto remember = [](PyNest& self, nb::dict found, u64 moves) {
+        nb::dict& known = self.known();
+        if (self.moves() == moves) known.update(found);
     };
     nb::class_<PyNest>(m, "Nest")
         .def(nb::init<Context&, std::optional<u64>, bool>(), arg(), arg() = nb::none(),
@@ -60,7 +64,10 @@ void bind_nests(nb::module_& m) {
         .def_rw("followed", &PyNest::followed, arg().none())
         .def_prop_ro("launches", [](PyNest& self) { return self.nest->launches; })
         .def_ro("moved_by_replays", &PyNest::moved_by_replays)
-        .def_ro("known", &PyNest::known)
+        .def_prop_ro("known", &PyNest::known)
+        .def_prop_ro("moves", &PyNest::moves)
+        .def("remember", remember)
+        .def("note", &PyNest::note)
         .def_ro("device", &PyNest::device)
         .def_prop_ro("owner", [](PyNest& self) { return self.nest->heap.owner; })
         .def_prop_ro("closed", of_nest(&Nest::closed))
@@ -68,7 +75,7 @@ void bind_nests(nb::module_& m) {
         .def("check_open", of_nest(&Nest::check_open))
         .def("is_settled", of_nest(&Nest::is_settled))
         .def("bytes_in_use", of_nest(&Nest::bytes_in_use))
-        .def("settled", settled, arg("may_block") = true)
+        .def("settled", settled, arg("may_block") = true, arg("then") = nb::none())
         .def("queued", [](PyNest& self, Stream stream) { return Work{self.nest, stream}; })
         .def("stats", &stats, kWaits)
         .def("blocks", &blocks)

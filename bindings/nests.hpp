@@ -18,8 +18,8 @@ enum class Moves { kNothing, kItems, kAll };
 // The nest is closed when Python drops this.
 struct PyNest {
     PyNest(Context& context, std::optional<u64> limit, bool rootless)
-        : known(nb::borrow<nb::dict>(own(PyDict_New()))),
-          device(nb::cast(&context, nb::rv_policy::reference)),
+        : device(nb::cast(&context, nb::rv_policy::reference)),
+          known_(nb::borrow<nb::dict>(own(PyDict_New()))),
           nest(without_gil([&] { return context.open_nest(limit, rootless); })) {}
     PyNest(const PyNest&) = delete;
     ~PyNest() { close(); }
@@ -27,15 +27,38 @@ struct PyNest {
     void close() { nest->close(), release_dropped(); }
     void borrow(u64 at, u64 bytes, nb::object lender) { nest->borrow({at, bytes}, keep(lender)); }
 
+    // Whatever may move data calls this while it holds the nest. It needs no GIL.
+    void note(Moves moved) {
+        if (moved == Moves::kAll) ++root_moves_;
+        if (moved != Moves::kNothing) ++moves_;
+    }
+    u64 moves() const { return moves_; }
+
+    // Addresses that were looked up since the data last moved. The key None has the `Elements` of
+    // the root.
+    nb::dict& known() {
+        const u64 moves = moves_, root_moves = root_moves_;
+        if (std::exchange(known_at_, moves) == moves) return known_;
+        const nb::object root = nb::borrow(PyDict_GetItem(known_.ptr(), Py_None));
+        const bool stays = std::exchange(root_known_at_, root_moves) == root_moves && root;
+        if (known_.size() > stays) known_.clear();
+        if (stays && !known_.size()) known_[nb::none()] = root;
+        return known_;
+    }
+
     nb::object type = nb::none();  // of the root
     u64 address = 0;
-    // Addresses that launches have looked up. The key None has the `Elements` of the root. Whatever
-    // may move data empties it.
-    nb::dict known;
     Moves moved_by_replays = Moves::kNothing;  // of other libraries' graphs, which are never seen
     nb::object followed = nb::none();          // see views/place.py
     const nb::object device;
-    const std::shared_ptr<Nest> nest;
+
+private:
+    nb::dict known_;
+    std::atomic<u64> moves_{0}, root_moves_{0};
+    u64 known_at_ = 0, root_known_at_ = 0;
+
+public:
+    const std::shared_ptr<Nest> nest;  // last, so that nothing can fail once it is open
 };
 
 // Holds a nest idle for a `with` statement, and reads it.
@@ -48,6 +71,7 @@ struct PyReader {
 
     std::shared_ptr<Nest> nest;
     bool may_block;
+    nb::object then;  // makes what `with` gives, from this
     Hold hold{};
     std::unique_ptr<Reader> made{};
 };

@@ -16,7 +16,7 @@ enum class Shape {
     kSequence,  // owns one block of items: a `NdArrayLayout` of `length` axes, or a `VectorLayout`
     kSegments,  // owns a chain of blocks, each with a `BagSegment` and items
     kPointer,   // leads to items that it does not own
-    kOpaque,    // cannot be copied
+    kOpaque,    // cannot be copied. With a `length` it is a span, which starts with an address.
 };
 
 // How many items a pointer leads to.

@@ -60,6 +60,8 @@ private:
             }
         } else if (layout.shape == Shape::kOpaque) {
             if (reach_ == Reach::kImage) throw Error(Error::kSchema, layout.text);
+            if (reach_ == Reach::kLinks && layout.length)
+                trace_.links.push_back({address, load<u64>(at)});
         } else if (reach_ != Reach::kOwned || layout.shape != Shape::kPointer) {
             try {
                 follow(layout, at, address, owner);

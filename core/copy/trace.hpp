@@ -8,7 +8,7 @@ namespace cunest::core {
 enum class Reach {
     kOwned,  // the storage of containers, as a destructor would free it; bad pointers are skipped
     kAll,    // every block that the value leads to; bad pointers are skipped
-    kLinks,  // the same, with each pointer that is good
+    kLinks,  // the same, with each pointer that is good, and each span
     kImage,  // the same, with each loan; a bad pointer is an error
 };
 

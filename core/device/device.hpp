@@ -132,7 +132,7 @@ public:
     // Takes settings for later launches from the environment, which no thread may be changing.
     virtual void read_environment() {}
     // Launches of one kernel must not overlap on the host. The stream may be capturing. One with
-    // `covers` needs a graph: another library's, or one from `instantiate`.
+    // `covers` needs a graph from `instantiate`.
     virtual void launch(Kernel& kernel, const LaunchConfig& config) = 0;
     virtual std::shared_ptr<Replay> instantiate(const std::vector<Step>& steps);
     virtual void replay(Replay& replay, Stream stream);

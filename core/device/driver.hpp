@@ -34,8 +34,6 @@ namespace cunest::core {
     X(cuFuncGetAttribute, int*, int, const void*) X(cuFuncSetAttribute, const void*, int, int)    \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, const void*, int, u64)                   \
     X(cuCtxGetLimit, u64*, int) X(cuCtxSetLimit, int, u64)                                        \
-    X(cuStreamGetCaptureInfo_v2, Stream, int*, u64*, void**, void* const**, u64*)                 \
-    X(cuStreamUpdateCaptureDependencies, Stream, void**, u64, u32)                                \
     X(cuGraphCreate, void**, u32) X(cuGraphDestroy, void*) X(cuGraphExecDestroy, void*)           \
     X(cuGraphAddKernelNode_v2, void**, void*, void* const*, u64, const void*)                     \
     X(cuGraphAddMemsetNode, void**, void*, void* const*, u64, const void*, void*)                 \

@@ -20,7 +20,7 @@ constexpr int kProcessors = 16, kTimeLimit = 17, kMostShared = 97,
               kHasVirtualMemory = 102;                                 // CUdevice_attribute
 constexpr int kMaxThreads = 0, kStaticShared = 1, kAllowedShared = 8;  // CUfunction_attribute
 constexpr int kDeviceOrdinal = 9, kRelaxedCapture = 2, kNonBlocking = 1, kNoTiming = 2;
-constexpr int kStackLimit = 0, kReplace = 1;
+constexpr int kStackLimit = 0;
 constexpr int kPortableAndMapped = 3, kOnDevice = 1, kPinned = 1, kReadWrite = 3;
 
 struct AllocationProperties {  // CUmemAllocationProp
@@ -238,7 +238,6 @@ public:
 
     void launch(Kernel& kernel, const LaunchConfig& c) override {
         allow_shared(kernel, c.shared + c.padding);
-        if (c.covers.address) return capture_sized(kernel, c);
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
         const void* extra[] = {(void*)1, c.params, (void*)2, &c.param_bytes, nullptr};
         CUNEST_CALL(cuLaunchKernel, kernel.handle, c.grid.x, c.grid.y, c.grid.z, c.block.x,
@@ -252,7 +251,8 @@ public:
         const auto made = std::make_shared<GpuReplay>(*this);
         made->steps = steps;
         check("cuGraphCreate", cu_.cuGraphCreate(&made->graph, 0));
-        NodeChain chain = chain_in(made->graph, {});
+        NodeChain chain(cu_, context_, made->graph,
+                        [this](const char* call, int status) { check(call, status); });
         for (const Step& step : steps) {
             Kernel kernel = step.kernel;
             allow_shared(kernel, step.config.shared + step.config.padding);
@@ -343,24 +343,6 @@ private:
             if (executable) cu_.cuGraphExecDestroy(executable);
             if (graph) cu_.cuGraphDestroy(graph);
         }
-    }
-
-    NodeChain chain_in(void* graph, std::vector<void*> after) {
-        return {cu_, context_, graph, after,
-                [this](const char* call, int status) { check(call, status); }};
-    }
-
-    void capture_sized(Kernel& kernel, const LaunchConfig& config) {
-        const Current current(*this);
-        int status;
-        void *graph, *const *last;
-        u64 id, count;
-        check("cuStreamGetCaptureInfo",
-              cu_.cuStreamGetCaptureInfo_v2(config.stream, &status, &id, &graph, &last, &count));
-        NodeChain chain = chain_in(graph, {last, last + count});
-        chain.launch(kernel, config);
-        check("cuStreamUpdateCaptureDependencies",
-              cu_.cuStreamUpdateCaptureDependencies(config.stream, chain.last.data(), 1, kReplace));
     }
 
     static void* handle_of(Event& event) { return static_cast<GpuEvent&>(event).handle; }

@@ -12,10 +12,8 @@ class NodeChain {
 public:
     using Check = std::function<void(const char* call, int status)>;
 
-    // The first node follows `last`.
-    NodeChain(const Driver& driver, void* context, void* graph, std::vector<void*> last,
-              Check check)
-        : last(std::move(last)), cu_(driver), context_(context), graph_(graph), check_(check) {}
+    NodeChain(const Driver& driver, void* context, void* graph, Check check)
+        : cu_(driver), context_(context), graph_(graph), check_(check) {}
 
     void store(u64 address, u32 word) {
         const struct {  // CUDA_MEMSET_NODE_PARAMS
@@ -25,12 +23,12 @@ public:
         } set{address, 4, word, 4, 1, 1};
         void* node;
         check_("cuGraphAddMemsetNode",
-               cu_.cuGraphAddMemsetNode(&node, graph_, last.data(), last.size(), &set, context_));
-        last = {node};
+               cu_.cuGraphAddMemsetNode(&node, graph_, last_.data(), last_.size(), &set, context_));
+        last_ = {node};
     }
 
     void launch(const Kernel& kernel, const LaunchConfig& config) {
-        if (!config.covers.address) return void(last = {add(kernel, config, last)});
+        if (!config.covers.address) return void(last_ = {add(kernel, config, last_)});
         // The kernel of grid.cu runs first, but needs the handle of the node that it changes.
         void* node = add(kernel, config, {});
         struct {  // CUlaunchAttributeValue
@@ -49,12 +47,10 @@ public:
             u32 is_bag, threads;
         } params{value.handle, config.covers.address, config.covers.is_bag, config.block.x};
         void* sizer = add(*config.covers.sizer,
-                          {{1, 1, 1}, {1, 1, 1}, 0, 0, 0, &params, sizeof params}, last);
+                          {{1, 1, 1}, {1, 1, 1}, 0, 0, 0, &params, sizeof params}, last_);
         check_("cuGraphAddDependencies", cu_.cuGraphAddDependencies(graph_, &sizer, &node, 1));
-        last = {node};
+        last_ = {node};
     }
-
-    std::vector<void*> last;
 
 private:
     void* add(const Kernel& kernel, const LaunchConfig& c, const std::vector<void*>& after) {
@@ -80,6 +76,7 @@ private:
     const Driver& cu_;
     void *const context_, *const graph_;
     const Check check_;
+    std::vector<void*> last_;
 };
 
 }  // namespace cunest::core

@@ -45,7 +45,7 @@ void Graph::record(Function& function, Launch& launch) {
     nests_.swap(nests);
 }
 
-void Graph::launch(Stream stream) {
+void Graph::launch(Stream stream, const std::function<void()>& once_held) {
     if (nests_.empty()) return;
     Nest& first = *nests_[0];
     Device& device = first.device;
@@ -56,6 +56,7 @@ void Graph::launch(Stream stream) {
         if (!replay_) replay_ = device.instantiate(steps_);
     }
     Submission submission(nests_, first);
+    if (once_held) once_held();
     std::vector<Hold> holds;
     for (const auto& [module, uses] : slots_) holds.emplace_back(module->lock_);
     const auto for_each_slot = [&](auto visit) {

@@ -13,8 +13,8 @@ class Graph : public std::enable_shared_from_this<Graph> {
 public:
     // In place of `Module::launch`. The launch's stream is ignored.
     void record(Function& function, Launch& launch);
-    // Nothing is recorded after the first.
-    void launch(Stream stream);
+    // Nothing is recorded after the first. For `once_held`, see `Launch`.
+    void launch(Stream stream, const std::function<void()>& once_held = {});
 
 private:
     // A slot's content when the replay starts, and when it has ended.

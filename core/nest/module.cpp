@@ -119,6 +119,12 @@ void Module::pin_owner(Function& function, LaunchConfig& config, const Nest& own
 
 // All that a replay needs is done now, outside the capture, and the owner keeps the rest.
 void Module::capture(Function& function, Launch& launch) {
+    // Such a graph must be uploaded before its launch, which other libraries do not do.
+    if (launch.config.covers.address) {
+        throw Error(Error::kArgument,
+                    "another library cannot capture forall over a view; give forall the most "
+                    "that the length can be, or use cn.Graph");
+    }
     for (Nest* nest : launch.nests) nest->before_capture();
     pin_owner(function, launch.config, *launch.owner);
     launch.owner->borrow({}, function.module);
@@ -154,6 +160,7 @@ void Module::launch(Function& function, Launch& launch) {
     launch.captured = device_.is_capturing(config.stream);
     if (!config.grid.x) return;
     Submission submission(nests, *launch.owner);
+    if (launch.once_held) launch.once_held();
     const Hold slots(lock_);
     if (launch.captured) return capture(function, launch);
 

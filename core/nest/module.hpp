@@ -10,6 +10,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "nest.hpp"
 
@@ -36,7 +37,9 @@ struct Launch {
     std::vector<Nest*> nests{};
     Nest* owner = nullptr;
     Nest* module_heap = nullptr;
-    Keep arguments{};       // until the kernel has ended
+    Keep arguments{};  // until the kernel has ended
+    // Called with the nests held. If it throws, nothing is queued.
+    std::function<void()> once_held{};
     bool captured = false;  // the result: whether another library's graph has taken it
 };
 

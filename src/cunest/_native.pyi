@@ -5,10 +5,12 @@ Methods that may wait let go of the GIL, and Ctrl-C breaks off their waits. core
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 
+_T = TypeVar("_T")
 _Dim3: TypeAlias = tuple[int, int, int]
 _Convert: TypeAlias = Callable[..., object]
 
@@ -68,6 +70,8 @@ class Nest:
     type: Any
     address: int
     known: dict[object, Any]
+    """Addresses that were looked up since the data last moved."""
+    moves: int
     moved_by_replays: Moves
     followed: Any
     launches: int
@@ -78,6 +82,12 @@ class Nest:
         self, device: Device, limit: int | None = None, rootless: bool = False
     ) -> None: ...
     def close(self) -> None: ...
+    def note(self, moved: Moves, /) -> None:
+        """Count a move. The nest must be held."""
+
+    def remember(self, found: dict[object, Any], moves: int, /) -> None:
+        """Add to `known`, if the count of moves is still that."""
+
     def check_open(self) -> None: ...
     def is_settled(self) -> bool: ...
     def bytes_in_use(self) -> int: ...
@@ -88,6 +98,10 @@ class Nest:
     @overload
     def settled(self, may_block: Literal[False]) -> _With:
         """The same, but `with` gives None at once if another thread has the nest."""
+
+    @overload
+    def settled(self, *, then: Callable[[Reader], _T]) -> AbstractContextManager[_T, None]:
+        """The same, but `with` gives `then(reader)`."""
 
     def queued(self, stream: int, /) -> _With:
         """For `with`: holds the nest while work for it is queued in `stream`."""
@@ -167,14 +181,17 @@ class Function:
         """With no nest: the caller orders it and waits for it, and it must not allocate."""
 
     def launch_on(
-        self, nests: list[Nest], grid: _Dim3, block: _Dim3, stream: int, params: bytes, /
+        self, nests: list[Nest], grid: _Dim3, block: _Dim3, stream: int, params: _Convert, /
     ) -> None:
-        """It may move anything in `nests`, of which the first owns it. Ctrl-C cannot stop it."""
+        """It may move anything in `nests`, of which the first owns it. Ctrl-C cannot stop it.
+
+        `params()` gives its bytes, and is called again if another thread moves data meanwhile.
+        """
 
 class Graph:
     lookups: list[tuple[Any, Callable[[Any], object], object]]
     def moves_in(self, nest: Nest, /) -> Moves: ...
-    def launch(self, stream: int, /) -> None: ...
+    def launch(self, stream: int, check: _Convert, /) -> None: ...
 
 def record_in(graph: Graph | None, /) -> None: ...
 def recording() -> Graph | None: ...
@@ -184,7 +201,7 @@ class Lookup(_With):
 
 class Configured:
     def __call__(self, *args: object, **keywords: object) -> None: ...
-    def covering(self, nest: Nest, at: int, is_bag: bool, sizer: Function | None, /) -> Self: ...
+    def covering(self, nest: Nest, at: _Convert, is_bag: bool, sizer: Function | None) -> Self: ...
 
 class Arguments:
     values: tuple[object, ...]

@@ -331,3 +331,23 @@ __global__ void use(rows& all, Row row) { all.ids.push_back(row.at.x); }""")
     with cn.to_device(module.structs.rows(None, [1])) as nest:
         module.kernels.use[1, 1](nest, module.structs.Row((2, 0)))
         assert nest.to_host().ids.tolist() == [1, 2]
+
+
+@dataclass
+class Track:
+    hits: cn.Rows[str]
+    lost: bool
+
+
+def test_remove_if_frees_the_rows_of_what_it_drops():
+    tracks = [Track([["a" * 40] * n, []], n % 2 == 0) for n in range(5)]
+    with cn.to_device(tracks) as nest:
+        nest.root.remove_if("lost")
+        assert (nest.to_host(), nest.leaks()) == (tracks[1::2], [])
+
+
+def test_a_row_is_not_absorbed_as_a_bag_is():
+    with cn.to_device([[1]], cn.Rows[int]) as rows, cn.to_device([2]) as numbers:
+        with pytest.raises(cn.ArgumentError, match="expected a view of a Bag"):
+            numbers.root.absorb(rows.root[0])
+        assert numbers.to_host() == [2]

@@ -329,7 +329,9 @@ def test_another_library_captures_launches_and_nests_grow_under_its_replays(kern
         for _ in range(2):
             kernels.add[1, 1, stream](arrays[0], 21)
         kernels.lengthen[1, 1, stream](ages, 100_000)
-        kernels.age.forall(ages, stream)(ages)
+        kernels.age.forall(2_000_000, stream)(ages)
+        with pytest.raises(cn.ArgumentError, match="cannot capture forall over a view"):
+            kernels.age.forall(ages, stream)(ages)
         kernels.leak[1, 1, stream](5, owner=other)
         kernels.add[1, 1, stream](counter, 1)
         with pytest.raises(cn.ArgumentError, match="earlier kernel"):

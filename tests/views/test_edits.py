@@ -2,7 +2,8 @@
 
 import random
 import signal
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, make_dataclass
 
 import numpy as np
 import probes
@@ -111,12 +112,15 @@ def interrupt_edits():
         lambda n: nest.root.resize(1),
         lambda n: cn.to_device([n]).close(),
     ]
-    for turn in range(400):
-        with pytest.raises(KeyboardInterrupt):  # noqa: PT012 (none may be swallowed)
+    elsewhere = ThreadPoolExecutor(1)
+    for turn in range(1000):
+        # The exception is kept, and with it every frame that it passed.
+        with pytest.raises(KeyboardInterrupt) as kept:  # noqa: PT012 (none may be swallowed)
             signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-4, 1e-3))
             for n in range(100_000):
                 works[(turn + n) % len(works)](n)
-        rows = nest.to_host()
+        rows = elsewhere.submit(nest.to_host).result(60)
+        del kept
         assert len(rows) % 2 == 1
         assert all(row == row[:1] * 3 for row in rows)
         assert nest.leaks() == []
@@ -153,7 +157,7 @@ def test_a_change_from_inside_an_edit_is_refused(edit, how):
             "assign": lambda: setattr(nest, "root", [7] * 100),
             "launch": lambda: grow[1, 1](nest),
         }[how]
-        with pytest.raises(cn.DataError):
+        with pytest.raises(cn.DataError, match="inside one of its own edits"):
             edit(nest.root, Meddler(meddle))
         assert (nest.to_host(), nest.leaks()) == ([1, 2], [])
         edit(nest.root, Meddler(nest.to_host))
@@ -187,6 +191,35 @@ def test_a_raw_pointer_follows_an_array_of_numbers():
         nest.root.all.extend(range(1000))
         nest.root.all[1] = 5
         assert nest.root.cursor.at.to_host().tolist() == [1, 5]
+
+
+def test_a_pointer_to_another_class_of_the_same_layout_follows():
+    first, second = (make_dataclass(name, [("x", int)]) for name in "AB")
+    both = make_dataclass("Both", [("all", list[first]), ("z", list[int]), ("one", second | None)])
+    with cn.to_device(both([first(7)], [], None)) as nest:
+        nest.root.one = nest.root.all[0]
+        nest.root.all.append(first(8))
+        nest.root.z = [999]
+        nest.root.all[0].x = 5
+        assert nest.root.one.x == 5
+
+
+def test_spans_and_the_pointers_in_other_variables_follow():
+    module = cn.Module("""
+        struct Window { cunest::vector<int> all; cunest::span<int> part; };
+        __device__ Window window;
+        __device__ int* cursor;
+        __global__ void aim() {
+            window.part = cunest::span<int>(window.all.data(), 1);
+            cursor = &window.all[1];
+        }
+        __global__ void mark() { window.part[0] = 5, *cursor = 6; }""")
+    numbers = module.globals.window.all
+    numbers.resize(2)
+    module.kernels.aim[1, 1]()
+    numbers.resize(100)
+    module.kernels.mark[1, 1]()
+    assert list(numbers) == [5, 6] + [0] * 98
 
 
 @pytest.fixture

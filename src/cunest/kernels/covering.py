@@ -24,14 +24,17 @@ def host_length(part: Part) -> int | None:
     return len(items)
 
 
-def covered(part: Part, stream: int) -> tuple[_native.Nest, int, bool, _native.Function | None]:
-    """What `Launcher.cover` needs."""
+def covering(shape: _native.Configured, part: Part, stream: int) -> _native.Configured:
     nest, type = describe(part)
-    try:
-        address = remembered(part, address_of, stream)
-    except ArgumentError as error:
-        raise ArgumentError(f"forall's view {error}") from None
-    return nest, address, isinstance(type, Bag), _sizer(nest.device)
+
+    def locate() -> int:
+        """At each launch, since what holds the container may have moved."""
+        try:
+            return remembered(part, address_of, stream)
+        except ArgumentError as error:
+            raise ArgumentError(f"forall's view {error}") from None
+
+    return shape.covering(nest, locate, isinstance(type, Bag), _sizer(nest.device))
 
 
 @functools.cache

@@ -38,10 +38,12 @@ class Graph:
             raise ArgumentError(f"the graph cannot be launched: {self._problem}")
         if _native.recording():
             raise ArgumentError("a graph cannot be launched while another is being recorded")
-        for part, find, recorded in self._graph.lookups:
+        self._graph.launch(handle_of(stream), self._check_addresses)
+
+    def _check_addresses(self) -> None:
+        for part, find, recorded in self._graph.lookups if self._graph else ():
             if remembered(part, find) != recorded:
                 raise ArgumentError(
                     f"{place_of(part)} has moved or changed its size since the graph recorded its "
                     "address; record it again, or give the kernel a reference to its container"
                 )
-        self._graph.launch(handle_of(stream))

@@ -9,7 +9,7 @@ from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
 from cunest.kernels.arguments import part_of
-from cunest.kernels.covering import covered, host_length
+from cunest.kernels.covering import covering, host_length
 from cunest.kernels.launch import make_launcher
 from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import Parameter
@@ -100,9 +100,7 @@ class Kernel:
         if (length := host_length(part)) is not None:
             return self.forall(length, stream)
         block, handle = (min(*FORALL_BLOCKS[1], self._max_block), 1, 1), handle_of(stream)
-        shape = self._launcher.configure((1, 1, 1), block, 0, handle, stream)
-        # The container is looked up at each launch, since what holds it may have moved.
-        return lambda *args, **keywords: shape.covering(*covered(part, handle))(*args, **keywords)
+        return covering(self._launcher.configure((1, 1, 1), block, 0, handle, stream), part, handle)
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
         sizes = tuple(given) if isinstance(given, tuple | list) else (given,)

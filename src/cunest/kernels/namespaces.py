@@ -13,11 +13,12 @@ from cunest.errors import ArgumentError, SchemaError
 from cunest.kernels import symbols
 from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.kernel import Kernel
-from cunest.kernels.loader import Loader
+from cunest.kernels.loader import DeviceModule, Loader
 from cunest.kernels.parameters import parameter
 from cunest.kernels.symbols import UnknownName
 from cunest.schema.model import Enum, Opaque, Struct
 from cunest.schema.names import cpp_name
+from cunest.schema.walk import is_flat
 from cunest.views.place import Origin, Place
 from cunest.views.view import read, write
 
@@ -169,8 +170,16 @@ class Globals(_Namespace[Any]):
         if (declaration := self._match(name, self._on_device())) is None:
             raise self._unknown(name)
         loaded = self._loader.on(get_device())
+        origin = self._origin(loaded, declaration, name)
+        return Place(origin, origin.type, None), loaded.code.description.variable(declaration).const
+
+    def _origin(self, loaded: DeviceModule, declaration: str, name: str) -> Origin:
         description = loaded.code.description
         entry = description.variable(declaration)
         type = self._catalogue.type_at(description.graphs[entry.unit], entry.type)
-        origin = Origin(loaded.heap()._core, name, type, partial(loaded.address_of, declaration))
-        return Place(origin, type, None), entry.const
+        locate, others = partial(loaded.address_of, declaration), partial(self._pointing, loaded)
+        return Origin(loaded.heap()._core, name, type, locate, others)
+
+    def _pointing(self, loaded: DeviceModule) -> list[Origin]:
+        origins = (self._origin(loaded, each, each) for each in self._on_device())
+        return [origin for origin in origins if not is_flat(origin.type)]

@@ -156,7 +156,8 @@ def _item_bytes(type: Type) -> int:
 
 
 def _owns_memory(type: Type) -> bool:
-    return not inline_kinds(type).isdisjoint((model.Vector, model.String, model.Bag, model.NdArray))
+    owners = (model.Vector, model.String, model.Bag, model.NdArray, model.Rows, model.Row)
+    return not inline_kinds(type).isdisjoint(owners)
 
 
 def _refuse_copy(value: object, arguments: Arguments) -> bytes:

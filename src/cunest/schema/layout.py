@@ -22,7 +22,7 @@ def fingerprint(type: Type) -> str:
                 words.append(f"#{numbers[each]}")
                 continue
             numbers[each] = len(numbers)
-        words.append(_shape(each))
+        words.append(outline(each))
         queue += children(each)
     return hashlib.sha256("\n".join(words).encode()).hexdigest()[:32]
 
@@ -37,7 +37,7 @@ def difference(expected: Type, got: Type) -> str | None:
         if a is b or (a, b) in seen:
             continue
         seen.add((a, b))
-        if _shape(a) != _shape(b):
+        if outline(a) != outline(b):
             return _explain(a, b, where)
         if isinstance(a, Struct) and isinstance(b, Struct):
             pairs = zip(a.fields, b.fields, strict=True)
@@ -52,7 +52,7 @@ def _points_to_unknown(type: Type) -> bool:
     return isinstance(type, Pointer) and isinstance(type.target, Opaque) and not type.target.size
 
 
-def _shape(type: Type) -> str:
+def outline(type: Type) -> str:
     """All that counts of `type`, apart from the types under it."""
     match type:
         case model.Scalar():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cunest._native import LARGEST_PACKED
-from cunest.errors import DataError
+from cunest.errors import DataError, Error
 from cunest.schema.model import NdArray, Scalar, Type, Vector
 from cunest.transfer.misfits import misfit
 
@@ -44,6 +44,8 @@ def fit_number(type: Scalar, value: Any) -> int | float:
             raise DataError(f"the number is too large for {type.dtype}") from None
     try:
         number = operator.index(value)
+    except Error:
+        raise
     except TypeError:
         raise misfit(type, value) from None
     _check_range(type.dtype, number, "")

@@ -141,6 +141,7 @@ class _Builder:
                 else:
                     step.form = Form.TARGET
             case model.Span():
+                step.length = type.ndim
                 step.text = f"a {type_name(type)} owns no memory, so it cannot be copied"
             case model.Opaque():
                 step.text = f"{type.name} cannot be copied: {type.reason}"

@@ -1,16 +1,16 @@
 """Changes to a nest from the host. One that fails or is interrupted leaves the nest as it was."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cunest._native import Writer, header
 from cunest.devices.code import provide_service
 from cunest.errors import DataError, OutOfMemory
-from cunest.schema.model import Scalar, Type, Vector
+from cunest.schema.model import Type, Vector
 from cunest.schema.names import type_name
+from cunest.schema.walk import is_flat
 from cunest.transfer import download, paths
 from cunest.transfer.fitting import Foreign
 from cunest.transfer.upload import Adapt, Upload
@@ -20,7 +20,8 @@ from cunest.views.place import Place, Visit, visiting
 
 def assign(place: Place, value: object, adapt: Adapt) -> None:
     """Copy `value` in, and free the storage of the containers that it replaces."""
-    with _editing(place, adapt) as edit:
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, adapt)
         address, owner, around = edit.visit.location
         old = download.owned(edit.visit.reader, place.type, address, 1, owner)
         data = edit.upload().inline(value, place.type, address, owner, around)
@@ -28,7 +29,8 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
 
 
 def append(place: Place, value: object, adapt: Adapt) -> None:
-    with _editing(place, adapt) as edit:
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, adapt)
         vector = _Vector(edit)
         upload = edit.upload(f"[{vector.size}]")
 
@@ -41,7 +43,8 @@ def append(place: Place, value: object, adapt: Adapt) -> None:
 
 def extend(place: Place, values: object, adapt: Adapt) -> None:
     name = ".extend(items)"
-    with _editing(place, adapt) as edit:
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, adapt)
         vector, upload = _Vector(edit), edit.upload(name)
         try:
             items = upload.fit(vector.type, values)
@@ -58,7 +61,8 @@ def extend(place: Place, values: object, adapt: Adapt) -> None:
 
 def resize(place: Place, size: int) -> None:
     """New items are zero. Dropped ones free their containers."""
-    with _editing(place, None) as edit:
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, None)
         vector = _Vector(edit)
         item, added = vector.type.item, size - vector.size
         if added >= 0:
@@ -75,6 +79,10 @@ class _Edit:
         self.visit, self.writer, self._adapt = visit, writer, adapt
         self.device = visit.place.origin.nest.device
         self.stream = self.device.own_stream
+        type = visit.place.type
+        self._may_dangle = not is_flat(type) and may_point_into(visit.place.origin.types(), type)
+        if not (self._may_dangle or is_flat(type)):
+            writer.use_holes()
 
     def upload(self, suffix: str = "") -> Upload:
         place = self.visit.place
@@ -85,23 +93,15 @@ class _Edit:
         self, data: bytes, old: list[list[int]], followers: Sequence[int] = (), shift: int = 0
     ) -> None:
         """Write the place's new bytes, and free the blocks that it no longer leads to."""
-        visit, may_dangle = self.visit, False
         if old:
             provide_service(self.device)
-            may_dangle = may_point_into(visit.place.origin.type, visit.place.type)
-        visit.forget_paths()
-        self.writer.apply(visit.location.address, data, old, may_dangle, followers, shift)
+        self.visit.forget_paths()
+        address = self.visit.location.address
+        self.writer.apply(address, data, old, self._may_dangle, followers, shift)
 
 
-@contextmanager
-def _editing(place: Place, adapt: Adapt | None) -> Iterator[_Edit]:
-    nest = place.origin.nest
-    with visiting(place) as visit, Writer(nest, nest.device.own_stream) as writer:
-        if not isinstance(place.type, Scalar):
-            nest.known.clear()
-            if not may_point_into(place.origin.type, place.type):
-                writer.use_holes()
-        yield _Edit(visit, writer, adapt)
+def _writer(place: Place) -> Writer:
+    return Writer(place.origin.nest, place.origin.nest.device.own_stream)
 
 
 class _Vector:

@@ -2,8 +2,7 @@
 
 import functools
 import os
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, assert_never
 
@@ -34,12 +33,13 @@ class _Part(NamedTuple):
     item: Type | None
 
 
-def launch(name: str, item: Type, nests: list[Nest], stream: int, *words: int) -> None:
+def launch(
+    name: str, item: Type, nests: list[Nest], stream: int, params: Callable[[], bytes]
+) -> None:
     """Queue a kernel for a list of `item`, in order with the other work of `nests`."""
     device = nests[0].device
     provide_service(device)
     grid = (GPU_BLOCKS if device.is_gpu else CPU_BLOCKS, 1, 1)
-    params = struct.pack(f"{len(words)}Q", *words)
     _kernels(device, _definitions(item))[name].launch_on(nests, grid, (BLOCK, 1, 1), stream, params)
 
 

@@ -1,6 +1,7 @@
 """`remove_if` and `absorb`: checks what the types can tell, then queues one kernel."""
 
 import functools
+import struct
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -12,10 +13,8 @@ from cunest.schema.model import (
     Bag,
     Field,
     FixedArray,
-    Opaque,
     Pointer,
     Scalar,
-    Span,
     Struct,
     Type,
     Vector,
@@ -23,6 +22,7 @@ from cunest.schema.model import (
 from cunest.schema.names import type_name
 from cunest.schema.walk import children, is_flat, item_type, reachable
 from cunest.views import list_code
+from cunest.views.moving import pointers_to
 from cunest.views.place import Place, visiting
 
 
@@ -52,7 +52,7 @@ def remove_if(place: Place, field: object, stream: object) -> None:
 def absorb(place: Place, bag: object, stream: object) -> None:
     try:
         item = _item_of_list(place)
-        if not isinstance(bag, Place) or not isinstance(bag.type, Bag):
+        if not isinstance(bag, Place) or type(bag.type) is not Bag:
             got = f"{bag}, a {type_name(bag.type)}" if isinstance(bag, Place) else f"{bag!r:.60}"
             raise _Refusal(f"expected a view of a Bag, got {got}; extend() copies other items in")
         if unlike := difference(item, bag.type.item):
@@ -75,7 +75,7 @@ def absorb(place: Place, bag: object, stream: object) -> None:
 def _item_of_list(place: Place) -> Type:
     place.origin.nest.check_open()
     if not isinstance(place.type, Vector):
-        advice = "absorb it into a list first" if isinstance(place.type, Bag) else "use a list"
+        advice = "absorb it into a list first" if type(place.type) is Bag else "use a list"
         raise _Refusal(f"expected a list, but this is a {type_name(place.type)}; {advice}")
     return place.type.item
 
@@ -83,17 +83,17 @@ def _item_of_list(place: Place) -> Type:
 @functools.lru_cache(maxsize=512)
 def _flag_in(item: Type, name: str) -> tuple[int, bool]:
     """The field's offset, and whether the item is a pointer to the struct that has it."""
-    struct = item.target if isinstance(item, Pointer) and item.extent == "one" else item
-    if not isinstance(struct, Struct):
+    record = item.target if isinstance(item, Pointer) and item.extent == "one" else item
+    if not isinstance(record, Struct):
         raise _Refusal(f"the items are {type_name(item)}, and only a struct has a field {name!r}")
-    flags = {field.name: field.offset for field in struct.fields if _is_bool(field.type)}
+    flags = {field.name: field.offset for field in record.fields if _is_bool(field.type)}
     if name in flags:
-        return flags[name], struct is not item
+        return flags[name], record is not item
     advice = f"its bool fields are {', '.join(flags)}" if flags else "give it a bool field"
-    for field in struct.fields:
+    for field in record.fields:
         if field.name == name:
-            raise _Refusal(f"{struct.name}.{name} is {type_name(field.type)}, not bool; {advice}")
-    raise _Refusal(f"{struct.name} has no field {name!r}; {advice}")
+            raise _Refusal(f"{record.name}.{name} is {type_name(field.type)}, not bool; {advice}")
+    raise _Refusal(f"{record.name} has no field {name!r}; {advice}")
 
 
 def _is_bool(type: Type) -> bool:
@@ -101,7 +101,7 @@ def _is_bool(type: Type) -> bool:
 
 
 def _refuse_pointers(place: Place) -> None:
-    if pointer := _pointer_into(place.origin.type, item := item_type(place.type)):
+    if pointer := _pointer_into(place.origin.types(), item := item_type(place.type)):
         raise _Refusal(
             f"{pointer} may point into the items of {place}, which would move; hold an index or "
             f"an id in its place, or hold the items by pointer, as cn.Ref[{type_name(item)}] does"
@@ -109,8 +109,8 @@ def _refuse_pointers(place: Place) -> None:
 
 
 @functools.lru_cache(maxsize=512)
-def _pointer_into(root: Type, item: Type) -> str | None:
-    """A pointer under `root` of a type to lead into an item's own bytes, in words.
+def _pointer_into(roots: tuple[Type, ...], item: Type) -> str | None:
+    """A pointer under `roots` of a type to lead into an item's own bytes, in words.
 
     The blocks of an item's containers stay where they are, so pointers into those do no harm.
     """
@@ -120,33 +120,32 @@ def _pointer_into(root: Type, item: Type) -> str | None:
             moving.add(type)
             waiting += children(type) if isinstance(type, Struct | FixedArray) else ()
 
-    def leads_in(type: Type) -> bool:
-        if not isinstance(type, Pointer | Span):
-            return False
-        target = item_type(type)
-        return target in moving or (isinstance(target, Opaque) and target.name != "function")
-
-    for struct in reachable(root):
-        for field in struct.fields if isinstance(struct, Struct) else ():
-            if leads_in(field.type):
-                return f"{type_name(struct)}.{field.name}"
-    return next((f"a {type_name(type)}" for type in reachable(root) if leads_in(type)), None)
+    found = pointers_to(roots, moving)
+    for holder in reachable(*roots):
+        for field in holder.fields if isinstance(holder, Struct) else ():
+            if field.type in found:
+                return f"{type_name(holder)}.{field.name}"
+    return f"a {type_name(found[0])}" if found else None
 
 
 def _launch(kernel: str, places: list[Place], stream: object, *words: int) -> None:
     handle = handle_of(stream)
-    addresses = [_address(place, handle) for place in places]
-    if misplaced := [place for place, at in zip(places, addresses, strict=True) if at % 8]:
-        raise _Refusal(f"{misplaced[0]} is misaligned in a packed struct, so no kernel can use it")
     nests = list(dict.fromkeys(place.origin.nest for place in places))
     if nests[0].device is not nests[-1].device:
         raise _Refusal("the list and the bag are on different devices; copy with extend()")
+    unmoved: dict[Nest, tuple[dict[object, _Found], int]] = {}
+
+    def params() -> bytes:
+        addresses = [_address(place, handle) for place in places]
+        if odd := [place for place, at in zip(places, addresses, strict=True) if at % 8]:
+            raise _Refusal(f"{odd[0]} is misaligned in a packed struct, so no kernel can use it")
+        unmoved.update((nest, (_unmoved(nest, places), nest.moves + 1)) for nest in nests)
+        return struct.pack(f"{len(places) + len(words)}Q", *addresses, *words)
+
+    list_code.launch(kernel, item_type(places[0].type), nests, handle, params)
     # A launch forgets every address, but this one moves only the items of `places`.
-    unmoved = [(nest, nest.launches + 1, _unmoved(nest, places)) for nest in nests]
-    list_code.launch(kernel, item_type(places[0].type), nests, handle, *addresses, *words)
-    for nest, launches, found in unmoved:
-        if nest.launches == launches:
-            nest.known.update(found)
+    for nest, (found, moves) in unmoved.items():
+        nest.remember(found, moves)
 
 
 def _unmoved(nest: Nest, changed: list[Place]) -> dict[object, _Found]:

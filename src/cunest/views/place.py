@@ -10,12 +10,12 @@ from __future__ import annotations
 import functools
 import inspect
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cunest._native import Nest, Reader
+from cunest._native import Moves, Nest, Reader
 from cunest.errors import PointerError
 from cunest.schema.model import (
     Bag,
@@ -48,9 +48,18 @@ class Origin:
     type: Type
     locate: Callable[[], int] | None = None
     """The address of a module's variable, which moves when the module is built again."""
+    variables: Callable[[], list[Origin]] | None = None
+    """All of that module's variables that may point into its heap."""
 
     def address(self) -> int:
         return self.locate() if self.locate else self.nest.address
+
+    def all(self) -> list[Origin]:
+        """Where any path into the nest starts."""
+        return self.variables() if self.variables else [self]
+
+    def types(self) -> tuple[Type, ...]:
+        return tuple(each.type for each in self.variables()) if self.variables else (self.type,)
 
 
 class Followed(NamedTuple):
@@ -110,11 +119,9 @@ class Place:
         return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
 
 
-@contextmanager
-def visiting(place: Place) -> Iterator[Visit]:
-    """Waits for the nest, and keeps it idle."""
-    with place.origin.nest.settled() as reader:
-        yield Visit(reader, place)
+def visiting(place: Place) -> AbstractContextManager[Visit, None]:
+    """Waits for the nest, and keeps it idle. It is native, so no interrupt can leave it held."""
+    return place.origin.nest.settled(then=functools.partial(Visit, place))
 
 
 def is_same_object(first: Place, second: Place) -> bool:
@@ -147,7 +154,7 @@ def _moves_structs(type: Type, around: Type | None) -> bool:
 class Visit:
     """One look at a place. It does not see what is written after it began."""
 
-    def __init__(self, reader: Reader, place: Place) -> None:
+    def __init__(self, place: Place, reader: Reader) -> None:
         self.reader = reader
         nest = place.origin.nest
         if nest.followed is None or nest.followed.launches != nest.launches:
@@ -185,11 +192,13 @@ class Visit:
     def forget_paths(self) -> None:
         """Call this before the value here is changed."""
         place, address = self.place, self.location.address
-        if not isinstance(place.type, Scalar):
+        moves_structs = _moves_structs(place.type, place.parent.type if place.parent else None)
+        if moves_structs or not isinstance(place.type, Scalar):
             self._followed.runs.clear()
+            place.origin.nest.note(Moves.ALL)
         changed = range(address, address + place.type.size)
         if (
-            _moves_structs(place.type, place.parent.type if place.parent else None)
+            moves_structs
             or len(changed) > _LONGEST_SEARCHED
             or not self._followed.addresses.isdisjoint(changed)
         ):
