@@ -2,7 +2,8 @@
 
     python benchmarks/module_load.py
 
-Each load is the first of a new process that has already made a nest, so the device is open.
+Each load is the first of a new process that has already used a nest, so the device is open and
+cunest's own kernels are loaded.
 """
 
 import os
@@ -23,7 +24,7 @@ __global__ void fill(Matrix* m, int rows, int cols) {
 
 
 def load() -> float:
-    cn.zeros(int).synchronize()
+    cn.zeros(int).stats()
     start = time.perf_counter()
     module = cn.Module(SOURCE, counts={"Matrix.data": "rows * cols"})
     fill, matrix = module.kernels.fill, module.structs.Matrix

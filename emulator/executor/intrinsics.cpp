@@ -35,4 +35,5 @@ void cunest_cpu_fail(const char* kind, const char* text) {
     std::abort();
 }
 
+void cunest_cpu_abandon_thread() { Worker::running()->abandon_thread(); }
 void cunest_cpu_trap() { cunest_cpu_fail("trap", "trapped"); }

@@ -62,7 +62,7 @@ struct Launch : LaunchConfig {
     Observer* observer;  // null unless the launch is checked
     Fault fault{};       // written by whoever sets `stopped`
     std::atomic<bool> stopped{false};
-    bool was_interrupted = false;  // only the launching thread uses it
+    std::atomic<bool> was_interrupted{false};  // only the launching thread sets it
     alignas(64) std::atomic<std::uint64_t> next_block{0};
 
     std::uint64_t blocks() const { return std::uint64_t(grid.x) * grid.y * grid.z; }

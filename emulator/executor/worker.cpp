@@ -26,7 +26,8 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     batch_ = std::clamp<std::uint64_t>(launch.blocks() / (workers * 16), 1, kMaxThreads / threads_);
     block_ = block_end_ = 0;
     started_ = threads_;
-    live_ = 0;
+    live_ = parked_in_heap_ = 0;
+    ending_ = false;
     fibers_used_ = 0;
     idle_.clear();
     idle_.reserve(kMaxThreads);
@@ -44,7 +45,8 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
             nudge_self_after({});
             launch.was_interrupted = launch.interrupted();
             poll_due_ = false;
-            nudge_self_after(kPollPeriod);
+            polls_ = !launch.was_interrupted;
+            if (polls_) nudge_self_after(kPollPeriod);
             running_ = this;
             home_.switch_to(*std::exchange(paused_, nullptr));
         }
@@ -60,19 +62,33 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
 // the heap's functions, or where it waits for others.
 void Worker::nudged(bool in_kernel_code) {
     poll_due_ = polls_;
-    if (in_kernel_code && !in_heap()) return leave_if_stopped();
-    if (polls_) nudge_self_after(kRetryPeriod);
+    if (in_kernel_code && !in_heap()) {
+        leave_if_stopped();
+        if (ending_) abandon_thread();
+    } else if (polls_) {
+        nudge_self_after(kRetryPeriod);
+    }
 }
 
 void Worker::poll() {
     Context here;
     (paused_ = &here)->switch_to(home_);
-    if (launch_->was_interrupted) fail("", "");  // `run` names the fault
+    if (launch_->was_interrupted) claim_fault("", "", 0);  // `run` names the fault
 }
 
 void Worker::leave_if_stopped() {
     poll_if_due();
-    if (launch_->stopped.load(std::memory_order_relaxed)) leave();
+    if (!launch_->stopped) return;
+    // After a fault, a thread in the heap may be waiting for the one that had it.
+    if (!parked_in_heap_ || !launch_->was_interrupted) leave();
+    ending_ = true;
+    started_ = threads_;
+}
+
+void Worker::abandon_thread() {
+    if (!parked_in_heap_) leave();
+    resume(next_fiber());
+    __builtin_unreachable();
 }
 
 void Worker::fiber_main() { running_->run_threads(); }
@@ -187,10 +203,15 @@ void Worker::resume(Fiber* next) {
 void Worker::park() {
     const unsigned thread = fiber_->thread;
     const int heap_depth = *builtins_.heap_depth;
-    if (heap_depth) *builtins_.heap_depth = 0;
+    if (heap_depth) ++parked_in_heap_, *builtins_.heap_depth = 0;
     resume(next_fiber());
     *builtins_.thread = indexes_[thread];
-    if (heap_depth) *builtins_.heap_depth = heap_depth;
+    if (heap_depth) {
+        *builtins_.heap_depth = ending_ ? heap_depth | kEndsAfterHeap : heap_depth;
+        --parked_in_heap_;
+    } else if (ending_) {
+        abandon_thread();
+    }
 }
 
 void Worker::yield() {

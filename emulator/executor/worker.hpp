@@ -63,6 +63,8 @@ public:
     Fault* claim_fault(const char* kind, const char* text, Address address);
     // Abandons the block. Kernel frames are not unwound, as on a GPU.
     [[noreturn]] void leave();
+    // The same, once the block's other threads have finished their calls of the heap.
+    [[noreturn]] void abandon_thread();
     [[noreturn]] void fail(const char* kind, const char* text, Address address = 0);
 
     Launch& launch() const { return *launch_; }
@@ -113,6 +115,9 @@ private:
     std::uint64_t block_ = 0, block_end_ = 0, batch_ = 1;
     unsigned threads_ = 0, started_ = 0, live_ = 0;
     Index indexes_[kMaxThreads];  // of each thread
+
+    unsigned parked_in_heap_ = 0;
+    bool ending_ = false;  // only those threads go on
 
     Tally arriving_{}, passed_{};
     unsigned gathering_ = 0;  // a bit for each warp that has lanes in __activemask()

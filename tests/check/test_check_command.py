@@ -323,7 +323,7 @@ def test_a_signal_ends_the_program_and_keeps_the_report(tmp_path, name):
 @pytest.mark.parametrize(("size", "most"), [(16, 1500), (2000, 6500)])
 def test_many_small_blocks_take_little_memory_and_are_still_checked(tmp_path, size, most):
     text = """
-        #include <sys/resource.h>
+        #include <cstdio>
         #include <vector>
         __global__ void poke(char* p) { p[SIZE + 60] = 1; }
         int main() {
@@ -331,15 +331,17 @@ def test_many_small_blocks_take_little_memory_and_are_still_checked(tmp_path, si
             for (auto& p : blocks) cudaMalloc(&p, SIZE);
             poke<<<1, 1>>>(blocks[50000]);
             for (auto p : blocks) cudaFree(p);
-            rusage usage;
-            getrusage(RUSAGE_SELF, &usage);
-            printf("%ld", usage.ru_maxrss * 1024 / blocks.size());
+            long peak = 0;  // not ru_maxrss, which starts from that of the parent
+            char line[200];
+            for (FILE* f = fopen("/proc/self/status", "r"); fgets(line, sizeof line, f);)
+                sscanf(line, "VmHWM: %ld", &peak);
+            printf("%ld", peak * 1024 / blocks.size());
         }
     """
     outcome = check_text(tmp_path, text, f"-DSIZE={size}")
     assert outcome.faults == [("out-of-bounds", "main.cu", 3)]
     assert f"offset {size + 60:,} of a device block" in outcome.stderr
-    assert int(outcome.stdout) < most
+    assert size < int(outcome.stdout) < most
 
 
 @needs_cpu

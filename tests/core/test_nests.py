@@ -276,6 +276,30 @@ def test_a_launch_that_names_no_owner_gets_the_default_heap():
 
 @once
 @needs_cpu
+def test_ctrl_c_lets_threads_that_wait_for_growth_finish_their_allocation():
+    run_isolated("""
+        import signal, pytest
+        import cunest as cn
+        from heap_validator import validate
+
+        fill = cn.Module('''__global__ void fill(int n) {
+            for (int i = 0; i < n; ++i) malloc(1 + threadIdx.x * 100);
+            while (*(volatile int*)&n) {}
+        }''').kernels.fill
+        fill[1, 1](0)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(30):
+            cn.trim()
+            with cn.zeros(int) as nest:
+                signal.setitimer(signal.ITIMER_REAL, 0.005)
+                with pytest.raises(KeyboardInterrupt):
+                    fill[400, 32](10_000, owner=nest)
+                validate(nest)
+    """)
+
+
+@once
+@needs_cpu
 @pytest.mark.parametrize("blocks", [1, 400])
 def test_ctrl_c_stops_an_endless_kernel_and_the_nest_stays_usable(blocks):
     run_isolated(f"""

@@ -19,6 +19,9 @@ struct Builtins {
     int* heap_depth;  // how many of the heap's functions the running thread is inside
 };
 
+// Added to the `heap_depth` of a thread that must end as soon as it is out of the heap.
+constexpr int kEndsAfterHeap = 1 << 20;
+
 // One for each kernel.
 struct Entry {
     void (*call)(void (*body)(), const char* params);
@@ -86,6 +89,7 @@ void cunest_cpu_converge();
 // One round of what may be a spin loop. It yields now and then.
 void cunest_cpu_spin();
 
+[[noreturn]] void cunest_cpu_abandon_thread();
 [[noreturn]] void cunest_cpu_trap();
 [[noreturn]] void cunest_cpu_fail(const char* kind, const char* text);
 int cunest_cpu_print(const char* format, __builtin_va_list args);

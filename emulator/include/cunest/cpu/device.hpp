@@ -23,7 +23,7 @@ struct Unchecked {
     }
     CUNEST_CPU_INLINE ~Unchecked() {
         __threadfence_block();
-        --cunest_heap_depth;
+        if (--cunest_heap_depth == kEndsAfterHeap) cunest_cpu_abandon_thread();
     }
     Unchecked(const Unchecked&) = delete;
 };
