@@ -28,6 +28,7 @@ SIGNATURES = {
     "pause_stream": (None, c_uint64),
     "wait_for_device": (None, c_bool),
     "stop_growth": (None, c_bool),
+    "serve_unseen_launches": (None, c_bool),
     "set_cpu_memory": (None, c_uint64),
     "limit_pinned_buffers": (None, c_bool, c_uint32, c_uint32),
     "pool_bytes": (c_uint64, c_bool),

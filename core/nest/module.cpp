@@ -26,6 +26,12 @@ Module::Module(Context& context, const std::string& image, bool foreign_launches
         device_.unload(handle_);
         throw;
     }
+    if (foreign_launches) context.growth.add_unseen_launchers(1);
+}
+
+Module::~Module() {
+    if (foreign_launches_) context.growth.add_unseen_launchers(-1);
+    context.unload_later(handle_);
 }
 
 void Module::check_not_inherited() const {

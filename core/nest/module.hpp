@@ -46,7 +46,8 @@ struct Launch {
 class Module : public std::enable_shared_from_this<Module> {
 public:
     // With `foreign_launches`, others may launch its kernels too, as `<<<...>>>` does. Each slot is
-    // then cleared behind its launch, so that no later one can take that owner.
+    // then cleared behind its launch, so that no later one can take that owner, and the growth
+    // thread always looks for requests.
     static std::shared_ptr<Module> load(Context& context, const std::string& image,
                                         bool foreign_launches = false);
     Module(const Module&) = delete;
@@ -74,7 +75,7 @@ private:
     };
 
     Module(Context& context, const std::string& image, bool foreign_launches);
-    ~Module() { context.unload_later(handle_); }
+    ~Module();
 
     Sizes sizes_for(Function& function, const LaunchConfig& config);
     Slot& slot_for(u32 size) { return slots_[size % heap::kOwnerSlots]; }

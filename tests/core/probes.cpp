@@ -142,6 +142,8 @@ void wait_for_device(bool on_gpu) {
 
 void stop_growth(bool on_gpu) { current(on_gpu).growth.stop(); }
 
+void serve_unseen_launches(bool on_gpu) { current(on_gpu).growth.add_unseen_launchers(1); }
+
 void set_cpu_memory(u64 bytes) {
     current(false).device.total_memory = bytes;
     if (deferring) deferring->inner->total_memory = bytes;

@@ -267,6 +267,7 @@ def test_a_launch_that_names_no_owner_gets_the_default_heap():
             module.kernels.keep[1, 1](nest)
             device, mine = nest._core.device, nest.root[0]
             where = np.uint64(nest._core.known[None].address)
+            probes.library().serve_unseen_launches(probes.ON_GPU)
             raw.launch((1, 1, 1), (1, 1, 1), 0, where.tobytes())
             probes.wait_for_device()
             (default,) = [each.owner for each in probes.nests() if each.rootless]

@@ -1,6 +1,6 @@
 """Speed that rests on habits of NVIDIA's assembler, which it does not document.
 
-If a test here fails with a new compiler, run benchmarks/plain_kernels.py on a GPU.
+If a test here fails with a new compiler, run benchmarks/plain_kernels.py and rows.py on a GPU.
 """
 
 import numpy as np
@@ -18,11 +18,14 @@ LOOPS = {
     "string_push": ("cunest::string* out", "out[i] += char(j)"),
     "string_append": ("cunest::string* out", 'out[i] += "ab"'),
     "bag_push": ("cunest::bag<int>* out", "out[i].push(j)"),
+    "row_push": ("cunest::rows<int>& out", "row.push_back(j)"),
+    "wide_row_push": ("cunest::rows<Wide>& out", "row.push_back({{j}})"),
 }
 SOURCE = "struct Wide { int parts[40]; };" + "".join(
     f"""
 extern "C" __global__ void {name}({parameter}, const int* keys, int count) {{
     const int i = threadIdx.x;
+    {"auto row = out.writer(i);" * ("rows" in parameter)}
     for (int j = 0; j < count; ++j)
         if (keys[j] == i) {statement};
 }}"""

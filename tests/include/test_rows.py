@@ -12,10 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT, needs_cpu
 
 import cunest as cn
-from cunest.compile import elf
-from cunest.kernels.recipes import make_recipe
 
-YIELD = 0x946
 SOURCE = ROOT / "tests" / "sources" / "rows.cu"
 INTS = cn.Rows[cn.i32]
 NUMBERS = {"u8": np.uint8, "i16": np.int16, "i32": np.int32, "f64": np.float64}
@@ -302,25 +299,6 @@ __global__ void all(Event& a, Event& b, Table& table, cunest::rows<int>& ints,
 }"""
     )
     assert kernels_for_gpu(compiler, source, types=[Hit, Event]) == {"all"}
-
-
-@pytest.mark.parametrize("compiler", [NVRTC, NVCC])
-def test_a_loop_that_writes_a_row_yields_to_lanes_that_were_left_behind(compiler):
-    """The assembler does not document this. If it fails, run benchmarks/rows.py on a GPU."""
-    from cunest.compile.cuda.compiler import CudaCompiler
-
-    source = """
-extern "C" __global__ void find(cunest::rows<int>& out, const int* keys, int count) {
-    auto row = out.writer(threadIdx.x);
-    for (int j = 0; j < count; ++j)
-        if (keys[j] == threadIdx.x) row.push_back(j);
-}"""
-    image = CudaCompiler("sm_90").build(make_recipe([source], "", (), (), compiler, False)).image
-    table = elf.symbols(image)
-    (section,) = {symbol.section for symbol in table if symbol.name == "find"}
-    # The functions that it calls follow its own code. An opcode is the low 12 of 128 bits.
-    end = min(s.value for s in table if s.section == section and s.is_function and s.value)
-    assert YIELD in np.frombuffer(image, "<u2", end // 2, section.offset)[::8] & 0xFFF
 
 
 def test_structs_of_the_same_names_stay_the_users_own():

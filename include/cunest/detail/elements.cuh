@@ -73,6 +73,17 @@ __device__ Function* opaque(Function* function) {
     return function;
 }
 
+// Always false. The assembler lets lanes that wait in the heap be left behind, and they catch up
+// only where those ahead yield. It puts a yield in any loop that has a relaxed load, even one that
+// is never reached, so this belongs on a path of the caller's own that is hardly ever taken.
+// Without it a loop around push_back runs three lanes at a time. test_machine_code.py guards it.
+#ifdef CUNEST_CPU
+inline bool let_lanes_rejoin() { return false; }
+#else
+static __device__ u32 always_zero;
+__device__ inline bool let_lanes_rejoin() { return heap::load(&always_zero) != 0; }
+#endif
+
 // One copy of the heap's code serves all element types, which keeps builds short.
 __device__ __attribute__((noinline)) inline void* allocate_block(heap::Nest* nest, u64 bytes,
                                                                  u64 align) {

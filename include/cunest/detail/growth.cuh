@@ -28,22 +28,12 @@ inline void* move_blocks(u32, bool, Move move, u64 align) {
     return heap::reallocate(move.nest, move.old, move.bytes, align);
 }
 
-inline bool let_lanes_rejoin() { return false; }
-
 #else
 
 __device__ inline u32 lanes_to_grow(bool is_short) {
     const u32 lanes = __activemask();
     return __any_sync(lanes, is_short) ? lanes : 0;
 }
-
-static __device__ u32 always_zero;
-
-// Always false. The assembler lets lanes that wait in the heap be left behind, and they catch up
-// only where those ahead yield. It puts a yield in any loop that has a relaxed load, even one that
-// is never reached, so this belongs on a path of the caller's own that is hardly ever taken.
-// Without it a loop around push_back runs three lanes at a time. test_machine_code.py guards it.
-__device__ inline bool let_lanes_rejoin() { return heap::load(&always_zero) != 0; }
 
 // Every `step`th granule, with four loads in flight.
 __device__ inline void copy_some(uint4* to, const uint4* from, u64 count, u32 first, u32 step) {
