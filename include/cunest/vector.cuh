@@ -148,7 +148,22 @@ private:
         return items + index;
     }
 
-    // Not inlined, since the copy of a recursive type comes back here.
+    friend __device__ bool copy_into_new(vector& empty, const vector& from) {
+        if constexpr (detail::MayNest<T>::kValue) {
+            return empty.copy_nested(from);
+        } else {
+            return empty.refill_from(from.begin(), from.size());
+        }
+    }
+
+    // The copy of a recursive type comes back here at each level, so this does little.
+    __device__ __attribute__((noinline)) bool copy_nested(const vector& from) {
+        if (!this->reserve(from.size())) return false;
+        bool whole = true;
+        for (const T& item : from) whole &= Element::copy(this->data() + at_.size++, item);
+        return whole;
+    }
+
     template <class Same>
     __device__ __attribute__((noinline)) bool assign_nested(const Same* first, size_t count) {
         vector copy;

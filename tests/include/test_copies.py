@@ -93,6 +93,15 @@ def test_a_tree_is_assigned_a_part_of_itself(kernels):
         assert nest.leaks() == []
 
 
+def test_a_tree_of_fifteen_levels_fits_the_stack(kernels):
+    tree = Tree("leaf")
+    for level in range(16):
+        tree = Tree(str(level), [tree])
+    with cn.to_device(tree) as nest:
+        kernels.lift[1, 1](nest)
+        assert nest.to_host() == Tree(tree.label, tree.children[0].children)
+
+
 def test_a_part_of_a_tree_is_assigned_the_whole(kernels):
     tree = Tree("root", [Tree("a"), Tree("b")])
     with cn.to_device(tree) as nest:

@@ -128,11 +128,12 @@ def test_a_new_count_reaches_the_next_launch(module):
 
 def test_a_graph_records_no_address_that_a_kernel_may_move_through_a_variable():
     module = cn.Module("""
-        __device__ cunest::vector<int> list;
-        __global__ void lengthen(int by) { list.resize(list.size() + by); }
+        struct Holder { cunest::vector<int> list; };
+        __device__ Holder* holder;
+        __global__ void lengthen(int by) { holder->list.resize(holder->list.size() + by); }
         __global__ void bump(int* to) { ++*to; }""")
-    module.globals.list = [0]
-    view = module.globals.list
+    module.globals.holder = module.structs.Holder([0])
+    view = module.globals.holder.list
     with cn.zeros(int) as owner, cn.Graph():
         module.kernels.lengthen[1, 1](1000, owner=owner)
         with pytest.raises(cn.ArgumentError, match="earlier kernel"):

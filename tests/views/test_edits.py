@@ -207,13 +207,15 @@ def test_a_pointer_to_another_class_of_the_same_layout_follows():
 def test_spans_and_the_pointers_in_other_variables_follow():
     module = cn.Module("""
         struct Window { cunest::vector<int> all; cunest::span<int> part; };
-        __device__ Window window;
+        __device__ Window* window;
         __device__ int* cursor;
         __global__ void aim() {
-            window.part = cunest::span<int>(window.all.data(), 1);
-            cursor = &window.all[1];
+            window->part = cunest::span<int>(window->all.data(), 1);
+            cursor = &window->all[1];
         }
-        __global__ void mark() { window.part[0] = 5, *cursor = 6; }""")
+        __global__ void mark() { window->part[0] = 5, *cursor = 6; }
+        __global__ void make() { window = new Window(); }""")
+    module.kernels.make[1, 1]()
     numbers = module.globals.window.all
     numbers.resize(2)
     module.kernels.aim[1, 1]()

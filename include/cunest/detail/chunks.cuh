@@ -50,21 +50,11 @@ inline u32 usual_first_chunk() { return 0; }
 inline bool notes_row_bytes() { return false; }
 inline void note_row_bytes(u64) {}
 
-inline Chunk first_chunk(const void* where, u32 bytes, u32 item_bytes) {
-    return new_chunk(where, nullptr, bytes, item_bytes, 1);
-}
-
 #else
 
 static __device__ u32 first_chunk_bytes;
 
-__device__ inline u32 usual_first_chunk() {
-#ifdef X_RELAXED
-    return heap::load(&first_chunk_bytes);
-#else
-    return heap::load_cached(&first_chunk_bytes);
-#endif
-}
+__device__ inline u32 usual_first_chunk() { return heap::load_cached(&first_chunk_bytes); }
 
 __device__ inline bool notes_row_bytes() { return threadIdx.x == 0 && blockIdx.x % 8 == 0; }
 
@@ -75,19 +65,6 @@ __device__ inline void note_row_bytes(u64 bytes) {
                       : bytes <= kMediumChunk                      ? kMediumChunk
                                                                    : kLargeChunk;
     if (chunk != usual_first_chunk()) heap::store(&first_chunk_bytes, chunk);
-}
-
-// For small elements. Most rows need no other chunk, so this is inline: a call to `new_chunk` first
-// saves some thirty registers to memory.
-__device__ __forceinline__ Chunk first_chunk(const void* where, u32 bytes, u32 item_bytes) {
-#ifdef X_CALL
-    return opaque(&new_chunk)(where, nullptr, bytes, item_bytes, 1);
-#endif
-    auto* segment = static_cast<BagSegment*>(heap::allocate_small(heap::nest_for(where), bytes));
-    if (segment == nullptr) return {};
-    const u32 capacity = (bytes - u32(sizeof(BagSegment))) / item_bytes;
-    *in_global_memory(segment) = {nullptr, 0, capacity, capacity};
-    return {segment, capacity};
 }
 
 #endif

@@ -122,6 +122,12 @@ __device__ inline bool crosses_nests(const void* where, const heap::Nest* from) 
 // The base of the containers that copy with `assign`.
 struct Assignable {};
 
+// A container may overload this, since a new one can be no part of what is copied.
+template <class T>
+__device__ bool copy_into_new(T& empty, const T& from) {
+    return empty.assign(from);
+}
+
 // cunest derives this from a `FieldList` for each generated struct that holds containers. Such a
 // struct has no copy constructor, and giving it one would stop it from being an aggregate.
 template <class T>
@@ -141,7 +147,7 @@ struct Element {
     // False if a container could not be copied whole. `place` holds an object even then.
     __device__ static bool copy(T* place, const T& from) {
         if constexpr (__is_base_of(Assignable, T)) {
-            return (::new (Place{place}) T())->assign(from);
+            return copy_into_new(*::new (Place{place}) T(), from);
         } else if constexpr (Fields<T>::kListed) {
             return Fields<T>::copy(place, from);
         } else {

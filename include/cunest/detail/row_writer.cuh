@@ -20,9 +20,7 @@ public:
         // The destructor reads what the row holds now.
         asm volatile("prefetch.global.L2 [%0];" ::"l"(&row));
 #endif
-        if (const u32 bytes = usual_first_chunk()) {
-            kHolds ? adopt(first_chunk(&row, bytes, sizeof(T))) : extend(bytes);
-        }
+        if (const u32 bytes = usual_first_chunk()) extend(bytes);
     }
 
     RowWriter(const RowWriter&) = delete;
@@ -92,7 +90,7 @@ private:
         memcpy(&bits, &value, sizeof(T));
         shift_in(bits);
         next_ += sizeof(T);
-        if (next_ % kStored == 0) store(kStored);
+        if (next_ % kStored == 0) store(kStored, 0);
         return !failed();
     }
 
@@ -115,19 +113,15 @@ private:
         for (u32 bytes = sizeof(T); bytes < kStored; bytes += sizeof(T)) {
             if (bytes >= rest) shift_in(0);
         }
-        if (next_ == rest) {
-            if (!adopt(first_chunk(row_, kHeader + kStored, sizeof(T)))) return;
-            next_ += rest;
-        }
-        store(rest);
+        store(rest, next_ == rest ? kHeader + kStored : 0);
     }
 
     // The last `bytes` that were pushed. A chunk has room for a whole number of granules.
-    __device__ void store(u32 bytes) {
+    __device__ void store(u32 bytes, u32 chunk_bytes) {
         if (u32(next_) - bytes == end_) {
             // In memory during the call, for the same reason as `row_`.
             const volatile u32 kept[] = {held_[0], held_[1], held_[2], held_[3]};
-            const bool extended = extend(0);
+            const bool extended = extend(chunk_bytes);
             for (u32 k = 0; k < 4; ++k) held_[k] = kept[k];
             if (!extended) return;
             next_ += bytes;
@@ -144,16 +138,8 @@ private:
     __device__ bool extend(u32 bytes) {
         Chunk chunk{};
         if (!failed()) chunk = opaque(&new_chunk)(row_, chunk_, bytes, sizeof(T), alignof(T));
-        return adopt(chunk);
-    }
-
-    __device__ bool adopt(Chunk chunk) {
         if (chunk.segment == nullptr) {
-#ifdef X_NO_HINT
-            next_ = kFailed, end_ = 0;
-#else
             next_ = kFailed, end_ = let_lanes_rejoin();
-#endif
             return false;
         }
         chunk_ = chunk.segment;

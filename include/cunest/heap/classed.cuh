@@ -65,6 +65,10 @@ CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool pre
     return {kNone, 0, u16(round < kRoundsBeforeSweep ? 0 : scavenge(id.nest()))};
 }
 
+CUNEST_HOT bool spares_are_low(Nest* nest) {
+    return find_chunk(nest, kSpareSet, 0).peers * 64 <= load_cached(&nest->held) / 8;
+}
+
 // A launch that is growing asks before the spare slabs are gone, so that only one warp waits. The
 // CPU does not number its launches. Replays of a graph may share a number, and then keep an eighth
 // of the nest spare, within what the host grants merely for speed.
@@ -73,8 +77,9 @@ CUNEST_HOT void grow_ahead(Nest* nest) {
         return;
     const u32 turn = load(&nest->lock);
     if (turn & 1 || load(&nest->no_optional_growth)) return;
+    if (!spares_are_low(nest)) return;
     fence();  // slabs that were granted before this turn must show in the next look
-    if (spares_are_low(find_chunk(nest, kSpareSet, 0), load(&nest->held))) grow(nest, turn, 0, 0);
+    if (spares_are_low(nest)) grow(nest, turn, 0, 0);
 }
 
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,

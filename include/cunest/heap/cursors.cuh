@@ -109,9 +109,12 @@ CUNEST_HOT bool reuses_first(Nest* nest) {
     return !is_wide_launch() && load(&nest->grew_for_large);
 }
 
-CUNEST_HOT bool spares_are_low(Chunk spare, u32 held) { return spare.peers * 64 <= held / 8; }
+// Slabs that such a nest hands to cursors on a guess would soon have to be swept out of them.
+CUNEST_HOT bool is_tight(const Nest* nest) {
+    return load_cached(&nest->limited) | load_cached(&nest->no_optional_growth);
+}
 
-// True if it got slabs, and few are left.
+// True if it got slabs.
 CUNEST_HOT bool refill(CursorId id) {
     Nest* nest = id.nest();
     fetch_add(&nest->moving, 1u);
@@ -122,18 +125,16 @@ CUNEST_HOT bool refill(CursorId id) {
     const u32 tickets = least(waiters * kTicketsPerWaiter, kMostTickets);
     const u32 wanted = power_of_two_from(least(__umulhi(tickets, g.capacity_inverse), 64));
 
-    const bool crowded = waiters > 1 && is_wide_launch();
+    const bool crowded = waiters > 1 && is_wide_launch() && !is_tight(nest);
     const u32 runs =
         crowded ? kRunsForEachCrowdedShard << shard_bits_around(id, held) : kRunsInSpares;
     const bool reuses = reuses_first(nest) && first_zones(nest, id.size_class()).word;
 
     Run run{};
-    bool low = false;
     CUNEST_ROLLED
     for (u32 spread = waiters > 1 ? 1 + wanted / 16 : 0; !run.length && !reuses; ++spread) {
         const Chunk chunk = find_chunk(nest, kSpareSet, spread);
         if (!chunk.slabs) break;
-        low = spares_are_low(chunk, held);
         const u32 share = 1u << (31 - __clz(chunk.peers * 64 >> (31 - __clz(runs)) | 1));
         run = claim_in_chunk(nest, chunk, 1, least(wanted, share), spread);
     }
@@ -149,7 +150,7 @@ CUNEST_HOT bool refill(CursorId id) {
         store(id.word(), waiters < kBusyWaiters || reuses ? kDryCursor : busy_and_dry(nest));
     }
     fetch_add(&nest->moving, ~0u);
-    return low && run.length;
+    return run.length;
 }
 
 // Lets a dry cursor be refilled. Of the threads that try, the one that clears kDry resets it.

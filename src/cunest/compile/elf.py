@@ -5,6 +5,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cunest import _native
 
 _FUNCTION, _OBJECTS = 2, (1, 13)  # 13 is a variable in a relocatable cubin
@@ -14,6 +17,7 @@ _SYMBOL_TABLE = 2
 _RELOCATIONS = {4: "<Q4xI8x", 9: "<Q4xI"}  # offset and symbol, with and without an addend
 _WRITABLE_FLAG = 1
 _SIZED_ATTRIBUTE, _STACK_SIZE, _PARAMETER_ATTRIBUTES = 4, 0x12, (0x17, 0x45)
+_UNKNOWN = 0xFFFFFFFF
 _PRIVATE_SCOPE = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::")
 
 
@@ -95,7 +99,25 @@ def parameter_offsets(image: bytes, kernel: str) -> list[int]:
 
 def has_unbounded_stack(image: bytes) -> bool:
     """Whether a kernel of a cubin recurses, so that its compiler could not tell what it needs."""
-    return any(each[4:] == b"\xff" * 4 for each in _attributes(image, ".nv.info", (_STACK_SIZE,)))
+    table = symbols(image)
+    for each in _attributes(image, ".nv.info", (_STACK_SIZE,)):
+        index, stated = struct.unpack("<II", each)
+        if stated == _UNKNOWN:
+            return True
+        # Under CUDA 13.0, such a kernel states its own frame alone. Its callees follow its code.
+        if section := table[index].section:
+            starts = [s.value for s in table if s.section is section and s.is_function and s.value]
+            frames, own_end = _frames(image, section), min(starts, default=section.size) // 16
+            if frames[own_end:].any() and stated <= frames[:own_end].max(initial=0):
+                return True
+    return False
+
+
+def _frames(image: bytes, code: Section) -> NDArray[np.int32]:
+    """How far each instruction lowers the stack pointer, R1, by adding a constant to it."""
+    words = np.frombuffer(image, "<i4", code.size // 4, code.offset).reshape(-1, 4)
+    adds = (words[:, 0] >> 16 == 0x0101) & (words[:, 0] & 0xE00 == 0x800)
+    return np.where(adds & (words[:, 1] < 0), -words[:, 1], 0)
 
 
 def _attributes(image: bytes, section: str, wanted: tuple[int, ...]) -> Iterator[bytes]:

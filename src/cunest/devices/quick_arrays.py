@@ -18,15 +18,18 @@ def reader_like(model: Any, align: int, any_shape: bool) -> Read | None:
     return None
 
 
-def _of_cupy(cupy: Any, model: Any, align: int, shape: object) -> Read:
+def _of_cupy(cupy: Any, model: Any, align: int, shape: object) -> Read | None:
     dtype, index, current_stream = model.dtype, model.data.device_id, cupy.cuda.get_current_stream
+    # The public `flags` makes an object each time.
+    if not hasattr(model, "_c_contiguous"):
+        return None
 
     def read(array: Any) -> tuple[int, int] | None:
         data = array.data
         address = data.ptr
-        if array.dtype != dtype or data.device_id != index or address % align:
+        if array.dtype is not dtype or data.device_id != index or address % align:
             return None
-        if not array.flags.c_contiguous or (shape is not None and array.shape != shape):
+        if not array._c_contiguous or (shape is not None and array.shape != shape):
             return None
         return address, current_stream(index).ptr
 

@@ -72,7 +72,7 @@ def has_counts(type: Type) -> bool:
     """Whether the type refers to fields of the struct around it."""
     if isinstance(type, model.Pointer):
         return isinstance(type.extent, Count) or has_counts(type.target)
-    return isinstance(type, model.FixedArray | model.Vector) and has_counts(type.item)
+    return isinstance(type, (model.FixedArray, model.Vector)) and has_counts(type.item)
 
 
 class _Builder:

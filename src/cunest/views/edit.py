@@ -22,9 +22,9 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
     """Copy `value` in, and free the storage of the containers that it replaces."""
     with visiting(place) as visit, _writer(place) as writer:
         edit = _Edit(visit, writer, adapt)
-        address, owner, around = edit.visit.location
-        old = download.owned(edit.visit.reader, place.type, address, 1, owner)
-        data = edit.upload().inline(value, place.type, address, owner, around)
+        at = visit.location
+        old = download.owned(visit.reader, place.type, at.address, 1, at.owner)
+        data = edit.upload().inline(value, place.type, at.address, at.owner, at.around)
         edit.finish(data, old)
 
 

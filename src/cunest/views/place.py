@@ -39,7 +39,7 @@ _ENDS = (Scalar, Enum, String)
 _LONGEST_SEARCHED = _MOST_RUNS = 4096
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Origin:
     """Where paths start."""
 
@@ -71,7 +71,8 @@ class Followed(NamedTuple):
     """Those of containers, by the header's address and the type's id, until any edit of one."""
 
 
-class Location(NamedTuple):
+@dataclass(slots=True)
+class Location:
     """Where a place is now. If its type has counts, they refer to an `owner` with those bytes."""
 
     address: int
@@ -154,22 +155,27 @@ def _moves_structs(type: Type, around: Type | None) -> bool:
 class Visit:
     """One look at a place. It does not see what is written after it began."""
 
+    __slots__ = ("_followed", "_start", "location", "place", "reader")
+
     def __init__(self, place: Place, reader: Reader) -> None:
         self.reader = reader
         nest = place.origin.nest
-        if nest.followed is None or nest.followed.launches != nest.launches:
-            nest.followed = Followed(nest.launches, set(), {})
-        self._followed, self._start = followed, start = nest.followed, place.origin.address()
-        self.location, rest = Location(start), []
+        followed: Followed | None = nest.followed
+        if followed is None or followed.launches != nest.launches:
+            followed = nest.followed = Followed(nest.launches, set(), {})
+        self._followed, rest = followed, []
+        self._start = start = place.origin.address()
         while place.parent:
             if (known := place.remembered) and known[0] is followed and known[1] == start:
                 self.location = known[2]
                 break
             rest.append(place)
             place = place.parent
+        else:
+            self.location = Location(start)
         self.place = place
-        for each in reversed(rest):
-            self.enter(each)
+        while rest:
+            self.enter(rest.pop())
 
     def enter(self, child: Place) -> None:
         """Move on to a child of the present place."""
@@ -182,7 +188,8 @@ class Visit:
                     self.location.address, type, self.reader.read(location.address, type.size)
                 )
         else:
-            self.location = Location(self._item_address(key, child.type.size), *location[1:])
+            address = self._item_address(key, child.type.size)
+            self.location = Location(address, location.owner, location.around)
             if not isinstance(child.type, _ENDS):
                 self._followed.addresses.add(location.address)
             if isinstance(child.type, Struct):
@@ -219,14 +226,15 @@ class Visit:
 
     def runs(self) -> list[tuple[int, int]]:
         """The checked address and count of the items here. Only a bag has other than one run."""
-        type, (address, owner, around) = self.place.type, self.location
+        type, at = self.place.type, self.location
+        address = at.address
         if isinstance(type, FixedArray):
             return [(address, type.length)]
         known: dict[tuple[int, int], list[tuple[int, int]]] = self._followed.runs
         key = address, id(type)
         if (runs := known.get(key)) is None:
             try:
-                runs = self.reader.runs(plan_of(type, owner), address, around)
+                runs = self.reader.runs(plan_of(type, at.owner), address, at.around)
             except PointerError as error:
                 raise PointerError(f"{self.place}: {error}") from None
             if len(known) >= _MOST_RUNS:
@@ -247,5 +255,5 @@ class Visit:
 
     def value(self) -> Any:
         """A deep copy of what lies here."""
-        address, owner, around = self.location
-        return unpack(self.reader, self.place.type, address, self.place, owner, around)
+        at = self.location
+        return unpack(self.reader, self.place.type, at.address, self.place, at.owner, at.around)

@@ -30,6 +30,7 @@ from cunest.views.place import Origin, Place, Visit, has_only_identity, is_same_
 from cunest.views.source import Sources
 
 _ITERATION_CHUNK = 1 << 16
+_VIEWED = (Struct, Vector, Bag, NdArray, FixedArray)
 
 
 class View:
@@ -106,7 +107,7 @@ class ListView(View):
         """An item, or a list of the items in a slice."""
         place = self._cunest_place
         if isinstance(index, slice):
-            return [read(place.item(i)) for i in range(len(self))[index]]
+            return list(map(read, map(place.item, range(len(self))[index])))
         with visiting(place) as visit:
             visit.enter(place.item(checked_index(index, visit.shape()[0], place)))
             return _present(visit)
@@ -310,11 +311,11 @@ def root_of(nest: Nest) -> Place:
 
 def read(place: Place) -> Any:
     """A view of a struct, list or array, and the value of anything else."""
-    if isinstance(place.type, Struct | Vector | Bag | NdArray | FixedArray):
+    if isinstance(place.type, _VIEWED):
         place.origin.nest.check_open()
         return _view(place)
     with visiting(place) as visit:
-        return _present(visit)
+        return _present(visit) if isinstance(place.type, Pointer) else visit.value()
 
 
 def copy_of(value: object, type: Type) -> object:
@@ -345,15 +346,16 @@ def elements(view: ListView) -> Elements:
 def _view(place: Place) -> View:
     if isinstance(place.type, Struct):
         return StructView(place)
-    if isinstance(place.type, Row) and isinstance(place.type.item, Scalar):
-        return RowView(place)
-    numbers = isinstance(item_type(place.type), Scalar) and not isinstance(place.type, Bag)
-    return ArrayView(place) if numbers else ListView(place)
+    if not isinstance(item_type(place.type), Scalar):
+        return ListView(place)
+    if isinstance(place.type, Bag):
+        return RowView(place) if isinstance(place.type, Row) else ListView(place)
+    return ArrayView(place)
 
 
 def _present(visit: Visit) -> Any:
     type = visit.place.type
-    if isinstance(type, Struct | Vector | Bag | NdArray | FixedArray):
+    if isinstance(type, _VIEWED):
         return _view(visit.place)
     if not isinstance(type, Pointer) or type.extent == "c-string" or not visit.words()[0]:
         return visit.value()
