@@ -55,7 +55,7 @@ public:
     ~SpanWriter() { undo(), nest.changing = false; }
 
     // Each call needs a `finish`.
-    Spot take(u64 bytes, u64 align) {
+    [[gnu::always_inline]] Spot take(u64 bytes, u64 align) {
         using heap::kGranule;
         if (bytes > heap::kLargestPacked) return take_large(bytes);
         if (has_holes_ && align <= kGranule) {
