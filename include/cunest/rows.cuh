@@ -19,6 +19,12 @@ public:
     // When the writer is destroyed, what was pushed to it replaces row `i`. Until then the row is
     // as it was. A row has one writer at a time, and must not move meanwhile.
     __device__ row_writer writer(size_t i) { return row_writer((*this)[i]); }
+
+private:
+    friend __device__ bool copy_into_new(rows& empty, const rows& from) {
+        return copy_into_new(static_cast<vector<row>&>(empty),
+                             static_cast<const vector<row>&>(from));
+    }
 };
 
 }  // namespace cunest
