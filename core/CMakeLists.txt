@@ -6,6 +6,9 @@ project(cunest_core LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Threads REQUIRED)
+if(NOT CMAKE_BUILD_TYPE AND NOT PROJECT_IS_TOP_LEVEL)
+  add_compile_options(-O2)  # a project that adds this one gets a fast copier with no build type too
+endif()
 add_subdirectory(../emulator emulator)
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS *.cpp)
@@ -17,6 +20,11 @@ set_target_properties(cunest PROPERTIES INSTALL_RPATH "$ORIGIN")
 install(TARGETS cunest LIBRARY DESTINATION cunest/lib)
 install(FILES device/grid.cu heap/service.cu DESTINATION cunest/lib)
 install(DIRECTORY ../include DESTINATION cunest)
+install(DIRECTORY cmake/ DESTINATION cunest/lib/cmake/cunest)
+
+include(cmake/cunestProgram.cmake)
+get_filename_component(INCLUDE_DIR ../include ABSOLUTE)
+cunest_define_target(cunest "${INCLUDE_DIR}")
 
 if(PROJECT_IS_TOP_LEVEL)
   enable_testing()

@@ -22,7 +22,9 @@ public:
 
     template <class Visit>
     void for_each_context(Visit visit) {
-        for (Entry* entry = entries_; entry; entry = entry->older) visit(entry->context);
+        for (Entry* entry = entries_; entry; entry = entry->older) {
+            if (!entry->context.inherited) visit(entry->context);
+        }
     }
 
 private:

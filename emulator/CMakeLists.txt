@@ -18,7 +18,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "
   target_compile_options(cunest_cpu PRIVATE -mtls-dialect=gnu2)
 endif()
 
-# The CUDA runtime of the programs that `cunest check` builds. They load it at their start, which
+# The CUDA runtime of whole programs on the CPU, checked or not. They load it at their start, which
 # allows the faster thread-local model. It runs inside them, so it is never sanitized.
 file(GLOB RUNTIME CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(cunest_check SHARED EXCLUDE_FROM_ALL ${EXECUTOR} ${RUNTIME})
@@ -33,7 +33,7 @@ endforeach()
 
 install(TARGETS cunest_cpu LIBRARY DESTINATION cunest/lib)
 install(DIRECTORY include DESTINATION cunest)
-option(CUNEST_BUILD_CHECK "Build and install the runtime of `cunest check`" ${Python_FOUND})
+option(CUNEST_BUILD_CHECK "Build and install the runtime of whole programs on the CPU" ${SKBUILD})
 if(CUNEST_BUILD_CHECK)
   set_target_properties(cunest_check PROPERTIES EXCLUDE_FROM_ALL OFF)
   install(TARGETS cunest_check LIBRARY DESTINATION cunest/lib)

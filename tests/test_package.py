@@ -20,6 +20,7 @@ LAYERS = [
     "views",
     "nest",
     "kernels",
+    "program",
     "check",
     "cli",
 ]
@@ -36,10 +37,14 @@ FOLDERS = [
     "core/nest",
     "core/copy",
     "core/process",
+    "core/program",
     "bindings",
 ]
 # For a CPU, the device headers take CUDA's language from the emulator.
-CUDA_LANGUAGE = ("include/cunest/cunest.cuh", "emulator/include/cunest/cpu/device.hpp")
+CUDA_LANGUAGE = {
+    (f"include/cunest/{name}.cuh", "emulator/include/cunest/cpu/device.hpp")
+    for name in ("cunest", "program")
+}
 NATIVE_SUFFIXES = (".cpp", ".hpp", ".cu", ".cuh", ".h")
 
 
@@ -89,7 +94,7 @@ def test_includes_run_one_way():
 
     pairs = set(includes())
     assert [path for path, _ in pairs if rank(path) < 0] == []
-    assert {(path, used) for path, used in pairs if rank(used) > rank(path)} == {CUDA_LANGUAGE}
+    assert {(path, used) for path, used in pairs if rank(used) > rank(path)} == CUDA_LANGUAGE
 
 
 def test_only_the_bindings_include_python():

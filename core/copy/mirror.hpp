@@ -31,6 +31,7 @@ class Mirror {
 public:
     explicit Mirror(Nest& nest, Blocking blocking = just_wait)
         : nest(nest), base(nest.context.arena.base), owner(nest.heap.owner), blocking_(blocking) {}
+    virtual ~Mirror() = default;
 
     // The block of this nest that holds `address`. A slab that the nest does not hold has none.
     heap::Block find(u64 address) {
@@ -105,6 +106,18 @@ public:
     Nest& nest;
     const u64 base, owner;
 
+protected:
+    // Calls `put` for this slab, which the nest holds, and for any others that come with it.
+    virtual void fetch(u32 slab) { fetch_slabs(slab); }
+    void put(u32 slab, const char* data, const char* entry) {
+        index_[slab] = &pages_.emplace_back(Page{data, entry});
+    }
+    bool has(u32 slab) { return index_[slab]; }
+    bool nest_holds(u32 slab) {
+        if (slab >= heap::kFirstControlSlab) return slab == nest.heap.slab;
+        return nest.context.arena.pool.holder(slab) == owner;
+    }
+
 private:
     // The `Memory` for a search of one packed span's marks, which all lie in its first slab.
     struct PackedSpan {
@@ -151,15 +164,19 @@ private:
     Page& page_of(u64 offset) {
         const u32 slab = u32(offset >> heap::kSlabShift);
         Page* page = index_[slab];
-        return page ? *page : fetch(slab);
+        return page ? *page : first_use(slab);
+    }
+
+    [[gnu::noinline]] Page& first_use(u32 slab) {
+        nest_holds(slab) ? fetch(slab) : put(slab, zeros_, zeros_);
+        return *index_[slab];
     }
 
     // Slabs come one at a time, so a short path through a large nest moves little. Where a walk
     // keeps asking within a group of slabs, or has used the group before it, the group's rest
     // comes too.
-    [[gnu::noinline]] Page& fetch(u32 slab) {
+    void fetch_slabs(u32 slab) {
         using namespace heap;
-        if (!nest_holds(slab)) return *(index_[slab] = &pages_.emplace_back(Page{zeros_, zeros_}));
         const u32 group = slab / kGroup;
         u32 count = 1;
         if (fetched_ >= kFetchesBeforeGuessing &&
@@ -185,15 +202,8 @@ private:
         fetched_in_[group] += count;
         const char* host = buffers_.back().data();
         for (u32 i = 0; i < count; ++i) {
-            index_[slab + i] = &pages_.emplace_back(
-                Page{host + data + slab_offset(i), host + entries + i * sizeof(Slab)});
+            put(slab + i, host + data + slab_offset(i), host + entries + i * sizeof(Slab));
         }
-        return *index_[slab];
-    }
-
-    bool nest_holds(u32 slab) {
-        if (slab >= heap::kFirstControlSlab) return slab == nest.heap.slab;
-        return nest.context.arena.pool.holder(slab) == owner;
     }
 
     const Blocking blocking_;

@@ -52,8 +52,10 @@ i64 Layout::count_in(const char* owner) const {
 void Reader::refuse(u64 address, bool freed) {
     const u64 holder = nest.context.arena.holder(address);
     const char* reason =
-        " points into another nest; launch the kernel that allocates it with owner= set to this "
-        "nest";
+        nest.device.in_program
+            ? " points into another nest; launch the kernel that allocates it through this nest"
+            : " points into another nest; launch the kernel that allocates it with owner= set to "
+              "this nest";
     if (freed) {
         reason = " points to memory that has been freed";
     } else if (!in_arena(address)) {

@@ -26,8 +26,10 @@ public:
     // The oldest first.
     std::vector<Items> segments(const Layout& layout, const char* at);
 
-private:
+    // The live block that `address` points into, with no count.
     Items reach(u64 address, bool may_be_borrowed);
+
+private:
     Items borrowed(u64 address);
     Items owned(const Layout& layout, u64 address, u64 count, u64 capacity);
     Items pointed(const Layout& layout, u64 address, const char* owner);

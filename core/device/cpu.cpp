@@ -31,7 +31,7 @@ bool is_interrupted() {
     }
 }
 
-class Cpu final : public Device {
+class Cpu : public Device {
 public:
     Cpu() {
         name = "the CPU";
@@ -57,6 +57,8 @@ public:
         mmap((void*)address, bytes, PROT_NONE, kAnonymous | MAP_FIXED, -1, 0);
         mapped_ -= bytes;
     }
+
+    void close(u64 address, u64 bytes) override { munmap((void*)address, bytes); }
 
     // The system promises more memory than it has, so the count is kept here.
     u64 available() override { return total_memory - mapped_; }
@@ -149,8 +151,43 @@ private:
     std::atomic<bool> gather_{false};
 };
 
+// The emulator's CUDA runtime behaves as a GPU's does: after a fault it refuses all work.
+class ProgramCpu final : public Cpu {
+public:
+    explicit ProgramCpu(const program::CpuRuntime& runtime) : runtime_(runtime) {
+        survives_faults = false;
+    }
+
+    void synchronize_all() override {
+        if (const char* error = runtime_.synchronize()) fail(error);
+    }
+
+    Kernel kernel_of(const void* function) override {
+        return {nullptr, function, {}, kMaxThreads, 0, cpu::kMaxShared};
+    }
+
+    void launch(Kernel& kernel, const LaunchConfig& c) override {
+        const char* error = runtime_.launch(kernel.handle, &c.grid.x, &c.block.x, c.shared,
+                                            c.padding, c.stream, c.params);
+        if (!error) return;
+        synchronize_all();
+        throw Error(Error::kArgument, std::string("the launch was refused: ") + error);
+    }
+
+private:
+    [[noreturn]] void fail(const std::string& error) {
+        throw kernel_error("trap", error + ". CUDA cannot recover from that. Run with " + checker() +
+                                       " to find the line.");
+    }
+
+    const program::CpuRuntime& runtime_;
+};
+
 }  // namespace
 
-std::unique_ptr<Device> open_cpu() { return std::make_unique<Cpu>(); }
+std::unique_ptr<Device> open_cpu(const program::CpuRuntime* runtime) {
+    if (runtime) return std::make_unique<ProgramCpu>(*runtime);
+    return std::make_unique<Cpu>();
+}
 
 }  // namespace cunest::core

@@ -8,7 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::pair<const char*, std::string> explain(const heap::Fault& fault) {
+std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_limits,
+ const std::string& checker) {
     const std::string a = with_commas(fault.a), b = with_commas(fault.b), at = in_hex(fault.a);
     switch (fault.kind) {
         case heap::kDoubleFree:
@@ -18,8 +19,8 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault) {
                     "freed or reallocated " + at + ", which is not the start of a block"};
         case heap::kFailedNew:
             return {"heap-exhausted", "ran out of memory in `new` of " + a +
-                                          " bytes; raise the nest's limit, or use `new "
-                                          "(cunest::nothrow)` and test for null"};
+                                          " bytes; " + (has_limits ? "raise the nest's limit" : "free blocks sooner") +
+                                          ", or use `new (cunest::nothrow)` and test for null"};
         case heap::kOutOfBounds:
             return {"out-of-bounds", "used index " + a + " of a container of " + b};
         case heap::kBorrowedGrew:
@@ -28,8 +29,7 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault) {
         case heap::kOverwritten:
             return {"out-of-bounds",
                     "found the heap's records overwritten in the slab at " + at +
-                        ", as a write past the end of a block would leave them; run with "
-                        "CUNEST_BACKEND=cpu CUNEST_CHECK=1 to find it"};
+                        ", as a write past the end of a block would leave them; run with " + checker + " to find it"};
     }
     return {};
 }
@@ -108,13 +108,18 @@ void Device::drain(Stream stream) noexcept {
     }
 }
 
-KernelError Device::kernel_error(const std::string& fault, const std::string& message) {
+std::optional<std::pair<std::string, std::string>> Device::recorded_fault() const {
     const heap::Fault record = fault_record_ ? *fault_record_ : heap::Fault{};
-    const auto [kind, cause] = explain(record);
-    if (!kind) return {fault, message};
+    const auto [kind, cause] = explain(record, !in_program, checker());
+    if (!kind) return std::nullopt;
+    return {{kind, "thread " + triple(record.thread) + " of block " + triple(record.block) + " " + cause}};
+}
+
+KernelError Device::kernel_error(const std::string& fault, const std::string& message) {
+    const auto recorded = recorded_fault();
+    if (!recorded) return {fault, message};
     if (survives_faults) fault_record_->kind = heap::kNoFault;
-    return {kind, kind + (": thread " + triple(record.thread)) + " of block " +
-                      triple(record.block) + " " + cause + "\n" + message};
+    return {recorded->first, recorded->first + ": " + recorded->second + "\n" + message};
 }
 
 }  // namespace cunest::core

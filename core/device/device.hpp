@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cunest/program/abi.hpp>
 #include <memory>
 #include <vector>
 
@@ -89,6 +90,7 @@ struct Properties {
     bool survives_faults = false;  // kernels run within `launch`, which throws their faults
     bool sanitized = false;        // a tool watches that knows only memory mapped before a launch
     bool has_time_limit = false;   // on a kernel, as where the GPU drives a display
+    bool in_program = false;       // its host is a C++ program, so messages name that API's calls
     Stream own_stream = 0;         // for work on idle nests; it waits for no other stream
 };
 
@@ -115,6 +117,8 @@ public:
     virtual bool query(Event& event) = 0;  // prompt
     virtual void stream_wait(Stream stream, Event& event) = 0;
     virtual void synchronize(Stream stream) = 0;
+    // Waits for all of a program's work, which the core does not see.
+    virtual void synchronize_all() {}
 
     // Host memory, pinned or not, is in use until the stream has passed the copy.
     virtual void copy(Copy way, u64 target, u64 source, u64 bytes, Stream stream) = 0;
@@ -126,6 +130,8 @@ public:
     virtual void* load(const std::string& image) = 0;
     virtual void unload(void* module) = 0;
     virtual std::optional<Kernel> kernel(void* module, const std::string& symbol) = 0;
+    // A program's own kernel, by what `Unit::function_on` gives for it.
+    virtual Kernel kernel_of(const void*) { throw std::logic_error("this device has no program"); }
     virtual std::optional<Variable> variable(void* module, const std::string& symbol) = 0;
     // How many such blocks the whole device runs at once.
     virtual u64 resident_blocks(Kernel& kernel, u32 threads, u32 shared) = 0;
@@ -139,8 +145,14 @@ public:
     // For kernels whose need of stack the compiler could not bound.
     virtual void enlarge_stacks() {}
 
+    // Lets go of the device, and of these addresses. No other call may follow.
+    virtual void close(u64 /* address */, u64 /* bytes */) {}
+
     // Where kernels say why they trapped.
     virtual void use_fault_record(heap::Fault* record) { fault_record_ = record; }
+
+    // The kind and the cause of the fault that the heap or a container has recorded, if any.
+    std::optional<std::pair<std::string, std::string>> recorded_fault() const;
 
     // Also refuses a stream that is being captured.
     void check_stream(Stream stream);
@@ -178,11 +190,15 @@ public:
 protected:
     // With the cause in front, if the heap or a container has recorded one.
     KernelError kernel_error(const std::string& fault, const std::string& message);
+    const char* checker() const {
+        return in_program ? "`cunest check`" : "CUNEST_BACKEND=cpu CUNEST_CHECK=1";
+    }
 
 private:
     heap::Fault* fault_record_ = nullptr;
 };
 
-std::unique_ptr<Device> open_cpu();
+// With `runtime`, kernels are a program's own, and run through the emulator's CUDA runtime.
+std::unique_ptr<Device> open_cpu(const program::CpuRuntime* runtime = nullptr);
 
 }  // namespace cunest::core

@@ -33,6 +33,7 @@ namespace cunest::core {
     X(cuModuleGetGlobal_v2, u64*, u64*, void*, const char*)                                       \
     X(cuFuncGetAttribute, int*, int, const void*) X(cuFuncSetAttribute, const void*, int, int)    \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, const void*, int, u64)                   \
+    X(cuMemAddressFree, u64, u64) X(cuDevicePrimaryCtxRelease_v2, int)                            \
     X(cuCtxGetLimit, u64*, int) X(cuCtxSetLimit, int, u64)                                        \
     X(cuGraphCreate, void**, u32) X(cuGraphDestroy, void*) X(cuGraphExecDestroy, void*)           \
     X(cuGraphAddKernelNode_v2, void**, void*, void* const*, u64, const void*)                     \

@@ -171,6 +171,8 @@ public:
 
     void synchronize(Stream stream) override { CUNEST_CALL(cuStreamSynchronize, stream); }
 
+    void synchronize_all() override { check("cuCtxSynchronize", (Current(*this), cu_.cuCtxSynchronize())); }
+
     void copy(Copy way, u64 to, u64 from, u64 bytes, Stream stream) override {
         if (way == Copy::kToDevice) CUNEST_CALL(cuMemcpyHtoDAsync_v2, to, from, bytes, stream);
         if (way == Copy::kToHost) CUNEST_CALL(cuMemcpyDtoHAsync_v2, to, from, bytes, stream);
@@ -209,6 +211,13 @@ public:
         const int status = cu_.cuModuleGetFunction(&function, module, symbol.c_str());
         if (status == kNotFound) return std::nullopt;
         check("cuModuleGetFunction", status);
+        Kernel found = kernel_of(function);
+        found.module = module, found.symbol = symbol;
+        return found;
+    }
+
+    Kernel kernel_of(const void* function) override {
+        const Current current(*this);
         const auto of_kernel = [&](int attribute) {
             int value;
             check("cuFuncGetAttribute", cu_.cuFuncGetAttribute(&value, attribute, function));
@@ -216,7 +225,7 @@ public:
         };
         const u32 threads = of_kernel(kMaxThreads), fixed = of_kernel(kStaticShared);
         const u32 most = attribute(kMostShared) - fixed, allowed = of_kernel(kAllowedShared);
-        return Kernel{module, function, symbol, threads, fixed, most, allowed};
+        return Kernel{nullptr, function, {}, threads, fixed, most, allowed};
     }
 
     std::optional<Variable> variable(void* module, const std::string& symbol) override {
@@ -280,6 +289,11 @@ public:
         u64 bytes = 0;
         if (!cu_.cuCtxGetLimit(&bytes, kStackLimit) && bytes < kStackBytes)
             cu_.cuCtxSetLimit(kStackLimit, kStackBytes);
+    }
+
+    void close(u64 address, u64 bytes) override {
+        CUNEST_TRY(cuMemAddressFree, address, bytes);
+        cu_.cuDevicePrimaryCtxRelease_v2(device_);
     }
 
 private:
@@ -378,11 +392,9 @@ private:
         if (const auto fatal = kFatal.find(status); fatal != kFatal.end()) {
             const std::string kind = fatal->second.first;
             std::string text = fatal->second.second;
-            text += ". CUDA cannot recover from that, so only close() works in this process from ";
-            text += "now on.";
-            if (kind != "device-lost") {
-                text += " Run with CUNEST_BACKEND=cpu CUNEST_CHECK=1 to find the line.";
-            }
+            text += ". CUDA cannot recover from that";
+            if (!in_program) text += ", so only close() works in this process from now on";
+            text += kind == "device-lost" ? "." : ". Run with " + std::string(checker()) + " to find the line.";
             throw kernel_error(kind, text);
         }
         const char* reason = nullptr;
@@ -390,7 +402,7 @@ private:
         const std::string text =
             call + ": " + (reason ? reason : "unknown error") + " (" + std::to_string(status) + ")";
         if (status == kNoMemory) {
-            throw Error(Error::kMemory, text + "; free memory elsewhere, or call cn.trim()");
+            throw Error(Error::kMemory, text + "; free memory elsewhere" + (in_program ? "" : ", or call cn.trim()"));
         }
         if (status == kInvalidImage || status == kNoBinary) {
             throw Error(Error::kOther,

@@ -38,8 +38,18 @@ u64 Arena::holder(u64 address) {
 }
 
 void Arena::attach(void* module, u32 default_owner) {
-    device.write(device.variable(module, "cunest_context").value().address,
-                 ModuleContext{reinterpret_cast<char*>(base), &mailroom, default_owner});
+    attach(device.variable(module, "cunest_context").value().address, default_owner, 0);
+}
+
+void Arena::attach(u64 context, u32 default_owner, u32 slots) {
+    device.write(context,
+                 ModuleContext{reinterpret_cast<char*>(base), &mailroom, default_owner, slots});
+}
+
+void Arena::set_service(FindKernel find) {
+    const std::lock_guard lock(service_mutex_);
+    find_service_ = std::move(find);
+    kernels_.clear();
 }
 
 void Arena::set_service_image(std::string image) {
@@ -49,12 +59,15 @@ void Arena::set_service_image(std::string image) {
 
 std::unique_lock<std::mutex> Arena::lock_service() {
     std::unique_lock lock(service_mutex_);
-    if (service_image_.empty()) throw std::logic_error("the heap's service kernels were not given");
+    if (service_image_.empty() && !find_service_) {
+        throw std::logic_error("the heap's service kernels were not given");
+    }
     if (!by_slab_) {
         const u64 bytes = kBatchSlabs * sizeof(Totals) + kBatchBlocks * sizeof(Extent);
         by_slab_ = reinterpret_cast<Totals*>(device.allocate_pinned(bytes));
         by_block_ = reinterpret_cast<Extent*>(by_slab_ + kBatchSlabs);
     }
+    if (find_service_) return lock;
     if (!service_) service_ = device.load(service_image_);
     if (kernels_.empty()) attach(service_, 0);  // they allocate nothing
     return lock;
@@ -63,7 +76,9 @@ std::unique_lock<std::mutex> Arena::lock_service() {
 // Each kernel has its 64-bit parameters first, so none needs padding.
 template <class... Params>
 void Arena::run(const std::string& name, u64 threads, Params... params) {
-    if (!kernels_.count(name)) kernels_.emplace(name, device.kernel(service_, name).value());
+    if (!kernels_.count(name)) {
+        kernels_.emplace(name, service_ ? device.kernel(service_, name).value() : find_service_(name));
+    }
     char packed[(sizeof params + ...)], *next = packed;
     ((std::memcpy(next, &params, sizeof params), next += sizeof params), ...);
     const cpu::Index grid{u32((threads + kBlockThreads - 1) / kBlockThreads), 1, 1};
@@ -127,6 +142,14 @@ void Arena::run_on_each(const std::string& kernel, const std::vector<u64>& addre
 }
 
 void Arena::free(const std::vector<u64>& addresses) { run_on_each("free_blocks", addresses); }
+
+Block::Status Arena::free_if_live(u64 address) {
+    const u64 owner = holder(address);
+    if (!owner) return Block::kNone;
+    const auto lock = lock_service();
+    run("free_if_live", 1, owner, address, by_slab_);
+    return Block::Status(by_slab_->blocks);
+}
 
 void Arena::shift_pointers(const std::vector<u64>& addresses, u64 shift) {
     run_on_each("shift_pointers", addresses, shift);

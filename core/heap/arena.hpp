@@ -1,4 +1,4 @@
-// A device's heap: its address range, its pool of slabs, and the kernels of service.cu.
+// A device's heap: its address range, its pool of slabs, and the kernels of heap/service.cuh.
 #pragma once
 
 #include <functional>
@@ -33,15 +33,22 @@ public:
 
     // Tells a loaded module where the heap is, and which nest a launch has if it names none.
     void attach(void* module, u32 default_owner);
+    // The same for a program's source file, by the address of its `cunest_context`.
+    void attach(u64 context, u32 default_owner, u32 slots);
 
     // The core compiles nothing, so its host hands it service.cu, built for this device. That must
     // happen before the first launch, and before the first call below. Those are for idle nests,
     // and wait for their kernels.
     void set_service_image(std::string image);
+    // A program has the kernels in its own code instead.
+    using FindKernel = std::function<Kernel(const std::string& name)>;
+    void set_service(FindKernel find);
     std::unique_lock<std::mutex> lock_service();
     Totals totals(u64 owner);
     std::vector<Extent> blocks(u64 owner);  // by address
     void free(const std::vector<u64>& addresses);
+    // Frees `address` if it starts a live block, and gives what it was. Kernels may be running.
+    heap::Block::Status free_if_live(u64 address);
     void shift_pointers(const std::vector<u64>& addresses, u64 shift);
     void make_spare(u32 nest, u32 first, u32 count);
     void drain_cursors(u32 nest);
@@ -64,6 +71,7 @@ private:
     std::mutex service_mutex_;
     std::string service_image_;
     void* service_ = nullptr;
+    FindKernel find_service_;
     std::map<std::string, Kernel> kernels_;
     // Pinned: the kernels read and write them directly.
     Totals* by_slab_ = nullptr;

@@ -149,8 +149,8 @@ u64 NestHeap::failed_allocations() {
     return count;
 }
 
-Error NestHeap::take_failure() {
-    Mailbox& box = arena.pool.box(slab);
+std::string NestHeap::failure() const {
+    const Mailbox& box = arena.pool.box(slab);
     std::string cause = bound(slabs_for(box.failed_bytes));
     if (box.timed_out) {
         cause =
@@ -159,14 +159,20 @@ Error NestHeap::take_failure() {
     } else if (limit && kSlabBytes < box.failed_bytes && box.failed_bytes < *limit) {
         cause += "; a block needs its room in one piece, which another try may find";
     }
+    return "a kernel could not allocate " + with_commas(box.failed_bytes) + " bytes: " + cause;
+}
+
+Error NestHeap::take_failure() {
+    const Error error(Error::kMemory, failure());
+    Mailbox& box = arena.pool.box(slab);
     box.failed = box.timed_out = 0;
     prepared_ = false;  // a grant may have come too late
-    return {Error::kMemory,
-            "a kernel could not allocate " + with_commas(box.failed_bytes) + " bytes: " + cause};
+    return error;
 }
 
 std::string NestHeap::bound(u64 slabs) const {
-    const std::string held = "the nest holds " + with_commas(reserved_bytes()) + " bytes";
+    const std::string held = (arena.device.in_program ? "the heap holds " : "the nest holds ") +
+                             with_commas(reserved_bytes()) + " bytes";
     if (limit && slabs + (slabs >> kZoneShift) + 1 >= room()) {
         return held + ", and its limit is " + with_commas(*limit);
     }

@@ -39,7 +39,9 @@ public:
 
     u64 failed_allocations();
     bool has_failure() const { return arena.pool.box(slab).failed; }
-    // The error for the failed allocation that the mailbox reports. It is reported once.
+    // What the mailbox says of the failed allocation.
+    std::string failure() const;
+    // The same as an error, which is reported once.
     Error take_failure();
 
     Arena& arena;

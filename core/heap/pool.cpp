@@ -266,6 +266,11 @@ u64 Pool::holder(u32 slab) {
     return slab < holders_.size() && holders_[slab] ? nests_.at(holders_[slab]).owner : 0;
 }
 
+bool Pool::has_entry(u32 slab) {
+    const Lock lock(mutex_);
+    return slab < kFirstControlSlab && !table_.missing(slab, 1);
+}
+
 u64 Pool::held_bytes() {
     const Lock lock(mutex_);
     return slab_offset(held_);
@@ -294,6 +299,13 @@ void Pool::trim_locked() {
 void Pool::trim() {
     const Lock lock(mutex_);
     trim_locked();
+}
+
+void Pool::unmap_all() {
+    const Lock lock(mutex_);
+    Extents all;
+    all.add(0, kSlabs);
+    for (Units* units : {&data_, &table_, &control_}) units->trim(all);
 }
 
 }  // namespace cunest::core

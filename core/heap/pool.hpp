@@ -41,6 +41,9 @@ public:
     // The owner word of the nest that holds a data slab, or 0.
     u64 holder(u32 slab);
 
+    // Whether the table has memory for a data slab's entry.
+    bool has_entry(u32 slab);
+
     u64 held_bytes();
     u64 committed_bytes();
     // Whether nests hold more than an eighth of the memory that the pool can get.
@@ -48,6 +51,8 @@ public:
     // Commits a quarter of the free memory, up to 8 GiB, so that growth within it maps nothing.
     void commit_ahead();
     void trim();
+    // Unmaps what nests hold too, for a device that is about to be reset.
+    void unmap_all();
 
     // Lets kernels ask again for what they were refused.
     void forget_refusals() { __atomic_fetch_add(&mailroom_.generation, 1, __ATOMIC_RELAXED); }

@@ -51,6 +51,8 @@ public:
         }
     }
 
+    void release_when_done(Nest& closed);
+
     // The rest is for nests and modules.
     void forget(const Nest& released);
     void reclaim_spares();
@@ -66,13 +68,12 @@ public:
     Arena arena;
     Staging staging;
     GrowthThread growth;
-    // It came through `fork`. Its locks may be held by threads that are not there, so nothing
-    // touches it, and what refers to it is never destroyed.
+    // It came through `fork`, so its locks may be held by threads that are not there, or a program
+    // has reset its device. Nothing touches it, and what refers to it is never destroyed.
     bool inherited = false;
 
 private:
     void make_room();
-    void release_when_done(Nest& closed);
 
     std::unique_ptr<Device> device_;
     std::mutex default_mutex_, mutex_;

@@ -2,6 +2,8 @@
 
 #include <sys/prctl.h>
 
+#include <algorithm>
+
 #include "core/thread.hpp"
 #include "nest.hpp"
 
@@ -9,6 +11,11 @@ namespace cunest::core {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+
+// With nothing but unseen launches to serve, the thread sleeps for one such part of the time since
+// the last launch or request. So a kernel waits for a few percent of its time at most.
+constexpr int kQuietShare = 32;
+constexpr Clock::duration kShortestSleep = 40us, kLongestSleep = 8ms;
 
 void GrowthThread::watch(Nest& nest) {
     if (nest.watched.exchange(true)) return;
@@ -20,6 +27,13 @@ void GrowthThread::watch(Nest& nest) {
 void GrowthThread::add_unseen_launchers(int change) {
     std::unique_lock lock(mutex_);
     unseen_launchers_ += change;
+    wake(lock);
+}
+
+void GrowthThread::expect_kernels() {
+    const Clock::time_point now = Clock::now();
+    if (now - last_activity_.exchange(now) < kQuietShare * 2 * kShortestSleep) return;
+    std::unique_lock lock(mutex_);
     wake(lock);
 }
 
@@ -67,18 +81,20 @@ void GrowthThread::run() {
     prctl(PR_SET_TIMERSLACK, 1000);
     Clock::time_point last_request, last_poll = Clock::now();
     for (;;) {
-        if (pool_.answer_requests()) last_request = Clock::now();
+        if (pool_.answer_requests()) last_activity_ = last_request = Clock::now();
         if (Clock::now() - last_poll > 2ms) poll_nests(), last_poll = Clock::now();
 
         std::unique_lock lock(mutex_);
         if (thread_.get_id() != std::this_thread::get_id()) return;  // `stop` has taken it
         const bool in_burst = Clock::now() - last_request < 500us;
         if (busy_.empty() && !in_burst) {
-            unseen_launchers_ ? (void)signal_.wait_for(lock, 1ms) : signal_.wait(lock);
+            const Clock::duration quiet = Clock::now() - last_activity_.load();
+            const auto sleep = std::clamp(quiet / kQuietShare, kShortestSleep, kLongestSleep);
+            unseen_launchers_ ? (void)signal_.wait_for(lock, sleep) : signal_.wait(lock);
             last_poll = Clock::now();
         } else {
             lock.unlock();
-            in_burst ? std::this_thread::yield() : std::this_thread::sleep_for(40us);
+            in_burst ? std::this_thread::yield() : std::this_thread::sleep_for(kShortestSleep);
         }
     }
 }

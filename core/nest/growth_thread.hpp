@@ -22,6 +22,9 @@ public:
     // While this count is not 0, kernels may start unannounced, so an idle thread still polls.
     void add_unseen_launchers(int change);
 
+    // One of those is about to launch, so the thread polls more often for a while.
+    void expect_kernels();
+
     // Ends the thread. None starts until `resume`, and then only once there is work for it.
     void stop();
     void resume();
@@ -36,6 +39,7 @@ private:
     std::condition_variable signal_;
     std::vector<std::shared_ptr<Nest>> busy_;
     int unseen_launchers_ = 0, stops_ = 0;
+    std::atomic<std::chrono::steady_clock::time_point> last_activity_{};
     std::thread thread_;
 };
 

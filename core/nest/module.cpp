@@ -29,6 +29,15 @@ Module::Module(Context& context, const std::string& image, bool foreign_launches
     if (foreign_launches) context.growth.add_unseen_launchers(1);
 }
 
+std::shared_ptr<Module> Module::of_program(Context& context, u64 slots) {
+    return {new Module(context, slots), [](Module*) {}};  // it lasts as long as the context
+}
+
+Module::Module(Context& context, u64 slots)
+    : context(context), device_(context.device), foreign_launches_(true), slots_address_(slots) {
+    device_.at_once([&](Stream own) { device_.zero(slots, 4 * kOwnerSlots, own); });
+}
+
 Module::~Module() {
     if (foreign_launches_) context.growth.add_unseen_launchers(-1);
     context.unload_later(handle_);

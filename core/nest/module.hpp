@@ -50,6 +50,8 @@ public:
     // thread always looks for requests.
     static std::shared_ptr<Module> load(Context& context, const std::string& image,
                                         bool foreign_launches = false);
+    // A program's own code, whose files all read the slots at `slots`.
+    static std::shared_ptr<Module> of_program(Context& context, u64 slots);
     Module(const Module&) = delete;
 
     std::optional<Function> function(const std::string& symbol);
@@ -75,6 +77,7 @@ private:
     };
 
     Module(Context& context, const std::string& image, bool foreign_launches);
+    Module(Context& context, u64 slots);
     ~Module();
 
     Sizes sizes_for(Function& function, const LaunchConfig& config);
@@ -92,7 +95,7 @@ private:
 
     Device& device_;
     const bool foreign_launches_;
-    void* handle_;
+    void* handle_ = nullptr;
     u64 slots_address_;
     LongLock lock_;  // on the slots, and on the functions
     std::array<Slot, heap::kOwnerSlots> slots_;

@@ -66,8 +66,7 @@ Hold Nest::hold_idle() {
                     "move it out of the `with`");
     }
     const bool after_replays = captured_ && waiting() != Waiting::kLookup && !lock.is_mine();
-    if (after_replays) {
-        const EventPtr end = device.create_event();
+    if (const EventPtr end = after_replays ? device.create_event() : nullptr) {
         device.record_everywhere(*end, true);
         device.wait(end);
     }

@@ -3,6 +3,7 @@
 #include "../checks/hooks.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -94,12 +95,15 @@ template <std::size_t kBytes, bool kWrite>
 static inline bool passes(Address p) {
     if (const SharedMemory* shared = shared_memory) {
         if (cuda_memory.holds(p)) return cuda_memory.passes<kBytes, kWrite>(p);
+        if (arena_checks->arena.holds(p)) return arena_checks->passes<kBytes, kWrite>(p);
         if (shared->statics.holds(p)) return shared->statics.passes<kBytes, kWrite>(p);
         if (shared->dynamic.holds(p)) return shared->dynamic.passes<kBytes, kWrite>(p);
         if (image.shadow.holds(p)) return image.shadow.passes<kBytes, kWrite>(p);
         return Worker::running()->fiber().stack.holds(p);
     }
-    if (!cuda_memory.holds(p)) return p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p);
+    if (!cuda_memory.holds(p)) {
+        return p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p) && !(hosted() && in_arena(p));
+    }
     if (device_only(p) || !cuda_memory.passes<kBytes, kWrite>(p)) return false;
     if (kWrite && kBytes == 8 && !image.virtual_tables.empty()) {
         settle_host_stores();
@@ -108,11 +112,15 @@ static inline bool passes(Address p) {
     return true;
 }
 
-void begin_checks(Worker&) {}
+void begin_checks(Worker&) {
+    arena_checks = &per_thread<ArenaChecks>();
+    if (hosted()) *arena_checks = ArenaChecks(arena());
+}
 
 std::optional<Object> find_block(const Access& access) {
     const Address p = access.p;
-    if (cuda_memory.holds(p)) {
+    if (on_device() && arena_checks->arena.holds(p)) return arena_checks->find(p, access.bytes);
+    if (cuda_memory.holds(p) || in_arena(p)) {
         if (on_device() || !device_only(p) || in_thrust()) return cuda_block(access);
         Finding("host-deref", "device-memory").access(access).block_at(p);
     } else if (on_device()) {

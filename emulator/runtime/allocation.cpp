@@ -3,6 +3,7 @@
 
 #include "access.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -42,10 +43,10 @@ cudaError_t free_from(void* p, std::initializer_list<Space> spaces, const char* 
 }
 
 cudaMemoryType type_at(Address p) {
-    if (cuda_memory.open(p, 1)) {
+    if (const std::optional<Space> space = allocated_in(p)) {
         constexpr cudaMemoryType kTypes[] = {cudaMemoryTypeDevice, cudaMemoryTypeUnregistered,
                                              cudaMemoryTypeManaged, cudaMemoryTypeHost};
-        return kTypes[int(space_of(p))];
+        return kTypes[int(*space)];
     }
     if (image.managed.find(p)) return cudaMemoryTypeManaged;
     if (image.device.find(p)) return cudaMemoryTypeDevice;
@@ -66,7 +67,9 @@ void cunest::cpu::program::report_leaks() {
         const Block* first;
         std::size_t blocks, bytes;
     };
-    const std::vector<Block> blocks = live_blocks();
+    if (!is_checking()) return;
+    std::vector<Block> blocks = live_blocks();
+    for (const Block& block : live_arena_blocks()) blocks.push_back(block);
     std::map<const Site*, Leak> leaks;
     for (const Block& block : blocks) {
         Leak& leak = leaks.try_emplace(block.allocated, Leak{&block, 0, 0}).first->second;

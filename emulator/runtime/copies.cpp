@@ -4,6 +4,7 @@
 #include "access.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -50,9 +51,9 @@ bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cu
         return false;
     };
     if (p < kNullRange) return report_null(access), false;
-    if (cuda_memory.holds(p)) {
-        if (space_of(p) == Space::kHeap && !on_device()) return misplaced("heap");
-        if (cuda_memory.open(p, 1) && device_only(p) && side == Side::kHost) {
+    if (const bool is_ours = cuda_memory.holds(p); is_ours || in_arena(p)) {
+        if (is_ours && space_of(p) == Space::kHeap && !on_device()) return misplaced("heap");
+        if (side == Side::kHost && device_only(p) && allocated_in(p)) {
             return misplaced("device-as-host");
         }
         return check_bounds(access, cuda_block(access));
@@ -64,6 +65,7 @@ bool usable(const Rows& rows, Shape shape, Use use, std::optional<Side> side, cu
     if (const Object* variable = image.managed.find(p)) return check_bounds(access, *variable);
     if (!is_mapped(p)) return check_bounds(access, {});
     if (side == Side::kDevice && !is_registered(p, 1)) return misplaced("host-as-device");
+    if (!is_checking()) return true;
     if (const std::optional<Object> object = host_object(p)) return check_bounds(access, *object);
     if (rows.room != kUnknown) return check_bounds(access, {{p, rows.room}, Space::kHost});
     if (const auto rest = rest_of_frame(p)) return check_bounds(access, {*rest, Space::kHostStack});
@@ -78,13 +80,20 @@ std::optional<Side> side_of(Address p) {
     return managed ? std::nullopt : std::optional(Side::kHost);
 }
 
+void note_written(Extent bytes) {
+    if (!is_checking()) return;
+    if (cuda_memory.holds(bytes.start)) cuda_memory.set(bytes, kWritten);
+    if (const Arena heap = arena(); heap.holds(bytes.start)) heap.set(bytes, kWritten);
+}
+
 void copy_row(Address to, Address from, std::size_t bytes) {
     std::memmove(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes);
+    if (!is_checking()) return;
     // Unwritten bytes may be copied, and stay unwritten.
     if (cuda_memory.holds(to) && cuda_memory.holds(from)) {
         std::memmove(cuda_memory.at(to), cuda_memory.at(from), bytes);
-    } else if (cuda_memory.holds(to)) {
-        cuda_memory.set({to, bytes}, kWritten);
+    } else {
+        note_written({to, bytes});
     }
     const std::optional<Side> origin = side_of(from), target = side_of(to);
     if (!origin || origin == target || on_device()) return;
@@ -152,7 +161,7 @@ cudaError_t fill(Rows to, int value, Shape shape, cudaStream_t stream,
     }
     for (std::size_t row = 0; row < shape.height; ++row) {
         std::memset(reinterpret_cast<void*>(to.at(row)), value, shape.width);
-        if (cuda_memory.holds(to.at(row))) cuda_memory.set({to.at(row), shape.width}, kWritten);
+        note_written({to.at(row), shape.width});
     }
     if (shape.height == 1) note_fill(to.at(0), shape.width);
     return cudaSuccess;

@@ -4,6 +4,7 @@
 
 #include "access.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "memory.hpp"
 #include "state.hpp"
 
@@ -30,7 +31,7 @@ constexpr int attribute_of(cudaDeviceAttr attribute) {
 
 cudaDeviceProp properties() {
     cudaDeviceProp p{};
-    std::snprintf(p.name, sizeof(p.name), "cunest check");
+    std::snprintf(p.name, sizeof(p.name), is_checking() ? "cunest check" : "cunest CPU");
     p.totalGlobalMem = kDeviceBytes;
 #define CUNEST_FIELD(field, name) p.field = attribute_of(cudaDevAttr##name);
     // clang-format off
@@ -66,7 +67,7 @@ cudaError_t cunest::cpu::program::refuse(cudaError_t error) { return last_error 
 cudaError_t cunest::cpu::program::give_bytes(void* target, const void* value, std::size_t bytes,
                                              const char* call) {
     if (!target) return refuse(cudaErrorInvalidValue);
-    check_access({Address(target), bytes, Use::kWrite, call});
+    if (is_checking()) check_access({Address(target), bytes, Use::kWrite, call});
     std::memcpy(target, value, bytes);
     return cudaSuccess;
 }

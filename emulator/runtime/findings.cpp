@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -65,6 +66,7 @@ std::string json_index(Index index) { return json_list(std::vector{index.x, inde
 }  // namespace
 
 Finding::Finding(const char* kind, const char* cause, const Site* place) {
+    if (!is_checking()) return;
     if (!place) place = here();
     const Worker* worker = Worker::running();
     std::lock_guard guard(log().lock);
@@ -185,6 +187,7 @@ void mute_findings(bool muted) {
 }
 
 void give_up(const char* reason, const Site* site) {
+    if (!is_checking()) std::fprintf(stderr, "cunest: %s\n", reason);
     mute_findings(false);
     Finding("stopped", "given-up", site).text("reason", reason);
     write_counts();

@@ -6,6 +6,8 @@
 #include <fstream>
 #include <mutex>
 
+#include "hosted.hpp"
+
 namespace cunest::cpu::program {
 namespace {
 
@@ -80,6 +82,11 @@ Image::Image() : Binary(own_symbols(), _r_debug.r_map->l_addr) {
     }
 }
 
+const Site* here() {
+    static const Site nowhere{};
+    return is_checking() ? site_here(image) : &nowhere;
+}
+
 bool in_thrust() {
     const std::vector<bool>& code = image.thrust_code;
     if (code.empty()) return false;
@@ -101,6 +108,7 @@ bool is_library_constant(Address p) {
 }
 
 void protect_variables(int access) {
+    if (!is_checking()) return;
     for (const Extent& pages : image.device_pages) {
         if (pages.size) mprotect(reinterpret_cast<void*>(pages.start), pages.size, access);
     }

@@ -21,7 +21,8 @@ struct Image : Binary {
 
 inline const Image& image = forever<Image>();
 
-inline const Site* here() { return site_here(image); }
+// An empty one unless the program is checked.
+const Site* here();
 
 // Whether this host thread is inside one of Thrust's functions, which stand in for kernels.
 bool in_thrust();

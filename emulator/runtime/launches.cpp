@@ -5,6 +5,7 @@
 #include "access.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -23,6 +24,9 @@ struct Shape {
     cudaStream_t stream;
     const Site* site;
     void** args;
+    // For a launch of the core's: see `CpuRuntime`.
+    const void* packed = nullptr;
+    unsigned padding = 0;
 };
 
 // A stack, since an argument of one launch may make another.
@@ -46,7 +50,7 @@ struct Children {
 
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
-    const auto& [grid, block, shared, stream, site, args] = job.shape;
+    const auto& [grid, block, shared, stream, site, args, packed, padding] = job.shape;
     const auto refused = [&](const char* cause, long long asked, long long most,
                              cudaError_t error = cudaErrorInvalidValue) {
         char shape[120];
@@ -70,7 +74,7 @@ cudaError_t check_shape(const Job& job) {
     for (int i = 0; i < 6; ++i) {
         if (sizes[i] > limits[i]) return refused("dimension", sizes[i], limits[i]);
     }
-    if (shared > device().shared_limit) {
+    if (shared > device().shared_limit && !packed) {
         return refused("shared", shared, device().shared_limit);
     }
     if (!stream_exists(stream)) return refused("stream", 0, 0, cudaErrorInvalidResourceHandle);
@@ -78,10 +82,17 @@ cudaError_t check_shape(const Job& job) {
 }
 
 // For a fault that the processor raised, in code that has no hooks.
-void explain(const Fault& fault) {
+void explain(const Fault& fault, const char* name) {
     const std::string_view kind = fault.kind;
     const Site* site = site_of(fault.trace, image);
+    const auto recorded = hosted() ? hosted()->state() : cunest::program::HeapState{};
+    if (!is_checking() && !recorded.fault_kind) {
+        std::fprintf(stderr, "cunest: kernel %s %s; `cunest check` finds the line\n", name, fault.text);
+    }
     if (kind == "trap") {
+        if (recorded.fault_kind) {
+            Finding(recorded.fault_kind, "recorded", site).text("reason", recorded.fault_text);
+        }
         device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "null-deref") {
         report_null({fault.address, 0, Use::kRead}, site);
@@ -97,14 +108,15 @@ void explain(const Fault& fault) {
 
 void execute(const Job& job) {
     const Shape& shape = job.shape;
-    Launch launch{{shape.grid, shape.block, unsigned(shape.shared), 0, 0, true},
+    const unsigned shared = unsigned(shape.shared);
+    Launch launch{{shape.grid, shape.block, shared, shared + shape.padding, 0, true},
                   &job.entry,
                   job.params[0].bytes,
                   &image,
-                  &checker()};
-    if (launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
+                  is_checking() ? &checker() : nullptr};
+    if (is_checking() && launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
     begin_kernel(job.name, shape.site);
-    if (!run(launch) && !device().sticky) explain(launch.fault);
+    if (!run(launch) && !device().sticky) explain(launch.fault, job.name);
     write_counts();
     if (device().sticky) mute_findings(true);
 }
@@ -142,7 +154,8 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
 
     job.params.resize(entry->param_bytes / sizeof(Job::Line) + 1);
     char* const params = job.params[0].bytes;
-    for (unsigned i = 0; i < count; ++i) {
+    if (job.shape.packed) std::memcpy(params, job.shape.packed, entry->param_bytes);
+    for (unsigned i = 0; i < count && !job.shape.packed; ++i) {
         const Argument& argument = arguments[i];
         const void* value = argument.is_reference ? &argument.address : argument.address;
         std::memcpy(params + argument.offset, job.shape.args ? job.shape.args[i] : value,
@@ -153,22 +166,44 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
         forever<Children>().jobs.push_back(std::move(job));
         return;
     }
-    settle_host_stores();
-    carry_over({Address(params), entry->param_bytes}, Side::kDevice);
+    if (is_checking()) {
+        settle_host_stores();
+        carry_over({Address(params), entry->param_bytes}, Side::kDevice);
+    }
     execute_with_children(job);
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
-                             cudaStream_t stream) {
-    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+// Calls a kernel's stub, which launches the last of `shapes()`.
+static cudaError_t call_stub(const void* kernel) {
     const cudaError_t earlier = cudaGetLastError();
-    cunest_check_configure(grid, block, shared, stream);
-    shapes().back().args = args;
     reinterpret_cast<void (*)()>(kernel)();
     const cudaError_t error = cudaPeekAtLastError();
     if (!error) refuse(earlier);
     return error;
 }
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
+                             cudaStream_t stream) {
+    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+    cunest_check_configure(grid, block, shared, stream);
+    shapes().back().args = args;
+    return call_stub(kernel);
+}
+
+const cunest::program::CpuRuntime cunest_cpu_runtime{
+    [](const void* kernel, const unsigned* grid, const unsigned* block, unsigned shared,
+       unsigned padding, Word stream, const void* params) {
+        shapes().push_back({{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared,
+                            cudaStream_t(stream), here(), nullptr, params, padding});
+        const cudaError_t error = call_stub(kernel);
+        return error ? cudaGetErrorString(error) : nullptr;
+    },
+    [] {
+        const std::lock_guard guard(device().busy);
+        const cudaError_t error = waited(device().sticky);
+        return error ? cudaGetErrorString(error) : nullptr;
+    },
+    [](const void* p) { return device_only(Address(p)); }};
 
 // The larger limit then holds for every kernel.
 cudaError_t cudaFuncSetAttribute(const void*, cudaFuncAttribute attribute, int value) {

@@ -1,4 +1,4 @@
-// The C and C++ library functions that the linker sends here (`WRAPPED` in check/build.py). Called
+// The C and C++ library functions that the linker sends here (`WRAPPED` in program/cpu.py). Called
 // from a kernel they are CUDA's; called from the host they must not be given device memory.
 #include <chrono>
 #include <cstdio>
@@ -8,6 +8,7 @@
 
 #include "access.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "memory.hpp"
 #include "state.hpp"
 
@@ -15,12 +16,18 @@ namespace cunest::cpu::program {
 namespace {
 
 void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
+    if (hosted()) return hosted()->allocate(bytes, align);
     if (!device().heap_in_use) device().heap_in_use = true;
     return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
 }
 
+// With CUDA's heap a failed `new` gives null. With cunest's it ends the kernel.
+void* new_on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
+    return hosted() ? hosted()->allocate_or_fault(bytes, align) : on_heap(bytes, align, allocator);
+}
+
 void* noted(void* p, std::size_t bytes) {
-    note_host_block(p, bytes);
+    if (is_checking()) note_host_block(p, bytes);
     return p;
 }
 
@@ -28,7 +35,7 @@ void* noted(void* p, std::size_t bytes) {
 bool freed_by_cuda(void* p, const char* releaser) {
     if (on_device()) {
         if (p) release(p, {Space::kHeap}, releaser);
-    } else if (cuda_memory.holds(Address(p))) {
+    } else if (is_checking() && (cuda_memory.holds(Address(p)) || in_arena(Address(p)))) {
         release(p, {}, releaser);
     } else {
         return false;
@@ -51,11 +58,13 @@ CUNEST_EXPORT void* __wrap_malloc(std::size_t bytes) {
 }
 
 CUNEST_EXPORT void* __wrap_calloc(std::size_t count, std::size_t bytes) {
+    if (on_device() && hosted()) return hosted()->allocate_zeroed(count, bytes);
     if (on_device()) give_up("CUDA has no calloc in kernels");
     return noted(std::calloc(count, bytes), count * bytes);
 }
 
 CUNEST_EXPORT void* __wrap_realloc(void* p, std::size_t bytes) {
+    if (on_device() && hosted()) return hosted()->reallocate(p, bytes);
     if (on_device()) give_up("CUDA has no realloc in kernels");
     return noted(std::realloc(p, bytes), bytes);
 }
@@ -69,17 +78,17 @@ CUNEST_EXPORT void* __nv_aligned_device_malloc(std::size_t bytes, std::size_t al
     return on_heap(bytes, align, "__nv_aligned_device_malloc");
 }
 
-// The mangled names of operator new and delete. In a kernel, a failed `new` gives null.
+// The mangled names of operator new and delete.
 // clang-format off
 #define CUNEST_OPERATORS(make, drop, NEW, DELETE)                                                 \
     CUNEST_EXPORT void* __wrap_##make##m(std::size_t n) {                                         \
-        return on_device() ? on_heap(n, 16, #NEW) : noted(operator NEW(n), n);                    \
+        return on_device() ? new_on_heap(n, 16, #NEW) : noted(operator NEW(n), n);                \
     }                                                                                             \
     CUNEST_EXPORT void* __wrap_##make##mRKSt9nothrow_t(std::size_t n) {                           \
         return on_device() ? on_heap(n, 16, #NEW) : noted(operator NEW(n, std::nothrow), n);      \
     }                                                                                             \
     CUNEST_EXPORT void* __wrap_##make##mSt11align_val_t(std::size_t n, std::align_val_t a) {      \
-        return on_device() ? on_heap(n, std::size_t(a), #NEW) : noted(operator NEW(n, a), n);     \
+        return on_device() ? new_on_heap(n, std::size_t(a), #NEW) : noted(operator NEW(n, a), n); \
     }                                                                                             \
     CUNEST_EXPORT void* __wrap_##make##mSt11align_val_tRKSt9nothrow_t(std::size_t n,              \
                                                                       std::align_val_t a) {       \

@@ -1,6 +1,7 @@
 #include "memory.hpp"
 
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "ring.hpp"
 #include "state.hpp"
@@ -86,6 +87,8 @@ void note_holder_freed(Address p, const Site* site) {
     }
 }
 
+}  // namespace
+
 void report_bad_free(Address p, const char* releaser) {
     const std::optional<Block> block = block_near(p);
     const bool at_start = block && p == block->start, inside = block && block->holds(p);
@@ -96,7 +99,13 @@ void report_bad_free(Address p, const char* releaser) {
     if (at_start || inside) finding.block(*block);
 }
 
-}  // namespace
+bool device_only(Address p) { return p - cuda_memory.start < 2 * kSpaceBytes || in_arena(p); }
+
+std::optional<Space> allocated_in(Address p) {
+    const std::optional<Block> block = block_near(p);
+    if (!block || block->freed || !block->holds(p)) return std::nullopt;
+    return in_arena(p) ? Space::kDevice : block->space;
+}
 
 void reserve_memory() {
     constexpr std::size_t kBytes = 4 * kSpaceBytes;
@@ -106,6 +115,7 @@ void reserve_memory() {
 }
 
 void* allocate(Space space, std::size_t bytes, std::size_t align, const char* allocator) {
+    if (space == Space::kHeap && hosted()) return hosted()->allocate(bytes, align);
     const Block block{{{0, bytes}, space}, ++memory().serial, allocator, here()};
     const std::size_t limit = space == Space::kHeap ? device().heap_limit.load() : kDeviceBytes;
     std::atomic<std::size_t>& in_use = memory().in_use[int(space)];
@@ -113,7 +123,7 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
     while (bytes <= limit && before + charge(space, bytes) <= limit) {
         if (!in_use.compare_exchange_weak(before, before + charge(space, bytes))) continue;
         if (const Address start = place(block, align)) {
-            cuda_memory.poison({start, bytes});
+            if (is_checking()) cuda_memory.poison({start, bytes});
             return reinterpret_cast<void*>(start);
         }
         in_use -= charge(space, bytes);
@@ -130,6 +140,7 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
 }
 
 bool release(void* pointer, std::initializer_list<Space> spaces, const char* releaser) {
+    if (hosted() && on_device()) return hosted()->release(pointer), true;
     const Address p = Address(pointer);
     if (cuda_memory.holds(p) && std::count(spaces.begin(), spaces.end(), space_of(p))) {
         const Site* site = here();
@@ -138,7 +149,7 @@ bool release(void* pointer, std::initializer_list<Space> spaces, const char* rel
         if (const auto entry = ring.live.find(p); entry != ring.live.end()) {
             // Freed blocks of the heap keep their bytes, so `live_blocks` can look at them later.
             std::vector<Address> held;
-            if (space_of(p) != Space::kHeap) {
+            if (space_of(p) != Space::kHeap && is_checking()) {
                 for_each_pointer(entry->second, [&](Address word) { held.push_back(word); });
             }
             const Block& block = ring.retire(entry, releaser, site);
@@ -164,7 +175,7 @@ void release_all(const char* releaser) {
 }
 
 std::optional<Block> block_near(Address p) {
-    if (!cuda_memory.holds(p)) return std::nullopt;
+    if (!cuda_memory.holds(p)) return arena_block(p);
     Ring& ring = ring_of(p);
     std::lock_guard guard(ring.lock);
     const Block* block = ring.nearest(p);

@@ -26,7 +26,10 @@ constexpr std::size_t kSpaceBytes = std::size_t(64) << 30;
 extern Shadow cuda_memory;
 
 inline Space space_of(Address p) { return Space((p - cuda_memory.start) / kSpaceBytes); }
-inline bool device_only(Address p) { return p - cuda_memory.start < 2 * kSpaceBytes; }
+// Also true in cunest's arena.
+bool device_only(Address p);
+// The space of the live block that holds `p`.
+std::optional<Space> allocated_in(Address p);
 
 void reserve_memory();
 
@@ -36,6 +39,7 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
 // Reports it and gives false, unless `p` starts a live block in one of `spaces`.
 bool release(void* p, std::initializer_list<Space> spaces, const char* releaser);
 
+void report_bad_free(Address p, const char* releaser);
 void release_all(const char* releaser);
 
 // The block, live or freed, that holds `p`, or else the nearest one.

@@ -6,6 +6,7 @@
 
 #include "../executor/printing.hpp"
 #include "access.hpp"
+#include "hosted.hpp"
 #include "memory.hpp"
 #include "state.hpp"
 
@@ -34,6 +35,7 @@ void reads_string(const char* text, const char* call, bool terminated = true) {
 
 // The pointers that a format's `%s` conversions read.
 void check_strings(const char* format, va_list given, const char* call) {
+    if (!is_checking()) return;
     va_list args;
     va_copy(args, given);
     for (const char* at = format; (at = std::strchr(at, '%')); ++at) {

@@ -10,6 +10,7 @@
 #include "access.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
 #include "state.hpp"
@@ -59,10 +60,11 @@ void finish() {
 
 // A variable's initialiser runs after that of `image`, which a constructor function may not.
 const int started = [] {
+    reserve_memory();
+    if (!is_checking()) return std::atexit(finish);
     // The program must not outlive a `cunest check` that was killed.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     protect_variables(PROT_NONE);
-    reserve_memory();
     make_mirrors();
     // So that a crash or a time-out loses no whole line.
     std::setvbuf(stdout, nullptr, _IOLBF, 0);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "hosted.hpp"
+
 namespace cunest::cpu::program {
 namespace {
 
@@ -57,7 +59,7 @@ const Block& Ring::retire(Blocks::iterator entry, const char* releaser, const Si
     block.releaser = releaser;
     block.freed = true;
     block.freed_at = site;
-    cuda_memory.set(block, kClosed);
+    if (is_checking()) cuda_memory.set(block, kClosed);
     freed_order_.push_back(block.start);
     if (block.size > kLarge) drop_pages(block);
     // The heap's rings are short instead: a system call would cost more than the rest of a free.

@@ -1,6 +1,9 @@
 """The `cunest` command."""
 
+import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +12,9 @@ import typer
 import cunest
 from cunest.check import report, run
 from cunest.devices.info import machine_info
+from cunest.errors import Error
+from cunest.program import config as options_for
+from cunest.program import run as programs
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,32 +35,98 @@ def common_options(
     """Pointer-holding data on CUDA GPUs."""
 
 
+Files = Annotated[list[Path], typer.Argument(help="The program's .cu, .c and .cpp files.")]
+Include = Annotated[
+    list[str] | None, typer.Option("-I", metavar="DIR", help="Look for headers here too.")
+]
+Define = Annotated[
+    list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")
+]
+Standard = Annotated[str, typer.Option(metavar="c++NN", help="The C++ standard.")]
+Timeout = Annotated[
+    float | None, typer.Option(min=0, metavar="SECONDS", help="End the program after this long.")
+]
+
+
+def _options(include: Include, define: Define, std: str) -> list[str]:
+    folders = [f"-I{folder}" for folder in include or ()]
+    return [f"-std={std}", *folders, *(f"-D{macro}" for macro in define or ())]
+
+
+@contextmanager
+def _reporting_errors(command: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        typer.echo(f"cunest {command}: {error}", err=True)
+        raise typer.Exit(run.NOT_RUN) from None
+
+
+@app.command("run")
+def run_program(
+    context: typer.Context,
+    files: Files,
+    include: Include = None,
+    define: Define = None,
+    std: Standard = "c++17",
+    timeout: Timeout = None,
+) -> None:
+    """Build a CUDA program with cunest's heap and run it: on the GPU if there is one, else on the CPU.
+
+    Arguments after -- go to the program. The exit status is the program's, 2 if it could not be
+    built, or 124 if it ran out of time.
+    """
+    with _reporting_errors("run"):
+        status = programs.run(files, _options(include, define, std), context.obj or (), timeout)
+    raise typer.Exit(status)
+
+
+@app.command()
+def build(
+    files: Files,
+    output: Annotated[Path, typer.Option("-o", metavar="OUT", help="The executable.")] = Path("a.out"),
+    include: Include = None,
+    define: Define = None,
+    std: Standard = "c++17",
+) -> None:
+    """Build a CUDA program with cunest's heap, as an executable that needs no Python."""
+    with _reporting_errors("build"):
+        programs.build(files, _options(include, define, std), output)
+
+
+@app.command()
+def config(
+    context: typer.Context,
+    cflags: Annotated[bool, typer.Option("--cflags", help="nvcc's options to compile.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="nvcc's options to link.")] = False,
+    cmake_dir: Annotated[bool, typer.Option("--cmake-dir", help="For -Dcunest_DIR.")] = False,
+) -> None:
+    """Print what a build of your own needs to use cunest."""
+    if not (cflags or libs or cmake_dir):
+        context.fail("expected --cflags, --libs or --cmake-dir")
+    if cflags or libs:
+        typer.echo(shlex.join(options_for.cflags() * cflags + options_for.libs() * libs))
+    if cmake_dir:
+        typer.echo(options_for.CMAKE_DIR)
+
+
 @app.command()
 def check(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="The program's .cu, .c and .cpp files.")],
-    include: Annotated[
-        list[str] | None, typer.Option("-I", metavar="DIR", help="Look for headers here too.")
-    ] = None,
-    define: Annotated[
-        list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")
-    ] = None,
-    std: Annotated[str, typer.Option(metavar="c++NN", help="The C++ standard.")] = "c++17",
+    files: Files,
+    include: Include = None,
+    define: Define = None,
+    std: Standard = "c++17",
     json: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Also write the faults to this file.")
     ] = None,
-    timeout: Annotated[
-        float | None,
-        typer.Option(min=0, metavar="SECONDS", help="End the program after this long."),
-    ] = None,
+    timeout: Timeout = None,
 ) -> None:
     """Run a CUDA program on the CPU, and report its memory faults by file and line.
 
     Arguments after -- go to the program. Exit status: 0 clean, 1 faults, 2 could not build or run.
     """
-    options = [f"-std={std}", *(f"-I{folder}" for folder in include or ())]
-    options += [f"-D{macro}" for macro in define or ()]
-    verdict = run.check(files, options, context.obj or (), timeout)
+    verdict = run.check(files, _options(include, define, std), context.obj or (), timeout)
     report.print_report(verdict)
     if json:
         try:

@@ -4,23 +4,33 @@
 #include "bits.cuh"
 #include "lookup.hpp"
 
+// The compilers define this macro for a source that needs all 64 KiB of constant memory.
+#if defined(CUNEST_NO_CONSTANTS)
+#define CUNEST_CONSTANT __device__
+#else
+#define CUNEST_CONSTANT __constant__
+#endif
+
+#if defined(CUNEST_PROGRAM) && defined(CUNEST_CPU)
+extern cunest::heap::ModuleContext cunest_context;  // in cpu/program_heap.cpp
+#elif defined(CUNEST_PROGRAM)
+// Each file has its own, and the core fills in all alike. So it does not matter which one a function
+// reads that several files define.
+static CUNEST_CONSTANT cunest::heap::ModuleContext cunest_context;
+#else
 #ifdef CUNEST_FIRST_UNIT
 #define CUNEST_EXTERN
 #else
 #define CUNEST_EXTERN extern
 #endif
-
 extern "C" {
-// The compilers define this macro for a source that needs all 64 KiB of constant memory.
-#ifdef CUNEST_NO_CONSTANTS
-CUNEST_EXTERN __device__ cunest::heap::ModuleContext cunest_context;
-#else
-CUNEST_EXTERN __constant__ cunest::heap::ModuleContext cunest_context;
-#endif
+CUNEST_EXTERN CUNEST_CONSTANT cunest::heap::ModuleContext cunest_context;
 // Not __constant__, which the host must not write while any of the module's kernels runs.
 CUNEST_EXTERN __device__ cunest::heap::u32 cunest_owners[cunest::heap::kOwnerSlots];
 }
 #undef CUNEST_EXTERN
+#endif
+#undef CUNEST_CONSTANT
 
 namespace cunest::heap {
 
@@ -39,7 +49,12 @@ CUNEST_HOT Nest* holder_of(u32 slab) { return nest_at(nest_slab_of(load(&entry_o
 
 CUNEST_HOT Nest* launch_owner() {
     const u32 bytes = dynamic_shared_bytes();
+#ifdef CUNEST_PROGRAM
+    const Unchecked unchecked;
+    const u32 slot = *at_offset<u32>(slab_offset(cunest_context.slots) + bytes % kOwnerSlots * 4);
+#else
     const u32 slot = cunest_owners[bytes % kOwnerSlots];
+#endif
     return nest_at(owner_in(slot, bytes, cunest_context.default_owner));
 }
 

@@ -21,7 +21,7 @@ __device__ inline void* calloc(CUNEST_SIZE count, CUNEST_SIZE n) CUNEST_LIBC_NOE
 __device__ inline void* realloc(void* p, CUNEST_SIZE n) CUNEST_LIBC_NOEXCEPT {
     return cunest::heap::reallocate_at_home(p, n);
 }
-__device__ inline void free(void* p) CUNEST_LIBC_NOEXCEPT { cunest::heap::release(p); }
+__device__ inline void free(void* p) CUNEST_LIBC_NOEXCEPT { cunest::heap::release_any(p); }
 
 // What __nv_aligned_device_malloc calls.
 __device__ inline void* __nv_aligned_device_malloc_impl(CUNEST_SIZE n, CUNEST_SIZE align) {
@@ -39,6 +39,10 @@ __host__ __device__ inline cudaError_t cuda_malloc(T** p, Size n) {
     return *p ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
+__host__ __device__ inline cudaError_t cuda_malloc(void** p, Size n) {
+    return cuda_malloc<void>(p, n);
+}
+
 __host__ __device__ inline cudaError_t cuda_free(void* p) {
     free(p);
     return cudaSuccess;
@@ -51,7 +55,7 @@ __host__ __device__ inline cudaError_t cuda_free(void* p) {
 #define cudaFree(...) cunest::heap::cuda_free(__VA_ARGS__)
 
 #define CUNEST_DELETE(DELETE, ...) \
-    __device__ inline void operator DELETE(__VA_ARGS__) noexcept { cunest::heap::release(p); }
+    __device__ inline void operator DELETE(__VA_ARGS__) noexcept { cunest::heap::release_any(p); }
 #define CUNEST_FORMS(NEW, DELETE)                                                 \
     __device__ inline void* operator NEW(CUNEST_SIZE n) { return CUNEST_NEW(n); } \
     __device__ inline void* operator NEW(CUNEST_SIZE n, std::align_val_t align) { \

@@ -1,6 +1,7 @@
 // Every way in which a kernel can ask for memory, led to cunest's heap. One that was missing here
 // would fall through to CUDA's own heap without a word.
 #pragma once
+#define CUNEST_ENTRY_POINTS
 
 #include "heap.cuh"
 
@@ -16,6 +17,15 @@ using Size = decltype(sizeof 0);
 // A block stays in its nest, so that the pointers which lead to it remain valid there.
 CUNEST_HOT void* reallocate_at_home(void* p, Size bytes) {
     return reallocate(nest_for(p), p, bytes);
+}
+
+// A program's file that was built without cunest has CUDA's heap. Its blocks are left alone, since
+// CUDA's `free` cannot be called where it has been replaced.
+CUNEST_HOT void release_any(void* p) {
+#if defined(CUNEST_PROGRAM) && !defined(CUNEST_CHECKED)
+    if (p && !in_arena(p)) return store_host(&cunest_context.mailroom->foreign_free, u64(p));
+#endif
+    release(p);
 }
 
 }  // namespace heap
@@ -37,12 +47,13 @@ void* cunest_calloc(CUNEST_SIZE count, CUNEST_SIZE n) {
     return cunest::heap::allocate_zeroed(cunest::heap::launch_owner(), count, n);
 }
 void* cunest_realloc(void* p, CUNEST_SIZE n) { return cunest::heap::reallocate_at_home(p, n); }
-void cunest_free(void* p) { cunest::heap::release(p); }
+void cunest_free(void* p) { cunest::heap::release_any(p); }
 }
 #endif
 
-#else
+#elif defined(__CUDA_ARCH__)
 
+// The host's half of a file keeps the C library's.
 #include "cuda_entry_points.cuh"
 
 #endif

@@ -246,6 +246,7 @@ struct Mailroom {
     u32 generation;  // changes whenever a refused request might now succeed
     u32 patience;    // how many milliseconds a kernel waits for an answer
     Fault fault;
+    u64 foreign_free;  // the last address outside the arena that a program's kernel gave to `free`
     alignas(64) u8 bells[kControlSlabs / kMailboxesPerBell];
     Mailbox boxes[kControlSlabs];  // by the slab of the `Nest`, from kFirstControlSlab
 };
@@ -257,6 +258,7 @@ struct ModuleContext {
     char* arena;
     Mailroom* mailroom;
     u32 default_owner;  // the slab of the `Nest` for a launch that names none
+    u32 slots;          // a program's files share their `cunest_owners`, which start this slab
 };
 
 // `cunest_owners`. The one thing that a launch can tell every function of a kernel without a

@@ -2,7 +2,7 @@
 
 import re
 
-from cunest.check.describe import count
+from cunest.check.describe import NEST_CURE, count
 from cunest.check.findings import Finding, source_line, source_lines
 from cunest.compile.cpu.lines import Line
 
@@ -83,7 +83,8 @@ def _lost_with_holder(finding: Finding) -> str | None:
     if finding.kind == "leak" and (line := finding.line("holder_freed")):
         return (
             f"The block that held the pointer was freed at {line}. Freeing an outer array does "
-            "not free what its elements point to, so free those first."
+            "not free what its elements point to, so free those first. "
+            f"{NEST_CURE} makes a nest, which frees all of its blocks at once."
         )
     return None
 

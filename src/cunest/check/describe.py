@@ -6,6 +6,8 @@ from typing import Any
 
 from cunest.check.findings import Finding
 
+NEST_CURE = "cunest::to_device, of <cunest/host.cuh>,"
+_HEAP_CURE = "Or build the program with `cunest run` or `cunest build`:"
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
 _SPACES = {
     "device": "device block",
@@ -43,7 +45,8 @@ _TEXTS = {
     "host-memory": (
         "{who} {access} host memory, {where}",
         "Copy what the pointer leads to into a block from cudaMalloc, and give the kernel that "
-        "pointer. Copying a struct or a table does not copy what its pointers lead to.",
+        "pointer. Copying a struct or a table does not copy what its pointers lead to. "
+        f"{NEST_CURE} copies all of it in one call.",
     ),
     "host-object": (
         "{who} made a virtual call on an object that the host built",
@@ -69,7 +72,7 @@ _TEXTS = {
         "{allocator} of {size} gave null, with {in_use} of the device heap's {limit} in use, and "
         "{who} used the result",
         "Call cudaDeviceSetLimit(cudaLimitMallocHeapSize, bytes) before the first launch, free "
-        "blocks sooner, and test the result for null.",
+        f"blocks sooner, and test the result for null. {_HEAP_CURE} its heap grows as needed.",
     ),
     "outside": (
         "{who} {access} {where}",
@@ -108,7 +111,8 @@ _TEXTS = {
     ),
     "heap": (
         "the {end} of {call} is in the device heap, which host code cannot reach",
-        "Have a kernel copy the data to or from a block from cudaMalloc in host code.",
+        "Have a kernel copy the data to or from a block from cudaMalloc in host code. "
+        f"{_HEAP_CURE} the host can copy and free the blocks of its heap.",
     ),
     "device-as-host": (
         "the {end} of {call} is device memory, but the direction is {direction}",
@@ -179,6 +183,7 @@ _TEXTS = {
         "host code crashed on the address {address:#x}",
         "Look for an overrun or a stale pointer in host memory, as with -fsanitize=address.",
     ),
+    "recorded": ("{reason}", "Compare the index or the size with what there is."),
     "given-up": ("{reason}", ""),
     "signal": ("the program ended with {signal}", ""),
 }
@@ -188,6 +193,8 @@ def describe(finding: Finding) -> tuple[str, str]:
     """What happened, and the usual fix."""
     words = _words(finding.facts)
     what, fix = _TEXTS[finding.cause]
+    if finding.cause == "wrong-call" and finding.facts.get("call") == "cudaFree" and words["space"] == "heap":
+        fix += f" {_HEAP_CURE} cudaFree then takes a kernel's blocks."
     return what.format_map(words), fix.format_map(words)
 
 

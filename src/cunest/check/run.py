@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cunest.check.build import build
 from cunest.check.findings import Finding, read_findings
 from cunest.errors import CompileError
+from cunest.program.cpu import build
 
 CLEAN, FAULTS, NOT_RUN = 0, 1, 2
 
@@ -47,7 +47,7 @@ def check(
     with _recording_signals() as received:
         try:
             with tempfile.TemporaryDirectory(prefix="cunest-") as folder:
-                executable = build(files, options, Path(folder))
+                executable = build(files, options, Path(folder), checked=True)
                 argv = [files[0].stem, *args]
                 verdict = Verdict() if received else _run(executable, argv, timeout, received)
                 _add_findings(verdict, executable)

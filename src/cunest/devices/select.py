@@ -12,12 +12,18 @@ from cunest.devices import faults  # noqa: F401 (the core's errors need it)
 from cunest.errors import ArgumentError, Error
 
 
-@cache
-def backend() -> Literal["cuda", "cpu"]:
-    """The back end in use: CUDA when a device is present, unless `CUNEST_BACKEND` chooses."""
+def chosen_backend() -> str:
+    """Empty unless the user has chosen."""
     choice = os.environ.get("CUNEST_BACKEND", "").strip().lower()
     if choice not in ("", "cuda", "cpu"):
         raise ArgumentError(f"CUNEST_BACKEND is {choice!r}; set it to 'cuda' or 'cpu'")
+    return choice
+
+
+@cache
+def backend() -> Literal["cuda", "cpu"]:
+    """The back end in use: CUDA when a device is present, unless `CUNEST_BACKEND` chooses."""
+    choice = chosen_backend()
     if choice == "cpu":
         return "cpu"
     version = _native.driver_version()

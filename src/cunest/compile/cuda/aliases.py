@@ -13,7 +13,7 @@ from cunest.compile.cuda.source import Job
 from cunest.compile.scratch import scratch_folder
 from cunest.errors import CompileError
 
-_AWKWARD = re.compile(r"[^\w./+-]", re.ASCII)
+AWKWARD = re.compile(r"[^\w./+-]", re.ASCII)
 
 
 @contextmanager
@@ -21,16 +21,16 @@ def plain_paths(job: Job) -> Iterator[Job]:
     """`job`, with plain names for its file and folders."""
     unit = job.unit
     folders = [job.own_headers, *job.recipe.include_dirs, *([unit.folder] if unit.folder else [])]
-    awkward = [folder for folder in dict.fromkeys(folders) if _AWKWARD.search(str(folder))]
+    awkward = [folder for folder in dict.fromkeys(folders) if AWKWARD.search(str(folder))]
     is_file = not unit.name.startswith("<")
-    if not awkward and not (is_file and _AWKWARD.search(unit.name)):
+    if not awkward and not (is_file and AWKWARD.search(unit.name)):
         yield job
         return
     with scratch_folder() as scratch:
         links = {folder: scratch / f"folder-{number}" for number, folder in enumerate(awkward)}
         for folder, link in links.items():
             link.symlink_to(folder.absolute())
-        name = _AWKWARD.sub("_", unit.name) if is_file else unit.name
+        name = AWKWARD.sub("_", unit.name) if is_file else unit.name
         units = list(job.recipe.units)
         near = unit.folder and links.get(unit.folder, unit.folder)
         units[job.index] = dataclasses.replace(unit, name=name, folder=near)

@@ -1,0 +1,118 @@
+// Walks the host's value and a copy of the nest side by side, and writes only once all shapes agree.
+#include "download.hpp"
+
+namespace cunest::core {
+namespace {
+
+char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
+
+struct Links final : program::Walk, std::vector<Link> {
+    void follow(const Link& link) override { push_back(link); }
+};
+
+class Comparison {
+public:
+    explicit Comparison(const program::CpuRuntime* on_cpu) : memory_(on_cpu) {}
+
+    void run(Download& copy, const program::Items& host) {
+        pair(link_to(host), link_to({copy.root, host.count, host.type}), static_cast<char*>(copy.root));
+        pointers_.clear();
+        while (!pending_.empty()) {
+            const Pair next = pending_.back();
+            pending_.pop_back();
+            for (u64 at = 0; at < next.bytes; at += next.type->size) {
+                pair_fields(next.host + at, next.copy + at, *next.type);
+            }
+        }
+        if (overlaps_) check_sharing(&Pair::copy), check_sharing(&Pair::host);
+        // The copy takes the host's pointers, so whole blocks can be written.
+        for (const auto& [field, value] : pointers_) store(field, value);
+        // Pairs that overlap are in the host's order by now, so a shared array is written once.
+        const char* written_end = nullptr;
+        for (const Pair& each : pairs_) {
+            if (!each.is_written || (overlaps_ && each.host + each.bytes <= written_end)) continue;
+            copy.read(each.host, each.copy, each.bytes);
+            written_end = each.host + each.bytes;
+        }
+    }
+
+private:
+    struct Pair {
+        char *host, *copy;
+        u64 bytes;
+        const Type* type;
+        bool is_written;
+    };
+
+    [[noreturn]] static void differs(const Link& link, const std::string& how) {
+        refuse(link, Error::kData, how + "; copy_to keeps the host's blocks, so use to_host()");
+    }
+
+    void pair_fields(char* host, char* copy, const Type& type) {
+        ours_.clear(), theirs_.clear();
+        type.fields(host, ours_), type.fields(copy, theirs_);
+        for (size_t i = 0; i < std::max(ours_.size(), theirs_.size()); ++i) {
+            if (i >= ours_.size() || i >= theirs_.size() || ours_[i].item != theirs_[i].item ||
+                ours_[i].extent != theirs_[i].extent) {
+                differs(i < ours_.size() ? ours_[i] : theirs_[i], "only one side has this pointer");
+            }
+            if (!followed_.mark(u64(ours_[i].field))) pair(ours_[i], theirs_[i], target_of(theirs_[i]));
+        }
+    }
+
+    void pair(const Link& ours, const Link& theirs, char* copy) {
+        char* const host = target_of(ours);
+        const u64 bytes = memory_.measure(ours);
+        pointers_.emplace_back(static_cast<char*>(theirs.field), host);
+        const bool is_text = ours.extent == Link::kText;
+        if (ours.extent == Link::kWholeBlock && copy) {
+            differs(ours, "the length of a whole_block is not known on the host");
+        }
+        const u64 count = bytes / ours.item->size;
+        const u64 their_count = !copy ? 0 : is_text ? std::strlen(copy) + 1 : theirs.count;
+        // A count that has changed beside a null pointer would not suit the host's own pointer.
+        if (count != their_count || (host && !copy && ours.count != theirs.count)) {
+            differs(ours, "it leads to " + std::to_string(count) + " elements on the host, and to " +
+                              std::to_string(copy || count ? their_count : theirs.count) + " on the device");
+        }
+        if (!bytes) return;
+        // A char* may lead to a literal.
+        const bool is_written = !ours.to_const && !(is_text && !std::memcmp(host, copy, bytes));
+        pairs_.push_back({host, copy, bytes, ours.item, is_written});
+        overlaps_ |= on_host_.mark(u64(host), bytes);
+        overlaps_ |= in_copy_.mark(u64(copy), bytes);
+        if (ours.item->fields && seen_.is_new(host, count, *ours.item)) pending_.push_back(pairs_.back());
+    }
+
+    // Ranges that overlap on one side must overlap in the same way on the other.
+    void check_sharing(char* Pair::* side) {
+        std::stable_sort(pairs_.begin(), pairs_.end(),
+                         [&](const Pair& a, const Pair& b) { return a.*side < b.*side; });
+        u64 end = 0, shift = 0;
+        for (const Pair& each : pairs_) {
+            const u64 start = u64(each.*side), own_shift = u64(each.copy) - u64(each.host);
+            if (start < end && own_shift != shift) {
+                throw Error(Error::kData,
+                            "pointers that share their target on one side do not on the other; "
+                            "copy_to keeps the host's pointers, so use to_host()");
+            }
+            end = std::max(end, start + each.bytes), shift = own_shift;
+        }
+    }
+
+    HostMemory memory_;
+    Links ours_, theirs_;
+    AddressBits followed_, on_host_, in_copy_;
+    Seen seen_;
+    bool overlaps_ = false;
+    std::vector<Pair> pairs_, pending_;
+    std::vector<std::pair<char*, char*>> pointers_;  // a field of the copy, and the host's value
+};
+
+}  // namespace
+
+void copy_to_value(Download& copy, const program::Items& host, const program::CpuRuntime* on_cpu) {
+    std::make_unique<Comparison>(on_cpu)->run(copy, host);
+}
+
+}  // namespace cunest::core

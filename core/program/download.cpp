@@ -1,0 +1,115 @@
+#include "download.hpp"
+
+#include "errors.hpp"
+
+namespace cunest::core {
+
+using program::Use;
+
+Download::Download(Nest& nest, Nest& process_heap, const program::Items& items, Use use)
+    : context_(nest.context),
+      use_(use),
+      chunks_(use == Use::kMoveAll || use == Use::kCopyToValue),
+      walking_(std::make_unique<Walking>(nest, process_heap, chunks_)) {
+    Walking& walk = *walking_;
+    Link link = link_to(items);
+    link.field = &(root = items.address);
+    walk.object = static_cast<char*>(link.field), walk.object_bytes = sizeof root;
+    follow(link);
+    while (!walk.pending.empty()) {
+        const auto [first, count, type] = walk.pending.back();
+        walk.pending.pop_back();
+        walk.object_bytes = type->size;
+        for (u64 i = 0; i < count; ++i) {
+            char* const object = static_cast<char*>(first) + i * type->size;
+            walk.object = object;
+            type->fields(object, *this);
+        }
+    }
+    walking_ = nullptr;
+}
+
+void Download::follow(const Link& link) {
+    Walking& walk = *walking_;
+    char* const field = static_cast<char*>(link.field);
+    if (u64(field - walk.object) >= walk.object_bytes && !chunks_.holds(field)) refuse_field(link);
+    if (walk.followed.mark(u64(field))) return;
+    u64 count = link.count;
+    char* const items = fetch(link, load<u64>(field), count);
+    store(field, items);
+    if (!items) return;
+    if (use_ == Use::kMoveSome) fields_.push_back(field);
+    if (link.item->fields && walk.seen.is_new(items, count, *link.item)) {
+        walk.pending.push_back({items, count, link.item});
+    }
+}
+
+char* Download::fetch(const Link& link, u64 address, u64& count) {
+    const Type& item = *link.item;
+    const bool is_counted = link.extent == Link::kCount || link.extent == Link::kStorage;
+    if (is_counted && !count) return nullptr;
+    if (!address) {
+        if (link.extent != Link::kStorage) return nullptr;
+        refuse(link, Error::kPointer, "a null pointer with a length of " + std::to_string(count));
+    }
+    Walking& walk = *walking_;
+    SpanReader& reader = walk.own.holds(address) || !walk.process.holds(address) ? walk.own : walk.process;
+    Items found;
+    try {
+        found = reader.reach(address, false);
+    } catch (const Error& error) {
+        if (error.kind != Error::kPointer) throw;
+        refuse(link, error.kind, error.what());
+    }
+    if (address & (item.align - 1)) {
+        refuse(link, Error::kPointer,
+               in_hex(address) + " is not aligned to " + std::to_string(item.align) + " bytes");
+    }
+    if (link.extent == Link::kStorage && found.block != address) {
+        refuse(link, Error::kPointer, "its pointer is not the start of a block");
+    }
+    const u64 room = found.block + found.block_size - address;
+    if (link.extent == Link::kWholeBlock) count = room / item.size;
+    const u64 bytes = bytes_of(link, i64(count));
+    if (bytes > room) {
+        refuse(link, Error::kPointer,
+               "its count is " + std::to_string(count) + ", but the block there has room for " +
+                   std::to_string(room / item.size));
+    }
+    const bool may_wait = use_ == Use::kMoveAll || (use_ == Use::kCopyToValue && item.is_floating);
+    const bool waits = may_wait && !item.fields && bytes > heap::kLargestPacked;
+    char* const items = reader.copy_of(address, !waits);
+    if (waits) unfetched_[items] = address;
+    if (link.extent == Link::kText && !std::memchr(items, 0, room)) {
+        refuse(link, Error::kPointer, "the C string has no NUL before its block ends");
+    }
+    return items;
+}
+
+void Download::read(void* target, const void* source, u64 bytes) {
+    const auto found = bytes > heap::kLargestPacked ? unfetched_.find(source) : unfetched_.end();
+    if (found == unfetched_.end()) return (void)std::memcpy(target, source, bytes);
+    context_.staging.receive(target, found->second, bytes, context_.device.own_stream);
+}
+
+void Download::move(const void* items, u64 count, const Type& type, void* target) {
+    if (!count) return;
+    const Move move{static_cast<const char*>(items), count * type.size, static_cast<char*>(target)};
+    if (use_ == Use::kMoveSome) return moves_.push_back(move);
+    translating_errors([&] { read(move.to, move.from, move.bytes); });
+}
+
+void Download::finish() {
+    std::sort(moves_.begin(), moves_.end(), [](const Move& a, const Move& b) { return a.from < b.from; });
+    for (char* field : std::exchange(fields_, {})) {
+        const char* const target = load<const char*>(field);
+        auto after = std::upper_bound(moves_.begin(), moves_.end(), target,
+                                      [](const char* at, const Move& move) { return at < move.from; });
+        if (after == moves_.begin()) continue;
+        const Move& move = *--after;
+        if (u64(target - move.from) < move.bytes) store(field, move.to + (target - move.from));
+    }
+    for (const Move& move : std::exchange(moves_, {})) std::memcpy(move.to, move.from, move.bytes);
+}
+
+}  // namespace cunest::core

@@ -1,0 +1,54 @@
+// Copies a nest to the host as a C++ value.
+#pragma once
+
+#include "span_reader.hpp"
+#include "walks.hpp"
+
+namespace cunest::core {
+
+// The caller holds the nest idle until it has moved all that it wants to. Pointers may also lead
+// into `process_heap`.
+class Download final : public program::Copy, program::Walk {
+public:
+    Download(Nest& nest, Nest& process_heap, const program::Items& root, program::Use use);
+
+    // As memcpy, for bytes that a pointer in the copy leads to.
+    void read(void* target, const void* source, u64 bytes);
+    void move(const void* items, u64 count, const Type& type, void* target) override;
+    void finish() override;
+
+private:
+    struct Move {
+        const char* from;
+        u64 bytes;
+        char* to;
+    };
+
+    void follow(const Link& link) override;
+    char* fetch(const Link& link, u64 address, u64& count);
+
+    Context& context_;
+    const program::Use use_;
+    Chunks chunks_;
+    // What only the walk needs.
+    struct Walking {
+        Walking(Nest& nest, Nest& process_heap, Chunks& chunks)
+            : own(nest, chunks), process(process_heap, chunks) {}
+
+        SpanReader own, process;
+        AddressBits followed;
+        Seen seen;
+        std::vector<program::Items> pending;
+        const char* object = nullptr;
+        u64 object_bytes = 0;
+    };
+    std::unique_ptr<Walking> walking_;
+    std::map<const void*, u64> unfetched_;  // large arrays, which go straight to their targets
+    std::vector<char*> fields_;             // with kMoveSome
+    std::vector<Move> moves_;
+};
+
+// Writes the nest's root into `host`, which has its shape, or throws and changes nothing.
+void copy_to_value(Download& copy, const program::Items& host, const program::CpuRuntime* on_cpu);
+
+}  // namespace cunest::core

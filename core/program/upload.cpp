@@ -1,0 +1,245 @@
+// Most values are trees, which go up in one pass. One that turns out not to be is surveyed first.
+#include "upload.hpp"
+
+#include "core/copy/spans.hpp"
+
+namespace cunest::core {
+namespace {
+
+// Large arrays are patched and sent in pieces of about this size.
+constexpr u64 kPieceBytes = 256 << 10;
+
+const char* target_of(const Link& link) { return load<const char*>(static_cast<char*>(link.field)); }
+
+class TreeUpload final : program::Walk {
+public:
+    TreeUpload(SpanWriter& writer, HostMemory& host) : writer_(writer), host_(host) {}
+
+    // Nothing if two pointers lead to the same bytes, or an object visits a field of another.
+    std::optional<u64> run(const program::Items& root) {
+        const u64 address = place(link_to(root));
+        while (is_tree_ && !pending_.empty()) {
+            const Pending next = pending_.back();
+            pending_.pop_back();
+            write(next);
+        }
+        return is_tree_ ? std::optional(address) : std::nullopt;
+    }
+
+private:
+    struct Pending {
+        const char* items;
+        u64 bytes;
+        const Type* type;
+        Spot spot;
+    };
+
+    void follow(const Link& link) override {
+        const u64 offset = static_cast<char*>(link.field) - object_;
+        if (offset >= object_bytes_) is_tree_ = false;
+        if (is_tree_) store(copy_ + offset, place(link));
+    }
+
+    u64 place(const Link& link) {
+        const u64 bytes = host_.measure(link);
+        if (!bytes) return 0;
+        const char* items = target_of(link);
+        if (covered_.mark(u64(items), bytes)) return is_tree_ = false;
+        const Spot spot = writer_.take(bytes, link.item->align);
+        if (link.item->fields) {
+            __builtin_prefetch(items);
+            pending_.push_back({items, bytes, link.item, spot});
+        } else {
+            writer_.write(spot, items, bytes);
+            writer_.finish(spot);
+        }
+        return spot.address;
+    }
+
+    void write(const Pending& block) {
+        if (block.spot.host) {
+            patch(block.items, block.bytes, *block.type, block.spot.host);
+            return writer_.finish(block.spot);
+        }
+        const u64 size = block.type->size, most = std::max<u64>(kPieceBytes / size, 1) * size;
+        piece_.resize(most);
+        for (u64 done = 0; done < block.bytes && is_tree_; done += most) {
+            const u64 bytes = std::min(most, block.bytes - done);
+            patch(block.items + done, bytes, *block.type, piece_.data());
+            writer_.write(block.spot.after(done), piece_.data(), bytes);
+        }
+    }
+
+    void patch(const char* items, u64 bytes, const Type& type, char* copy) {
+        std::memcpy(copy, items, bytes);
+        object_bytes_ = type.size;
+        for (u64 at = 0; at < bytes && is_tree_; at += type.size) {
+            object_ = const_cast<char*>(items) + at, copy_ = copy + at;
+            type.fields(object_, *this);
+        }
+    }
+
+    SpanWriter& writer_;
+    HostMemory& host_;
+    AddressBits covered_;
+    std::vector<Pending> pending_;
+    std::vector<char> piece_;
+    bool is_tree_ = true;
+    // The object whose fields are being visited, and where its bytes are being prepared.
+    char *object_ = nullptr, *copy_ = nullptr;
+    u64 object_bytes_ = 0;
+};
+
+// Ranges that overlap become one block, so a pointer into an array stays a pointer into it.
+class GraphUpload final : program::Walk {
+public:
+    GraphUpload(SpanWriter& writer, HostMemory& host) : writer_(writer), host_(host) {}
+
+    u64 run(const program::Items& root) {
+        survey(root);
+        place();
+        patch_and_send();
+        return pointers_[0].value;
+    }
+
+private:
+    // For each pointer, in the order in which they were met. The root's is the first.
+    struct Pointer {
+        const char* file;
+        int line;
+        u64 value;
+    };
+    struct Range {
+        u64 start, end, align, pointer;
+    };
+    struct Block {
+        u64 start, end;
+        Spot spot;
+    };
+
+    void follow(const Link& link) override {
+        if (followed_.mark(u64(link.field))) return;
+        const u64 bytes = host_.measure(link), start = u64(target_of(link));
+        fields_.emplace_back(u64(link.field), pointers_.size());
+        if (bytes) ranges_.push_back({start, start + bytes, link.item->align, pointers_.size()});
+        pointers_.push_back({link.file, link.line, 0});
+        if (bytes && link.item->fields && seen_.is_new((void*)start, link.count, *link.item)) {
+            pending_.push_back({(void*)start, u64(link.count), link.item});
+        }
+    }
+
+    void survey(const program::Items& root) {
+        follow(link_to(root));
+        fields_.clear();
+        while (!pending_.empty()) {
+            const auto [items, count, type] = pending_.back();
+            pending_.pop_back();
+            for (u64 i = 0; i < count; ++i) {
+                type->fields(static_cast<char*>(items) + i * type->size, *this);
+            }
+        }
+    }
+
+    // A merge sort, since addresses come in long runs on which a quicksort does badly.
+    void place() {
+        std::stable_sort(ranges_.begin(), ranges_.end(),
+                         [](const Range& a, const Range& b) { return a.start < b.start; });
+        for (auto first = ranges_.begin(), last = first; first != ranges_.end(); first = last) {
+            u64 end = first->end;
+            const Range* strictest = &*first;
+            for (; last != ranges_.end() && last->start < end; ++last) {
+                end = std::max(end, last->end);
+                if (last->align > strictest->align) strictest = &*last;
+            }
+            const u64 align = strictest->align, front = (first->start - strictest->start) & (align - 1);
+            const Spot spot = writer_.take(front + end - first->start, align).after(front);
+            blocks_.push_back({first->start, end, spot});
+            for (auto range = first; range != last; ++range) {
+                pointers_[range->pointer].value = spot.address + (range->start - first->start);
+            }
+        }
+    }
+
+    void patch_and_send() {
+        std::stable_sort(fields_.begin(), fields_.end());
+        auto field = fields_.begin();
+        std::vector<char> piece;
+        for (const auto& [start, end, spot] : blocks_) {
+            if (field != fields_.end() && field->first < start) break;
+            for (u64 done = start; done < end;) {
+                // Up to the next field, or else a piece that ends between two.
+                const u64 next = field == fields_.end() ? end : std::min(end, field->first);
+                u64 stop = spot.host ? end : next - done > kPieceBytes ? next : std::min(end, next + kPieceBytes);
+                const auto first = field;
+                for (; field != fields_.end() && field->first < stop; ++field) {
+                    if (field->first + 8 > end) refuse_field(link_of(field->second));
+                    stop = std::max(stop, field->first + 8);
+                }
+                const char* bytes = reinterpret_cast<const char*>(done);
+                if (first != field && !spot.host) piece.resize(stop - done);
+                if (first == field) {
+                    writer_.write(spot.after(done - start), bytes, stop - done);
+                } else {
+                    char* copy = spot.host ? spot.host : piece.data();
+                    std::memcpy(copy, bytes, stop - done);
+                    for (auto each = first; each != field; ++each) {
+                        store(copy + (each->first - done), pointers_[each->second].value);
+                    }
+                    if (!spot.host) writer_.write(spot.after(done - start), copy, stop - done);
+                }
+                done = stop;
+            }
+            writer_.finish(spot);
+        }
+        if (field != fields_.end()) refuse_field(link_of(field->second));
+    }
+
+    Link link_of(u64 pointer) const {
+        return {nullptr, nullptr, 0, Link::kCount, false, pointers_[pointer].file, pointers_[pointer].line};
+    }
+
+    SpanWriter& writer_;
+    HostMemory& host_;
+    AddressBits followed_;
+    Seen seen_;
+    std::vector<program::Items> pending_;
+    std::vector<Pointer> pointers_;
+    std::vector<std::pair<u64, u64>> fields_;  // the address of each, and its number
+    std::vector<Range> ranges_;
+    std::vector<Block> blocks_;
+};
+
+template <class Write>
+std::optional<u64> written(Nest& nest, Write write) {
+    SpanWriter writer(nest, nest.device.own_stream);
+    const std::optional<u64> root = write(writer);
+    if (!root) return root;
+    writer.commit();
+    nest.device.synchronize(writer.stream);
+    return root;
+}
+
+}  // namespace
+
+u64 upload(Nest& nest, const program::Items& root, const program::CpuRuntime* on_cpu) {
+    HostMemory host(on_cpu);
+    const auto as_tree = [&](SpanWriter& writer) { return TreeUpload(writer, host).run(root); };
+    const auto as_graph = [&](SpanWriter& writer) { return GraphUpload(writer, host).run(root); };
+    const std::optional<u64> address = written(nest, as_tree);
+    return address ? *address : *written(nest, as_graph);
+}
+
+u64 upload_zeros(Nest& nest, const program::Items& root) {
+    u64 bytes;
+    if (__builtin_mul_overflow(root.count, root.type->size, &bytes)) bytes = -1;
+    return *written(nest, [&](SpanWriter& writer) -> u64 {
+        if (!bytes) return 0;
+        const Spot spot = writer.take(bytes, root.type->align);
+        spot.host ? (void)std::memset(spot.host, 0, bytes)
+                  : nest.device.zero(spot.address, bytes, writer.stream);
+        writer.finish(spot);
+        return spot.address;
+    });
+}
+
+}  // namespace cunest::core

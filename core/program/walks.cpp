@@ -1,0 +1,38 @@
+#include "walks.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "heaps.hpp"
+
+namespace cunest::core {
+
+void refuse(const Link& link, Error::Kind kind, const std::string& text) {
+    std::string place = link.extent == Link::kStorage ? "a container" : "an element that is a pointer";
+    if (link.line) {
+        place = std::string("the pointer visited at ") + link.file + ":" + std::to_string(link.line);
+    } else if (link.file) {
+        place = "the root";
+    }
+    throw Error(kind, place + ": " + text);
+}
+
+void refuse_field(const Link& link) {
+    refuse(link, Error::kArgument,
+           "it is no part of the value; give visit the member itself, not a copy of it");
+}
+
+// The system reads the byte, and fails where the program would crash.
+void HostMemory::probe(const Link& link, const char* at) {
+    char byte;
+    const iovec to{&byte, 1}, from{const_cast<char*>(at), 1};
+    const bool on_device = ProgramHeap::holding(u64(at)) || (on_cpu_ && on_cpu_->is_device_memory(at));
+    if (!on_device && (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT)) {
+        return;
+    }
+    refuse(link, Error::kPointer,
+           "the host cannot read " + in_hex(u64(at)) +
+               "; the pointer is a device's or was never set, or its count is too large");
+}
+
+}  // namespace cunest::core

@@ -1,0 +1,17 @@
+// Deep copies between a C++ program's own structs and a device: `to_device`, `zeros` and `nest`.
+#pragma once
+
+#ifndef __CUDACC__
+#error "cunest/host.cuh is for .cu files"
+#endif
+
+#include "program.cuh"
+
+#pragma push_macro("N")
+#undef N
+#include "host/nest.cuh"
+#pragma pop_macro("N")
+
+#if defined(CUNEST_PROGRAM) && !defined(CUNEST_CPU)
+#include "program/services.cuh"
+#endif

@@ -1,0 +1,110 @@
+// What host.cuh asks of the core. The walks over a value are compiled once, there, and learn of the
+// program's types only through `Type` and `Link`.
+#pragma once
+
+#include "../layouts.hpp"
+#include "errors.hpp"
+
+#pragma GCC visibility push(default)
+namespace cunest {
+
+struct nest_stats {
+    unsigned long long live_blocks, live_bytes, reserved_bytes, failed_allocations;
+};
+
+namespace program {
+
+using detail::i64;
+using detail::u64;
+
+class Walk;
+
+struct Type {
+    u64 size, align;
+    // Gives `walk` each pointer of the object. Null for a type that is copied bytewise.
+    void (*fields)(void* object, Walk& walk);
+    bool is_floating;  // so no count depends on it
+};
+
+// One pointer that `cunest_fields` has visited.
+struct Link {
+    enum Extent {
+        kCount,       // it leads to `count` items
+        kText,        // up to and with a NUL
+        kWholeBlock,  // the rest of its block
+        kStorage,     // a container's: `count` items that start a block
+    };
+
+    void* field;
+    const Type* item;
+    i64 count;
+    Extent extent;
+    bool to_const;
+    const char* file;  // of the visit; null for a container
+    int line;
+};
+
+class Walk {
+public:
+    // Afterwards the pointer may be followed, as in `visit(s.rows[i], s.lengths[i])`.
+    virtual void follow(const Link& link) = 0;
+
+protected:
+    ~Walk() = default;
+};
+
+// The root of a nest, on either side.
+struct Items {
+    void* address;
+    u64 count;
+    const Type* type;
+};
+
+// Host memory that holds a copy of a nest.
+class Copy {
+public:
+    virtual ~Copy() = default;
+
+    // For a container's items, which go to `target`. `finish` makes the pointers into them follow.
+    virtual void move(const void* items, u64 count, const Type& type, void* target) = 0;
+    virtual void finish() = 0;
+
+    void* root = nullptr;
+};
+
+// How a `Copy` is used.
+enum class Use {
+    kKeep,         // where it is
+    kMoveSome,     // its containers' items are moved out, and the rest is kept
+    kMoveAll,      // it has nothing but containers, and is dropped once their items are out
+    kCopyToValue,  // the core's own
+};
+
+struct Shape {
+    unsigned grid[3], block[3];
+    u64 shared, stream;
+};
+
+// Any method but the destructor throws the errors of errors.hpp.
+class Nest {
+public:
+    // A deep copy of `host` on the current device. With no address, the items are zeros.
+    static Nest* open(const Items& host);
+    virtual ~Nest() = default;
+
+    // `params` has each parameter at its next aligned offset.
+    virtual void launch(const void* kernel, const Shape& shape, const void* params, u64 bytes) = 0;
+    // The caller deletes the result.
+    virtual Copy* download(Use use) = 0;
+    virtual void copy_to(const Items& host) = 0;
+    virtual nest_stats stats() = 0;
+    virtual void reserve(u64 bytes) = 0;
+
+    Items root{};
+};
+
+nest_stats process_heap_stats();
+
+}  // namespace program
+}  // namespace cunest
+#pragma GCC visibility pop
