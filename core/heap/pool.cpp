@@ -88,6 +88,7 @@ Grant Pool::grant(NestSlabs& slabs, u32 count, u64 headroom, bool insist) {
     const u32 pages = u32(zones.size()) - use_home_page;
     if (count + pages > slabs.limit - slabs.held) return {};
 
+    if (holders_.size() < *first + count) holders_.resize(*first + count);
     unused_data_.remove(*first, count);
     std::optional<u32> first_page;
     if (back(data_, *first, count, headroom, insist) && back(table_, *first, count, 0, insist)) {
@@ -102,7 +103,6 @@ Grant Pool::grant(NestSlabs& slabs, u32 count, u64 headroom, bool insist) {
         const u32 page = slabs.pages.empty() ? nest_slab_of(slabs.owner) : next_page++;
         slabs.pages[zone] = page;
     }
-    if (holders_.size() < *first + count) holders_.resize(*first + count);
     std::fill_n(holders_.begin() + *first, count, nest_slab_of(slabs.owner));
     slabs.data.add(*first, count);
     slabs.frontier = *first + count;

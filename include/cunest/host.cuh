@@ -7,10 +7,8 @@
 
 #include "program.cuh"
 
-#pragma push_macro("N")
-#undef N
+// The nests come second: their containers allocate.
 #include "host/nest.cuh"
-#pragma pop_macro("N")
 
 #if defined(CUNEST_PROGRAM) && !defined(CUNEST_CPU)
 #include "program/services.cuh"

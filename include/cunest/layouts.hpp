@@ -22,19 +22,19 @@ struct VectorLayout {
 };
 
 // C-contiguous. `capacity` means what it does in a vector.
-template <class T, int N>
+template <class T, int kAxes>
 struct NdArrayLayout {
     T* data;
-    u64 shape[N];
+    u64 shape[kAxes];
     u64 capacity;
 };
 
 // Strides count bytes.
-template <class T, int N>
+template <class T, int kAxes>
 struct SpanLayout {
     T* data;
-    u64 shape[N];
-    i64 strides[N];
+    u64 shape[kAxes];
+    i64 strides[kAxes];
 };
 
 // A bag is one pointer to its newest segment. A segment is a block that starts with this header;

@@ -7,9 +7,9 @@ namespace cunest {
 
 // Any threads may use the elements; one at a time may change the shape. Calls that allocate return
 // false, and change nothing, when there is no memory.
-template <class T, int N>
+template <class T, int kAxes>
 class ndarray : public detail::Assignable {
-    static_assert(N >= 1, "an ndarray has at least one dimension");
+    static_assert(kAxes >= 1, "an ndarray has at least one dimension");
     using u64 = detail::u64;
 
 public:
@@ -26,12 +26,12 @@ public:
         return *this;
     }
 
-    __device__ size_t shape(int k) const { return detail::check_index(k, N), at_.shape[k]; }
+    __device__ size_t shape(int k) const { return detail::check_index(k, kAxes), at_.shape[k]; }
     __device__ bool empty() const { return size() == 0; }
 
     __device__ size_t size() const {
         size_t count = 1;
-        for (int k = 0; k < N; ++k) count *= at_.shape[k];
+        for (int k = 0; k < kAxes; ++k) count *= at_.shape[k];
         return count;
     }
 
@@ -55,8 +55,8 @@ public:
     // Gives the array a new shape and fills it with zeros.
     template <class... Lengths>
     __device__ bool resize(Lengths... lengths) {
-        static_assert(sizeof...(Lengths) == N, "give one length for each dimension");
-        const u64 shape[N] = {u64(lengths)...};
+        static_assert(sizeof...(Lengths) == kAxes, "give one length for each dimension");
+        const u64 shape[kAxes] = {u64(lengths)...};
         if (!reshape(shape)) return false;
         fill(T());
         return true;
@@ -78,10 +78,10 @@ private:
 
     template <class... Indices>
     __device__ size_t offset(Indices... indices) const {
-        static_assert(sizeof...(Indices) == N, "give one index for each dimension");
-        const size_t index[N] = {size_t(indices)...};
+        static_assert(sizeof...(Indices) == kAxes, "give one index for each dimension");
+        const size_t index[kAxes] = {size_t(indices)...};
         size_t flat = 0;
-        for (int k = 0; k < N; ++k) {
+        for (int k = 0; k < kAxes; ++k) {
             detail::check_index(index[k], at_.shape[k]);
             flat = flat * at_.shape[k] + index[k];
         }
@@ -89,9 +89,9 @@ private:
     }
 
     // The elements have no set value afterwards.
-    __device__ bool reshape(const u64 (&shape)[N]) {
+    __device__ bool reshape(const u64 (&shape)[kAxes]) {
         u64 count = 1;
-        for (int k = 0; k < N; ++k) count = detail::capped_product(count, shape[k]);
+        for (int k = 0; k < kAxes; ++k) count = detail::capped_product(count, shape[k]);
         if (borrowed()) {
             if (count != size()) heap::fault(heap::kBorrowedGrew, count, size());
         } else if (count > at_.capacity) {
@@ -102,7 +102,7 @@ private:
             at_.data = static_cast<T*>(block);
             at_.capacity = count;
         }
-        for (int k = 0; k < N; ++k) at_.shape[k] = shape[k];
+        for (int k = 0; k < kAxes; ++k) at_.shape[k] = shape[k];
         return true;
     }
 
@@ -122,7 +122,7 @@ private:
         }
     }
 
-    detail::NdArrayLayout<T, N> at_;
+    detail::NdArrayLayout<T, kAxes> at_;
 };
 
 }  // namespace cunest

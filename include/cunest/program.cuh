@@ -1,5 +1,7 @@
 // The start of every .cu file of a program that is built with cunest: `cunest config --cflags` and
 // the CMake target have the compiler read it first. Kernels then allocate from cunest's heap.
+//
+// The program's -D macros are in force here, so no header has a name such as N.
 #pragma once
 
 // A module's source has the heap already, and its host code never runs.
@@ -14,10 +16,6 @@
 
 #define CUNEST_PROGRAM
 
-// Programs are often built with -DN=...
-#pragma push_macro("N")
-#undef N
-
 #ifdef CUNEST_CPU
 #include <cunest/cpu/device.hpp>
 #endif
@@ -29,7 +27,5 @@
 #include "program/unit.cuh"
 #include "program/wrappers.hpp"
 #endif
-
-#pragma pop_macro("N")
 
 #endif

@@ -58,7 +58,12 @@ public:
     }
 
     void synchronize(Stream stream) override {
-        step("synchronize");
+        try {
+            step("synchronize");
+        } catch (const KernelError&) {
+            inner->drain(stream);  // a device that has faulted runs nothing more
+            throw;
+        }
         inner->synchronize(stream);
         const std::lock_guard lock(mutex);
         if (stream == own_stream) counts["awaited"] = counts["own copies"];

@@ -162,23 +162,23 @@ struct Element {
     __device__ static void destroy(T* item) { item->~T(); }
 };
 
-template <class T, size_t N>
-struct Element<T[N]> {
-    __device__ static void make(T (*place)[N]) {
+template <class T, size_t kAxes>
+struct Element<T[kAxes]> {
+    __device__ static void make(T (*place)[kAxes]) {
         for (T& part : *place) Element<T>::make(&part);
     }
 
-    __device__ static void move(T (*place)[N], T (&from)[N]) {
-        for (size_t i = 0; i < N; ++i) Element<T>::move(*place + i, from[i]);
+    __device__ static void move(T (*place)[kAxes], T (&from)[kAxes]) {
+        for (size_t i = 0; i < kAxes; ++i) Element<T>::move(*place + i, from[i]);
     }
 
-    __device__ static bool copy(T (*place)[N], const T (&from)[N]) {
+    __device__ static bool copy(T (*place)[kAxes], const T (&from)[kAxes]) {
         bool whole = true;
-        for (size_t i = 0; i < N; ++i) whole &= Element<T>::copy(*place + i, from[i]);
+        for (size_t i = 0; i < kAxes; ++i) whole &= Element<T>::copy(*place + i, from[i]);
         return whole;
     }
 
-    __device__ static void destroy(T (*item)[N]) {
+    __device__ static void destroy(T (*item)[kAxes]) {
         for (T& part : *item) Element<T>::destroy(&part);
     }
 };
@@ -208,8 +208,8 @@ struct MayNest {
 };
 template <class T>
 struct MayNest<T, true> : MayNest<typename T::value_type> {};
-template <class T, size_t N>
-struct MayNest<T[N], false> : MayNest<T> {};
+template <class T, size_t kAxes>
+struct MayNest<T[kAxes], false> : MayNest<T> {};
 
 template <class T>
 __device__ inline void destroy_range(T* first, T* last) {

@@ -37,7 +37,8 @@ bool throws(const char* words, Call call) {
     return false;
 }
 
-// Makes this thread's `operator new` fail once, after so many calls. A negative number ends that.
+// Makes this thread's `operator new` fail once, after so many calls for 1 KiB or more. A negative
+// number ends that.
 void fail_new_after(long calls);
 // How many blocks from `operator new` the process has.
 long live_host_blocks();

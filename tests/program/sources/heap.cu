@@ -45,7 +45,7 @@ struct Blocks {
     void check_stamps() const {
         const std::vector<void*> found = read();
         for (int i = 0; i < count; i += 1 + count / 50) {
-            unsigned stamp = -1;
+            unsigned stamp = ~0u;
             CHECK(!cudaMemcpy(&stamp, found[i], sizeof stamp, cudaMemcpyDeviceToHost));
             CHECK(stamp == unsigned(i));
         }

@@ -233,8 +233,9 @@ void cunest_fields(Everything& e, Visit& visit) {
 
 __global__ void touch(Everything& e, bool finds) {
     e.note[0] = e.name[1];
-    e.table[1][2] += e.ragged[1][1] + e.in_place[1].values[0] + e.nodes[0]->value;
-    e.wide->value = size_t(e.wide) % 64 + (e.nodes[0] == e.nodes[1]) + !e.found;
+    Node** nodes = reinterpret_cast<Node**>(&e.nodes);
+    e.table[1][2] += e.ragged[1][1] + e.in_place[1].values[0] + nodes[0]->value;
+    e.wide->value = size_t(e.wide) % 64 + (nodes[0] == nodes[1]) + !e.found;
     if (finds) e.found = new float[3]{1, 2, 3};
 }
 

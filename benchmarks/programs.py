@@ -1,0 +1,60 @@
+"""C++ programs that are built with cunest: the heap, deep copies, start-up and compile time.
+
+    python benchmarks/programs.py [--keep FOLDER]
+
+The heap's row is to be read beside that of heap.py. Without a GPU, the work is smaller.
+"""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import cunest as cn
+from cunest.compile.cuda import nvcc
+from cunest.program import config, run
+
+SOURCES = Path(__file__).parent / "programs"
+
+
+def plain_nvcc(*arguments: str | Path) -> float:
+    start = time.perf_counter()
+    compiler = nvcc.find()
+    subprocess.run([compiler, "-arch=native", f"-L{compiler.parent.parent}/lib", *arguments], check=True)
+    return time.perf_counter() - start
+
+
+def compile_times(folder: Path) -> None:
+    command = ["-c", SOURCES / "start.cu", "-o", folder / "start.o"]
+    ways = {
+        "plain": [],
+        "with the heap": config.cflags(),
+        "with host.cuh": [*config.cflags(), "--pre-include=cunest/host.cuh"],
+    }
+    times = [f"{plain_nvcc(*command, *flags):.1f} s {name}" for name, flags in ways.items()]
+    print("nvcc compiles start.cu in", ", ".join(times))
+
+
+def measure(folder: Path) -> None:
+    for name in ("heap", "copies", "start"):
+        if not (folder / name).exists():
+            run.build([SOURCES / f"{name}.cu"], [], folder / name)
+        subprocess.run([folder / name], check=True)
+    if cn.backend() == "cuda":
+        plain_nvcc(SOURCES / "start.cu", "-o", folder / "plain")
+        print("without cunest, ", end="", flush=True)
+        subprocess.run([folder / "plain"], check=True)
+        compile_times(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="build only what it lacks")
+    keep = parser.parse_args().keep
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(keep.absolute() if keep else Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
