@@ -21,7 +21,9 @@ SOURCES = Path(__file__).parent / "programs"
 def plain_nvcc(*arguments: str | Path) -> float:
     start = time.perf_counter()
     compiler = nvcc.find()
-    subprocess.run([compiler, "-arch=native", f"-L{compiler.parent.parent}/lib", *arguments], check=True)
+    subprocess.run(
+        [compiler, "-arch=native", f"-L{compiler.parent.parent}/lib", *arguments], check=True
+    )
     return time.perf_counter() - start
 
 

@@ -46,7 +46,8 @@ struct Rows : std::vector<Row> {
     void verify(const Row* found) const {
         bool right = true;
         for (size_t i = 0; i < size(); ++i) {
-            for (int j = 0; j < (*this)[i].length; ++j) right &= found[i].values[j] == i % 1000 + trips;
+            for (int j = 0; j < (*this)[i].length; ++j)
+                right &= found[i].values[j] == i % 1000 + trips;
         }
         require(right, "the rows");
     }
@@ -68,7 +69,8 @@ struct PerPointer {
     void down(Rows& rows) {
         cudaMemcpy(twins.data(), root, rows.size() * sizeof(Row), cudaMemcpyDeviceToHost);
         for (size_t i = 0; i < rows.size(); ++i) {
-            cudaMemcpy(rows[i].values, twins[i].values, rows[i].length * sizeof(float), cudaMemcpyDeviceToHost);
+            cudaMemcpy(rows[i].values, twins[i].values, rows[i].length * sizeof(float),
+                       cudaMemcpyDeviceToHost);
         }
     }
     ~PerPointer() {
@@ -99,7 +101,8 @@ struct Flattened {
         const std::unique_ptr<float[]> flat(new float[total]);
         cudaMemcpy(flat.get(), values, total * sizeof(float), cudaMemcpyDeviceToHost);
         size_t at = 0;
-        for (Row& row : rows) std::memcpy(row.values, &flat[at], row.length * sizeof(float)), at += row.length;
+        for (Row& row : rows)
+            std::memcpy(row.values, &flat[at], row.length * sizeof(float)), at += row.length;
     }
     ~Flattened() { cudaFree(values), cudaFree(root); }
 
@@ -109,7 +112,9 @@ struct Flattened {
 };
 
 struct Nested {
-    void up(const Rows& rows) { nest = cunest::to_device(rows.data(), rows.size()), root = nest.get(); }
+    void up(const Rows& rows) {
+        nest = cunest::to_device(rows.data(), rows.size()), root = nest.get();
+    }
     void down(Rows& rows) { nest.copy_to(rows.data()); }
 
     cunest::nest<Row> nest;
@@ -128,7 +133,8 @@ void round_trips(const char* name, Rows& rows, int repeats) {
         rows.verify(rows.data());
         if (trip >= 0) ups.push_back(up), downs.push_back(down);
     }
-    std::printf("%8zu rows, %-26s up %8.2f ms, back %8.2f ms\n", rows.size(), name, median(ups), median(downs));
+    std::printf("%8zu rows, %-26s up %8.2f ms, back %8.2f ms\n", rows.size(), name, median(ups),
+                median(downs));
 }
 
 void new_copies(const Rows& rows) {
@@ -149,13 +155,16 @@ long sum(const Node* node) { return node ? node->value + sum(node->left) + sum(n
 void tree(long count) {
     const Node* root = plant(0, count);
     cunest::nest<Node> nest;
-    const double up = warm_median([&] {
-        nest = {};
-        return milliseconds([&] { nest = cunest::to_device(*root); });
-    }, 3);
+    const double up = warm_median(
+        [&] {
+            nest = {};
+            return milliseconds([&] { nest = cunest::to_device(*root); });
+        },
+        3);
     require(sum(&*nest.to_host()) == count * (count - 1) / 2, "the tree");
     const double down = warm_median([&] { return milliseconds([&] { nest.to_host(); }); }, 3);
-    std::printf("%8ld nodes, %-25s up %8.2f ms, back %8.2f ms\n", count, "cunest, to_host", up, down);
+    std::printf("%8ld nodes, %-25s up %8.2f ms, back %8.2f ms\n", count, "cunest, to_host", up,
+                down);
 }
 
 int main() {

@@ -33,7 +33,8 @@ void require_no_faults() {
 }
 
 double allocate_verified(unsigned threads, unsigned size) {
-    const double time = kernel_microseconds([&] { allocate_all<<<threads / kBlock, kBlock>>>(blocks, size); });
+    const double time =
+        kernel_microseconds([&] { allocate_all<<<threads / kBlock, kBlock>>>(blocks, size); });
     stamp_all<<<threads / kBlock, kBlock>>>(blocks, size);
     verify_all<<<threads / kBlock, kBlock>>>(blocks, faults, size);
     free_all<<<threads / kBlock, kBlock>>>(blocks);
@@ -51,13 +52,17 @@ int main() {
     for (unsigned size : {16, 64, 256, 4096, 0}) {
         allocate_verified(kThreads, size);
         const auto both = [&] {
-            const double allocating = kernel_microseconds([&] { allocate_all<<<kThreads / kBlock, kBlock>>>(blocks, size); });
-            return allocating + kernel_microseconds([&] { free_all<<<kThreads / kBlock, kBlock>>>(blocks); });
+            const double allocating = kernel_microseconds(
+                [&] { allocate_all<<<kThreads / kBlock, kBlock>>>(blocks, size); });
+            return allocating +
+                   kernel_microseconds([&] { free_all<<<kThreads / kBlock, kBlock>>>(blocks); });
         };
         std::printf("%13.0f", warm_median(both, 11));
         allocate_verified(kThreads, size);
     }
-    const auto churning = [] { return kernel_microseconds([] { churn<<<kThreads / 4 / kBlock, kBlock>>>(); }); };
+    const auto churning = [] {
+        return kernel_microseconds([] { churn<<<kThreads / 4 / kBlock, kBlock>>>(); });
+    };
     std::printf("%13.0f\n", warm_median(churning, 11));
     verify_churn<<<kThreads / 4 / kBlock, kBlock>>>(faults);
     require_no_faults();

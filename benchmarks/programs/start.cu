@@ -25,5 +25,6 @@ int main() {
     const std::clock_t start = std::clock();
     std::this_thread::sleep_for(std::chrono::seconds(2));
     const double share = double(std::clock() - start) / CLOCKS_PER_SEC / 2;
-    std::printf("the first launch takes %.1f ms and %.0f MiB; idle, %.2f%% of a core\n", time, mebibytes, 100 * share);
+    std::printf("the first launch takes %.1f ms and %.0f MiB; idle, %.2f%% of a core\n", time,
+                mebibytes, 100 * share);
 }

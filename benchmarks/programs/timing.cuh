@@ -24,7 +24,8 @@ double milliseconds(Work work) {
     const auto start = std::chrono::steady_clock::now();
     work();
     cudaDeviceSynchronize();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+        .count();
 }
 
 inline double median(std::vector<double> times) {

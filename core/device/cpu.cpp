@@ -176,8 +176,8 @@ public:
 
 private:
     [[noreturn]] void fail(const std::string& error) {
-        throw kernel_error("trap", error + ". CUDA cannot recover from that. Run with " + checker() +
-                                       " to find the line.");
+        throw kernel_error("trap", error + ". CUDA cannot recover from that. Run with " +
+                                       checker() + " to find the line.");
     }
 
     const program::CpuRuntime& runtime_;

@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_limits,
- const std::string& checker) {
+                                            const std::string& checker) {
     const std::string a = with_commas(fault.a), b = with_commas(fault.b), at = in_hex(fault.a);
     switch (fault.kind) {
         case heap::kDoubleFree:
@@ -18,9 +18,10 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_l
             return {"invalid-free",
                     "freed or reallocated " + at + ", which is not the start of a block"};
         case heap::kFailedNew:
-            return {"heap-exhausted", "ran out of memory in `new` of " + a +
-                                          " bytes; " + (has_limits ? "raise the nest's limit" : "free blocks sooner") +
-                                          ", or use `new (cunest::nothrow)` and test for null"};
+            return {"heap-exhausted",
+                    "ran out of memory in `new` of " + a + " bytes; " +
+                        (has_limits ? "raise the nest's limit" : "free blocks sooner") +
+                        ", or use `new (cunest::nothrow)` and test for null"};
         case heap::kOutOfBounds:
             return {"out-of-bounds", "used index " + a + " of a container of " + b};
         case heap::kBorrowedGrew:
@@ -29,7 +30,8 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_l
         case heap::kOverwritten:
             return {"out-of-bounds",
                     "found the heap's records overwritten in the slab at " + at +
-                        ", as a write past the end of a block would leave them; run with " + checker + " to find it"};
+                        ", as a write past the end of a block would leave them; run with " +
+                        checker + " to find it"};
     }
     return {};
 }
@@ -112,7 +114,8 @@ std::optional<std::pair<std::string, std::string>> Device::recorded_fault() cons
     const heap::Fault record = fault_record_ ? *fault_record_ : heap::Fault{};
     const auto [kind, cause] = explain(record, !in_program, checker());
     if (!kind) return std::nullopt;
-    return {{kind, "thread " + triple(record.thread) + " of block " + triple(record.block) + " " + cause}};
+    return {{kind, "thread " + triple(record.thread) + " of block " + triple(record.block) + " " +
+                       cause}};
 }
 
 KernelError Device::kernel_error(const std::string& fault, const std::string& message) {

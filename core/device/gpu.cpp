@@ -171,7 +171,9 @@ public:
 
     void synchronize(Stream stream) override { CUNEST_CALL(cuStreamSynchronize, stream); }
 
-    void synchronize_all() override { check("cuCtxSynchronize", (Current(*this), cu_.cuCtxSynchronize())); }
+    void synchronize_all() override {
+        check("cuCtxSynchronize", (Current(*this), cu_.cuCtxSynchronize()));
+    }
 
     void copy(Copy way, u64 to, u64 from, u64 bytes, Stream stream) override {
         if (way == Copy::kToDevice) CUNEST_CALL(cuMemcpyHtoDAsync_v2, to, from, bytes, stream);
@@ -394,7 +396,9 @@ private:
             std::string text = fatal->second.second;
             text += ". CUDA cannot recover from that";
             if (!in_program) text += ", so only close() works in this process from now on";
-            text += kind == "device-lost" ? "." : ". Run with " + std::string(checker()) + " to find the line.";
+            text += kind == "device-lost"
+                        ? "."
+                        : ". Run with " + std::string(checker()) + " to find the line.";
             throw kernel_error(kind, text);
         }
         const char* reason = nullptr;
@@ -402,7 +406,8 @@ private:
         const std::string text =
             call + ": " + (reason ? reason : "unknown error") + " (" + std::to_string(status) + ")";
         if (status == kNoMemory) {
-            throw Error(Error::kMemory, text + "; free memory elsewhere" + (in_program ? "" : ", or call cn.trim()"));
+            throw Error(Error::kMemory, text + "; free memory elsewhere" +
+                                            (in_program ? "" : ", or call cn.trim()"));
         }
         if (status == kInvalidImage || status == kNoBinary) {
             throw Error(Error::kOther,

@@ -58,11 +58,22 @@ int usable_cores() {
 }  // namespace
 
 void ParallelCopy::copy(char* target, const char* source, size_t bytes) {
+    if (bytes < kWorthSharing) return (void)std::memcpy(target, source, bytes);
+    const auto copy_piece = [=](size_t piece) {
+        const size_t at = piece * kPiece;
+        stream(target + at, source + at, std::min(kPiece, bytes - at));
+    };
+    share((bytes + kPiece - 1) / kPiece, std::ref(copy_piece));
+}
+
+void ParallelCopy::share(size_t pieces, const std::function<void(size_t)>& copy_piece) {
     std::unique_lock turn(turn_, std::defer_lock);
-    if (bytes < kWorthSharing || !turn.try_lock()) return (void)std::memcpy(target, source, bytes);
+    if (pieces < kWorthSharing / kPiece || !turn.try_lock()) {
+        for (size_t piece = 0; piece < pieces; ++piece) copy_piece(piece);
+        return;
+    }
     if (helpers_.empty()) start();
-    target_ = target, source_ = source, bytes_ = bytes;
-    const long pieces = long((bytes + kPiece - 1) / kPiece);
+    copy_piece_ = &copy_piece;
     unfinished_ = pieces;
     unclaimed_ = pieces;
     if (sleepers_ > 0) {
@@ -100,12 +111,11 @@ void ParallelCopy::stop() {
     helpers_.clear();
 }
 
-// The job's fields are read only after a claim, and change only once every claim is finished.
+// The job is read only after a claim, and changes only once every claim is finished.
 void ParallelCopy::work() {
     for (long left = unclaimed_; left > 0;) {
         if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-        const size_t at = size_t(left - 1) * kPiece;
-        stream(target_ + at, source_ + at, std::min(kPiece, bytes_ - at));
+        (*copy_piece_)(left - 1);
         --unfinished_;
         left = unclaimed_;
     }

@@ -69,6 +69,8 @@ public:
     void send(u64 target, const void* source, u64 bytes, Stream stream);
     void receive(void* target, u64 source, u64 bytes, Stream stream);
 
+    ParallelCopy& host_copy() const { return host_copy_; }
+
     BufferPool windows{kWindowBytes + heap::kMaxPackedSlabs * sizeof(heap::Slab), 128};
     BufferPool bulk{8 << 20, 6};
 

@@ -77,7 +77,8 @@ std::unique_lock<std::mutex> Arena::lock_service() {
 template <class... Params>
 void Arena::run(const std::string& name, u64 threads, Params... params) {
     if (!kernels_.count(name)) {
-        kernels_.emplace(name, service_ ? device.kernel(service_, name).value() : find_service_(name));
+        kernels_.emplace(name,
+                         service_ ? device.kernel(service_, name).value() : find_service_(name));
     }
     char packed[(sizeof params + ...)], *next = packed;
     ((std::memcpy(next, &params, sizeof params), next += sizeof params), ...);

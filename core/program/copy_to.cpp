@@ -1,4 +1,5 @@
-// Walks the host's value and a copy of the nest side by side, and writes only once all shapes agree.
+// Walks the host's value and a copy of the nest side by side, and writes only once all shapes
+// agree.
 #include "download.hpp"
 
 namespace cunest::core {
@@ -7,7 +8,13 @@ namespace {
 char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
 
 struct Links final : program::Walk, std::vector<Link> {
-    void follow(const Link& link) override { push_back(link); }
+    // Member by member, as it was just written, since a wider load would stall.
+    void follow(const Link& link) override {
+        Link& copy = emplace_back();
+        copy.field = link.field, copy.item = link.item, copy.count = link.count;
+        copy.extent = link.extent, copy.to_const = link.to_const;
+        copy.file = link.file, copy.line = link.line;
+    }
 };
 
 class Comparison {
@@ -15,8 +22,10 @@ public:
     explicit Comparison(const program::CpuRuntime* on_cpu) : memory_(on_cpu) {}
 
     void run(Download& copy, const program::Items& host) {
-        pair(link_to(host), link_to({copy.root, host.count, host.type}), static_cast<char*>(copy.root));
+        pair(link_to(host), link_to({copy.root, host.count, host.type}),
+             static_cast<char*>(copy.root));
         pointers_.clear();
+        pairs_.reserve(copy.pointers() + 1), pointers_.reserve(copy.pointers());
         while (!pending_.empty()) {
             const Pair next = pending_.back();
             pending_.pop_back();
@@ -27,13 +36,7 @@ public:
         if (overlaps_) check_sharing(&Pair::copy), check_sharing(&Pair::host);
         // The copy takes the host's pointers, so whole blocks can be written.
         for (const auto& [field, value] : pointers_) store(field, value);
-        // Pairs that overlap are in the host's order by now, so a shared array is written once.
-        const char* written_end = nullptr;
-        for (const Pair& each : pairs_) {
-            if (!each.is_written || (overlaps_ && each.host + each.bytes <= written_end)) continue;
-            copy.read(each.host, each.copy, each.bytes);
-            written_end = each.host + each.bytes;
-        }
+        overlaps_ ? write_in_order(copy) : write_at_once(copy);
     }
 
 private:
@@ -43,6 +46,32 @@ private:
         const Type* type;
         bool is_written;
     };
+
+    // The pairs are in the host's order, so an array that many share is written once.
+    void write_in_order(Download& copy) const {
+        const char* written_end = nullptr;
+        for (const Pair& each : pairs_) {
+            if (!each.is_written || each.host + each.bytes <= written_end) continue;
+            copy.read(each.host, each.copy, each.bytes);
+            written_end = each.host + each.bytes;
+        }
+    }
+
+    void write_at_once(Download& copy) const {
+        constexpr size_t kPairsInPiece = 512;
+        const auto write_piece = [&](size_t piece) {
+            const size_t end = std::min(pairs_.size(), (piece + 1) * kPairsInPiece);
+            for (size_t i = piece * kPairsInPiece; i < end; ++i) {
+                const Pair& each = pairs_[i];
+                if (each.is_written && each.bytes <= heap::kLargestPacked) {
+                    std::memcpy(each.host, each.copy, each.bytes);
+                }
+            }
+        };
+        for (const Pair& each : large_) copy.read(each.host, each.copy, each.bytes);
+        copy.host_copy().share((pairs_.size() + kPairsInPiece - 1) / kPairsInPiece,
+                               std::ref(write_piece));
+    }
 
     [[noreturn]] static void differs(const Link& link, const std::string& how) {
         refuse(link, Error::kData, how + "; copy_to keeps the host's blocks, so use to_host()");
@@ -56,32 +85,39 @@ private:
                 ours_[i].extent != theirs_[i].extent) {
                 differs(i < ours_.size() ? ours_[i] : theirs_[i], "only one side has this pointer");
             }
-            if (!followed_.mark(u64(ours_[i].field))) pair(ours_[i], theirs_[i], target_of(theirs_[i]));
+            if (!followed_.mark(u64(ours_[i].field)))
+                pair(ours_[i], theirs_[i], target_of(theirs_[i]));
         }
     }
 
     void pair(const Link& ours, const Link& theirs, char* copy) {
         char* const host = target_of(ours);
         const u64 bytes = memory_.measure(ours);
-        pointers_.emplace_back(static_cast<char*>(theirs.field), host);
+        if (host != copy) pointers_.emplace_back(static_cast<char*>(theirs.field), host);
         const bool is_text = ours.extent == Link::kText;
         if (ours.extent == Link::kWholeBlock && copy) {
             differs(ours, "the length of a whole_block is not known on the host");
         }
-        const u64 count = bytes / ours.item->size;
+        const u64 count = is_text || !bytes ? bytes : ours.count;
         const u64 their_count = !copy ? 0 : is_text ? std::strlen(copy) + 1 : theirs.count;
         // A count that has changed beside a null pointer would not suit the host's own pointer.
         if (count != their_count || (host && !copy && ours.count != theirs.count)) {
-            differs(ours, "it leads to " + std::to_string(count) + " elements on the host, and to " +
-                              std::to_string(copy || count ? their_count : theirs.count) + " on the device");
+            differs(ours, "it leads to " + std::to_string(count) +
+                              " elements on the host, and to " +
+                              std::to_string(copy || count ? their_count : theirs.count) +
+                              " on the device");
         }
         if (!bytes) return;
         // A char* may lead to a literal.
         const bool is_written = !ours.to_const && !(is_text && !std::memcmp(host, copy, bytes));
-        pairs_.push_back({host, copy, bytes, ours.item, is_written});
+        Pair& added = pairs_.emplace_back();
+        added.host = host, added.copy = copy, added.bytes = bytes;
+        added.type = ours.item, added.is_written = is_written;
+        if (is_written && bytes > heap::kLargestPacked) large_.push_back(added);
         overlaps_ |= on_host_.mark(u64(host), bytes);
         overlaps_ |= in_copy_.mark(u64(copy), bytes);
-        if (ours.item->fields && seen_.is_new(host, count, *ours.item)) pending_.push_back(pairs_.back());
+        if (ours.item->fields && seen_.is_new(host, count, *ours.item))
+            pending_.push_back(pairs_.back());
     }
 
     // Ranges that overlap on one side must overlap in the same way on the other.
@@ -105,7 +141,7 @@ private:
     AddressBits followed_, on_host_, in_copy_;
     Seen seen_;
     bool overlaps_ = false;
-    std::vector<Pair> pairs_, pending_;
+    std::vector<Pair> pairs_, large_, pending_;
     std::vector<std::pair<char*, char*>> pointers_;  // a field of the copy, and the host's value
 };
 

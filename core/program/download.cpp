@@ -19,12 +19,14 @@ Download::Download(Nest& nest, Nest& process_heap, const program::Items& items, 
     while (!walk.pending.empty()) {
         const auto [first, count, type] = walk.pending.back();
         walk.pending.pop_back();
+        const size_t older = walk.pending.size();
         walk.object_bytes = type->size;
         for (u64 i = 0; i < count; ++i) {
             char* const object = static_cast<char*>(first) + i * type->size;
             walk.object = object;
             type->fields(object, *this);
         }
+        std::reverse(walk.pending.begin() + older, walk.pending.end());  // as an upload lays them
     }
     walking_ = nullptr;
 }
@@ -33,27 +35,29 @@ void Download::follow(const Link& link) {
     Walking& walk = *walking_;
     char* const field = static_cast<char*>(link.field);
     if (u64(field - walk.object) >= walk.object_bytes && !chunks_.holds(field)) refuse_field(link);
+    if (link.extent != Link::kStorage && !load<u64>(field)) return;
     if (walk.followed.mark(u64(field))) return;
     u64 count = link.count;
     char* const items = fetch(link, load<u64>(field), count);
     store(field, items);
     if (!items) return;
+    ++pointers_;
     if (use_ == Use::kMoveSome) fields_.push_back(field);
     if (link.item->fields && walk.seen.is_new(items, count, *link.item)) {
         walk.pending.push_back({items, count, link.item});
     }
 }
 
-char* Download::fetch(const Link& link, u64 address, u64& count) {
+inline char* Download::fetch(const Link& link, u64 address, u64& count) {
     const Type& item = *link.item;
     const bool is_counted = link.extent == Link::kCount || link.extent == Link::kStorage;
     if (is_counted && !count) return nullptr;
     if (!address) {
-        if (link.extent != Link::kStorage) return nullptr;
         refuse(link, Error::kPointer, "a null pointer with a length of " + std::to_string(count));
     }
     Walking& walk = *walking_;
-    SpanReader& reader = walk.own.holds(address) || !walk.process.holds(address) ? walk.own : walk.process;
+    SpanReader& reader =
+        walk.own.holds(address) || !walk.process.holds(address) ? walk.own : walk.process;
     Items found;
     try {
         found = reader.reach(address, false);
@@ -88,7 +92,10 @@ char* Download::fetch(const Link& link, u64 address, u64& count) {
 
 void Download::read(void* target, const void* source, u64 bytes) {
     const auto found = bytes > heap::kLargestPacked ? unfetched_.find(source) : unfetched_.end();
-    if (found == unfetched_.end()) return (void)std::memcpy(target, source, bytes);
+    if (found == unfetched_.end()) {
+        return host_copy().copy(static_cast<char*>(target), static_cast<const char*>(source),
+                                bytes);
+    }
     context_.staging.receive(target, found->second, bytes, context_.device.own_stream);
 }
 
@@ -100,11 +107,13 @@ void Download::move(const void* items, u64 count, const Type& type, void* target
 }
 
 void Download::finish() {
-    std::sort(moves_.begin(), moves_.end(), [](const Move& a, const Move& b) { return a.from < b.from; });
+    std::sort(moves_.begin(), moves_.end(),
+              [](const Move& a, const Move& b) { return a.from < b.from; });
     for (char* field : std::exchange(fields_, {})) {
         const char* const target = load<const char*>(field);
-        auto after = std::upper_bound(moves_.begin(), moves_.end(), target,
-                                      [](const char* at, const Move& move) { return at < move.from; });
+        auto after =
+            std::upper_bound(moves_.begin(), moves_.end(), target,
+                             [](const char* at, const Move& move) { return at < move.from; });
         if (after == moves_.begin()) continue;
         const Move& move = *--after;
         if (u64(target - move.from) < move.bytes) store(field, move.to + (target - move.from));

@@ -16,6 +16,8 @@ public:
     void read(void* target, const void* source, u64 bytes);
     void move(const void* items, u64 count, const Type& type, void* target) override;
     void finish() override;
+    ParallelCopy& host_copy() const { return context_.staging.host_copy(); }
+    u64 pointers() const { return pointers_; }  // that are not null
 
 private:
     struct Move {
@@ -46,6 +48,7 @@ private:
     std::map<const void*, u64> unfetched_;  // large arrays, which go straight to their targets
     std::vector<char*> fields_;             // with kMoveSome
     std::vector<Move> moves_;
+    u64 pointers_ = 0;
 };
 
 // Writes the nest's root into `host`, which has its shape, or throws and changes nothing.

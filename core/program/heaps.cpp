@@ -165,7 +165,8 @@ Kernel ProgramHeap::service(const std::string& name) {
     const std::lock_guard lock(the_program().files_mutex);
     for (const auto& [unit, attached] : the_program().files) {
         const void* kernel = attached.count(this) ? unit->service(name.c_str()) : nullptr;
-        if (const void* found = kernel ? unit->function_on(context.device.index, kernel) : nullptr) {
+        if (const void* found =
+                kernel ? unit->function_on(context.device.index, kernel) : nullptr) {
             return context.device.kernel_of(found);
         }
     }

@@ -17,7 +17,8 @@ void check_shape(const program::Shape& shape, const Kernel& kernel) {
     const auto refuse = [](const std::string& what, u64 asked, u64 least, u64 most) {
         if (least <= asked && asked <= most) return;
         throw Error(Error::kArgument, "launch: " + what + " must be from " + with_commas(least) +
-                                          " to " + with_commas(most) + ", got " + with_commas(asked));
+                                          " to " + with_commas(most) + ", got " +
+                                          with_commas(asked));
     };
     const u64 plane = std::min<u64>(u64(shape.block[0]) * shape.block[1], 1ull << 31);
     refuse("the threads of a block", plane * shape.block[2], 1, kernel.max_threads);
@@ -53,19 +54,28 @@ public:
 
     void fill(const program::Items& host) {
         const Hold hold(nest_->lock);
-        const u64 address = host.address ? upload(*nest_, host, heap_.on_cpu) : upload_zeros(*nest_, host);
+        const u64 address =
+            host.address ? upload(*nest_, host, heap_.on_cpu) : upload_zeros(*nest_, host);
         root = {reinterpret_cast<void*>(address), host.count, host.type};
         nest_->before_capture();
     }
 
-    void launch(const void* kernel, const program::Shape& shape, const void* params, u64 bytes) override {
+    void launch(const void* kernel, const program::Shape& shape, const void* params,
+                u64 bytes) override {
         translating_errors([&] {
             check_open();
             const auto function = heap_.function(kernel);
             check_shape(shape, function->kernel);
             const auto& [grid, block, shared, stream] = shape;
-            Launch launch{{{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, u32(shared), 0, stream, params, bytes},
-                          {nest_.get()}, nest_.get()};
+            Launch launch{{{grid[0], grid[1], grid[2]},
+                           {block[0], block[1], block[2]},
+                           u32(shared),
+                           0,
+                           stream,
+                           params,
+                           bytes},
+                          {nest_.get()},
+                          nest_.get()};
             ProgramHeap::current();  // a library may have been loaded since
             heap_.before_launch();
             heap_.module->launch(*function, launch);
@@ -98,7 +108,8 @@ public:
 private:
     void check_open() const {
         if (!heap_.context.inherited) return;
-        throw Error(Error::kClosed, "this nest ended with cudaDeviceReset, or belongs to the parent of a fork");
+        throw Error(Error::kClosed,
+                    "this nest ended with cudaDeviceReset, or belongs to the parent of a fork");
     }
 
     template <class Call>

@@ -86,7 +86,8 @@ HeapState heap_state() noexcept {
 
 bool has_entry(u64 address) noexcept {
     ProgramHeap* heap = ProgramHeap::holding(address);
-    return heap && heap->context.arena.pool.has_entry(core::u32((address - heap->context.arena.base) >> heap::kSlabShift));
+    return heap && heap->context.arena.pool.has_entry(
+                       core::u32((address - heap->context.arena.base) >> heap::kSlabShift));
 }
 
 void for_each_block(void (*visit)(u64 address, u64 size)) noexcept {

@@ -6,7 +6,9 @@ using namespace heap;
 
 char* Chunks::allocate(Context& context, u64 bytes) {
     char* chunk;
-    if (pinned_ && bytes <= kWindowBytes) {
+    // Some buffers are left for the copies into ordinary memory.
+    if (pinned_ && bytes <= kWindowBytes &&
+        buffers_.size() < context.staging.windows.most * 7 / 8) {
         chunk = buffers_.emplace_back(context.device, context.staging.windows).data();
     } else {
         auto& owned = ordinary_.emplace_back();
@@ -75,7 +77,8 @@ void SpanReader::fetch(u32 slab) {
     if (first == end) {
         // It has no block. An entry that makes no sense must not lead into other slabs.
         const bool is_spare = kind_of(entry_of(slab).state) == kSpare;
-        return put(slab, nullptr, reinterpret_cast<const char*>(is_spare ? &entry_of(slab) : &kSpareEntry));
+        return put(slab, nullptr,
+                   reinterpret_cast<const char*>(is_spare ? &entry_of(slab) : &kSpareEntry));
     }
     const u64 address = nest.context.arena.address_of(first), bytes = slab_offset(end - first);
     char* const chunk = chunks_.allocate(nest.context, bytes);

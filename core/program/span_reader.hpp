@@ -32,7 +32,9 @@ class SpanReader final : public Reader {
 public:
     SpanReader(Nest& nest, Chunks& chunks) : Reader(nest), chunks_(chunks) {}
 
-    bool holds(u64 address) { return in_arena(address) && (slab_at(address).data || holds_slab(address)); }
+    bool holds(u64 address) {
+        return in_arena(address) && (slab_at(address).data || holds_slab(address));
+    }
 
     // The copy of an address that `reach` has passed. Unless `filled`, it may have no contents.
     char* copy_of(u64 address, bool filled = true) {

@@ -9,7 +9,9 @@ namespace {
 // Large arrays are patched and sent in pieces of about this size.
 constexpr u64 kPieceBytes = 256 << 10;
 
-const char* target_of(const Link& link) { return load<const char*>(static_cast<char*>(link.field)); }
+const char* target_of(const Link& link) {
+    return load<const char*>(static_cast<char*>(link.field));
+}
 
 class TreeUpload final : program::Walk {
 public:
@@ -21,13 +23,19 @@ public:
         while (is_tree_ && !pending_.empty()) {
             const Pending next = pending_.back();
             pending_.pop_back();
+            const size_t older = pending_.size();
             write(next);
+            // First fields first, which is how programs build their trees and so how they lie.
+            std::reverse(pending_.begin() + older, pending_.end());
         }
         return is_tree_ ? std::optional(address) : std::nullopt;
     }
 
 private:
     struct Pending {
+        Pending(const char* items, u64 bytes, const Type* type, const Spot& spot)
+            : items(items), bytes(bytes), type(type), spot(spot) {}
+
         const char* items;
         u64 bytes;
         const Type* type;
@@ -40,7 +48,7 @@ private:
         if (is_tree_) store(copy_ + offset, place(link));
     }
 
-    u64 place(const Link& link) {
+    [[gnu::always_inline]] u64 place(const Link& link) {
         const u64 bytes = host_.measure(link);
         if (!bytes) return 0;
         const char* items = target_of(link);
@@ -48,7 +56,7 @@ private:
         const Spot spot = writer_.take(bytes, link.item->align);
         if (link.item->fields) {
             __builtin_prefetch(items);
-            pending_.push_back({items, bytes, link.item, spot});
+            pending_.emplace_back(items, bytes, link.item, spot);
         } else {
             writer_.write(spot, items, bytes);
             writer_.finish(spot);
@@ -151,7 +159,8 @@ private:
                 end = std::max(end, last->end);
                 if (last->align > strictest->align) strictest = &*last;
             }
-            const u64 align = strictest->align, front = (first->start - strictest->start) & (align - 1);
+            const u64 align = strictest->align,
+                      front = (first->start - strictest->start) & (align - 1);
             const Spot spot = writer_.take(front + end - first->start, align).after(front);
             blocks_.push_back({first->start, end, spot});
             for (auto range = first; range != last; ++range) {
@@ -169,7 +178,9 @@ private:
             for (u64 done = start; done < end;) {
                 // Up to the next field, or else a piece that ends between two.
                 const u64 next = field == fields_.end() ? end : std::min(end, field->first);
-                u64 stop = spot.host ? end : next - done > kPieceBytes ? next : std::min(end, next + kPieceBytes);
+                u64 stop = spot.host                   ? end
+                           : next - done > kPieceBytes ? next
+                                                       : std::min(end, next + kPieceBytes);
                 const auto first = field;
                 for (; field != fields_.end() && field->first < stop; ++field) {
                     if (field->first + 8 > end) refuse_field(link_of(field->second));
@@ -195,7 +206,13 @@ private:
     }
 
     Link link_of(u64 pointer) const {
-        return {nullptr, nullptr, 0, Link::kCount, false, pointers_[pointer].file, pointers_[pointer].line};
+        return {nullptr,
+                nullptr,
+                0,
+                Link::kCount,
+                false,
+                pointers_[pointer].file,
+                pointers_[pointer].line};
     }
 
     SpanWriter& writer_;

@@ -8,9 +8,11 @@
 namespace cunest::core {
 
 void refuse(const Link& link, Error::Kind kind, const std::string& text) {
-    std::string place = link.extent == Link::kStorage ? "a container" : "an element that is a pointer";
+    std::string place =
+        link.extent == Link::kStorage ? "a container" : "an element that is a pointer";
     if (link.line) {
-        place = std::string("the pointer visited at ") + link.file + ":" + std::to_string(link.line);
+        place =
+            std::string("the pointer visited at ") + link.file + ":" + std::to_string(link.line);
     } else if (link.file) {
         place = "the root";
     }
@@ -26,7 +28,8 @@ void refuse_field(const Link& link) {
 void HostMemory::probe(const Link& link, const char* at) {
     char byte;
     const iovec to{&byte, 1}, from{const_cast<char*>(at), 1};
-    const bool on_device = ProgramHeap::holding(u64(at)) || (on_cpu_ && on_cpu_->is_device_memory(at));
+    const bool on_device =
+        ProgramHeap::holding(u64(at)) || (on_cpu_ && on_cpu_->is_device_memory(at));
     if (!on_device && (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT)) {
         return;
     }

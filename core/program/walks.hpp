@@ -31,7 +31,8 @@ public:
         u64 earlier = 0;
         for (u64 at = address; at <= last; at = (at | 511) + 1) {
             u64& word = page_of(at)[at % kPageBytes / 512];
-            const u64 bits = ~0ull << at / 8 % 64 & ~0ull >> (63 - std::min(last, at | 511) / 8 % 64);
+            const u64 bits =
+                ~0ull << at / 8 % 64 & ~0ull >> (63 - std::min(last, at | 511) / 8 % 64);
             earlier |= std::exchange(word, word | bits) & bits;
         }
         return earlier;
@@ -66,7 +67,9 @@ public:
 private:
     using Key = std::pair<const void*, const Type*>;
     struct Hash {
-        std::size_t operator()(const Key& key) const { return u64(key.first) / 8 + u64(key.second); }
+        std::size_t operator()(const Key& key) const {
+            return u64(key.first) / 8 + u64(key.second);
+        }
     };
 
     AddressBits starts_;
@@ -120,7 +123,8 @@ private:
 
 // Reads a root as if a pointer led to it.
 inline Link link_to(const program::Items& root) {
-    return {const_cast<void**>(&root.address), root.type, i64(root.count), Link::kCount, false, "", 0};
+    return {
+        const_cast<void**>(&root.address), root.type, i64(root.count), Link::kCount, false, "", 0};
 }
 
 }  // namespace cunest::core

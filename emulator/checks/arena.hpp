@@ -46,7 +46,11 @@ struct Arena : Shadow {
         if (heap::nest_slab_of(owner(p)) < heap::kFirstControlSlab) return {};
         const heap::Block block = heap::find_block(*this, owner(p), p - start);
         if (block.status == block.kNone) return {};
-        return {{start + block.start, block.size}, Space::kHeap, nullptr, nullptr, block.status == block.kFreed};
+        return {{start + block.start, block.size},
+                Space::kHeap,
+                nullptr,
+                nullptr,
+                block.status == block.kFreed};
     }
     unsigned owner_hash(Address p) const { return unsigned(owner(p) ^ owner(p) >> 32); }
     History& history(Address p) const { return histories[(p - start) / heap::kGranule]; }

@@ -102,7 +102,8 @@ static inline bool passes(Address p) {
         return Worker::running()->fiber().stack.holds(p);
     }
     if (!cuda_memory.holds(p)) {
-        return p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p) && !(hosted() && in_arena(p));
+        return p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p) &&
+               !(hosted() && in_arena(p));
     }
     if (device_only(p) || !cuda_memory.passes<kBytes, kWrite>(p)) return false;
     if (kWrite && kBytes == 8 && !image.virtual_tables.empty()) {

@@ -87,7 +87,8 @@ void explain(const Fault& fault, const char* name) {
     const Site* site = site_of(fault.trace, image);
     const auto recorded = hosted() ? hosted()->state() : cunest::program::HeapState{};
     if (!is_checking() && !recorded.fault_kind) {
-        std::fprintf(stderr, "cunest: kernel %s %s; `cunest check` finds the line\n", name, fault.text);
+        std::fprintf(stderr, "cunest: kernel %s %s; `cunest check` finds the line\n", name,
+                     fault.text);
     }
     if (kind == "trap") {
         if (recorded.fault_kind) {
@@ -193,8 +194,14 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
 const cunest::program::CpuRuntime cunest_cpu_runtime{
     [](const void* kernel, const unsigned* grid, const unsigned* block, unsigned shared,
        unsigned padding, Word stream, const void* params) {
-        shapes().push_back({{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared,
-                            cudaStream_t(stream), here(), nullptr, params, padding});
+        shapes().push_back({{grid[0], grid[1], grid[2]},
+                            {block[0], block[1], block[2]},
+                            shared,
+                            cudaStream_t(stream),
+                            here(),
+                            nullptr,
+                            params,
+                            padding});
         const cudaError_t error = call_stub(kernel);
         return error ? cudaGetErrorString(error) : nullptr;
     },

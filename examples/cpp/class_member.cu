@@ -31,7 +31,8 @@ private:
 
 __global__ void amplify(Signal::View* signals) {
     Signal::View& signal = signals[blockIdx.x];
-    for (size_t i = threadIdx.x; i < signal.length; i += blockDim.x) signal.samples[i] *= signal.gain;
+    for (size_t i = threadIdx.x; i < signal.length; i += blockDim.x)
+        signal.samples[i] *= signal.gain;
 }
 
 int main() {

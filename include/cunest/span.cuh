@@ -43,7 +43,9 @@ public:
     __device__ T* data() const { return at_.data; }
     __device__ size_t shape(int k) const { return detail::check_index(k, kAxes), at_.shape[k]; }
     // In bytes, as in NumPy.
-    __device__ long long stride(int k) const { return detail::check_index(k, kAxes), at_.strides[k]; }
+    __device__ long long stride(int k) const {
+        return detail::check_index(k, kAxes), at_.strides[k];
+    }
     __device__ bool empty() const { return size() == 0; }
 
     __device__ size_t size() const {

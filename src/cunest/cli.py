@@ -71,7 +71,7 @@ def run_program(
     std: Standard = "c++17",
     timeout: Timeout = None,
 ) -> None:
-    """Build a CUDA program with cunest's heap and run it: on the GPU if there is one, else on the CPU.
+    """Build a CUDA program with cunest's heap, and run it on the GPU, or else on the CPU.
 
     Arguments after -- go to the program. The exit status is the program's, 2 if it could not be
     built, or 124 if it ran out of time.
@@ -84,7 +84,9 @@ def run_program(
 @app.command()
 def build(
     files: Files,
-    output: Annotated[Path, typer.Option("-o", metavar="OUT", help="The executable.")] = Path("a.out"),
+    output: Annotated[Path, typer.Option("-o", metavar="OUT", help="The executable.")] = Path(
+        "a.out"
+    ),
     include: Include = None,
     define: Define = None,
     std: Standard = "c++17",

@@ -1,4 +1,4 @@
-"""`cunest check` on programs that include <cunest/host.cuh>, and its advice to those that do not."""
+"""`cunest check` on programs that include <cunest/host.cuh>, and its advice to others."""
 
 import pytest
 from checking import check_text, run_check
@@ -9,7 +9,7 @@ pytestmark = needs_cpu
 PROGRAM = """
     #include <cunest/host.cuh>
     struct Row { int length; float* values; };
-    template <class Visit> void cunest_fields(Row& row, Visit& visit) { visit(row.values, row.length); }
+    template <class V> void cunest_fields(Row& row, V& visit) { visit(row.values, row.length); }
     __global__ void poke(Row* row, int at) { row->values[at] += 1; }  // poke
     __global__ void renew(Row* row) { row->values = new float[row->length]; }  // renew
     __global__ void drop(Row* row) { delete[] row->values; }  // drop
@@ -64,7 +64,10 @@ def test_correct_programs_are_clean(tmp_path):
     ("body", "cure"),
     [
         ("make<<<1, 1>>>(slot, 9 << 20);", "`cunest run`"),
-        ("make<<<1, 1>>>(slot, 8); cudaMemcpy(&p, read(slot), 8, cudaMemcpyDefault);", "`cunest run`"),
+        (
+            "make<<<1, 1>>>(slot, 8); cudaMemcpy(&p, read(slot), 8, cudaMemcpyDefault);",
+            "`cunest run`",
+        ),
         ("make<<<1, 1>>>(slot, 8); cudaFree(read(slot));", "`cunest run`"),
         ("cudaMemcpy(slot, &p, 8, cudaMemcpyDefault); use<<<1, 1>>>(slot);", "cunest::to_device"),
         ("make<<<1, 1>>>(slot, 8);", "cunest::to_device"),

@@ -9,7 +9,10 @@ import pytest
 
 from cunest.compile.cuda import nvcc
 
-needs_nvcc = pytest.mark.skipif(nvcc.find() is None, reason="needs nvcc")
+needs_nvcc = pytest.mark.skipif(
+    nvcc.find() is None or "libasan" in os.environ.get("LD_PRELOAD", ""),
+    reason="needs nvcc, which does not run under AddressSanitizer",
+)
 
 
 def execute(*command, cwd=None, env=None):

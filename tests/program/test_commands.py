@@ -93,7 +93,11 @@ def test_run_ends_as_the_program_does(echo):
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_nvcc)])
 def test_a_built_program_needs_nothing_from_its_environment(echo, tmp_path, backend):
     output_of(cunest("build", *echo, "-o", tmp_path / "a pp", env={"CUNEST_BACKEND": backend}))
-    kept = [f"{name}={os.environ[name]}" for name in ("LD_PRELOAD", "ASAN_OPTIONS") if name in os.environ]
+    kept = [
+        f"{name}={os.environ[name]}"
+        for name in ("LD_PRELOAD", "ASAN_OPTIONS")
+        if name in os.environ
+    ]
     done = execute("env", "-i", *kept, tmp_path / "a pp", "x")
     assert (done.returncode, done.stdout) == (7, "a,b $HOME 1 2 3 x\n"), done.stderr
 
@@ -148,7 +152,10 @@ def test_one_nvcc_line(tmp_path, flags):
 def test_the_cmake_package(tmp_path):
     compiler = nvcc.find()
     options = [f"-Dcunest_DIR={output_of(cunest('config', '--cmake-dir')).strip()}"]
-    options += [f"-DCMAKE_CUDA_COMPILER={compiler}", f"-DCMAKE_CUDA_FLAGS=-L{compiler.parent.parent}/lib"]
+    options += [
+        f"-DCMAKE_CUDA_COMPILER={compiler}",
+        f"-DCMAKE_CUDA_FLAGS=-L{compiler.parent.parent}/lib",
+    ]
     output_of(execute("cmake", "-S", EXAMPLES / "across_files", "-B", tmp_path, *options))
     output_of(execute("cmake", "--build", tmp_path, "-j2"))
     run_on_a_gpu(tmp_path / "across_files")
@@ -174,5 +181,7 @@ def test_files_that_call_each_other_get_relocatable_code(tmp_path):
 
 def test_every_wrapped_call_has_its_wrapper():
     folder = Path(config("--cflags")[0].removeprefix("-I"), "cunest", "program")
-    defined = re.findall(r"(?m)^CUNEST_\w+\((?:\w+, (?=\w))?(\w+), \(", (folder / "wrappers.hpp").read_text())
+    defined = re.findall(
+        r"(?m)^CUNEST_\w+\((?:\w+, (?=\w))?(\w+), \(", (folder / "wrappers.hpp").read_text()
+    )
     assert sorted(defined) == sorted((folder / "wrapped.txt").read_text().split())

@@ -14,8 +14,8 @@
 #if defined(CUNEST_PROGRAM) && defined(CUNEST_CPU)
 extern cunest::heap::ModuleContext cunest_context;  // in cpu/program_heap.cpp
 #elif defined(CUNEST_PROGRAM)
-// Each file has its own, and the core fills in all alike. So it does not matter which one a function
-// reads that several files define.
+// Each file has its own, and the core fills in all alike. So it does not matter which one a
+// function reads that several files define.
 static CUNEST_CONSTANT cunest::heap::ModuleContext cunest_context;
 #else
 #ifdef CUNEST_FIRST_UNIT

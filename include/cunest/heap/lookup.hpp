@@ -67,15 +67,15 @@ CUNEST_SHARED Block find_packed(Memory& memory, u32 head, u64 length, u64 used, 
     while (!((mark = memory.template load<u8>(span + first)) & kMarkStart)) {
         if (first-- == lowest) return {};
     }
-    while (last < end) {
-        if (last % 8 == 0 && last + 8 <= end && memory.template load<u64>(span + last) == 0) {
-            last += 8;
-        } else if (memory.template load<u8>(span + last) & kMarkStart) {
+    // Eight marks at a time. The product has the number of the lowest start in its top byte.
+    for (; last < end; last = (last | 7) + 1) {
+        const u64 marks = memory.template load<u64>(span + last / 8 * 8) >> last % 8 * 8;
+        if (const u64 starts = marks & 0x0101010101010101ull * kMarkStart) {
+            last += (starts & (0 - starts)) / kMarkStart * 0x0001020304050607 >> 56;
             break;
-        } else {
-            ++last;
         }
     }
+    if (last > end) last = end;
     const u64 room = (last - first) * kGranule, slack = mark & kMarkSlack;
     return {mark & kMarkFreed ? Block::kFreed : Block::kLive, span + first * kGranule,
             slack < room ? room - slack : 0, room};

@@ -55,8 +55,7 @@ CUNEST_SERVICE void count_blocks(u64 owner, u64* totals, u32 first, u32 count) {
 }
 
 // The address and size of each live block. Those of slab i go to `blocks` from pair starts[i] on.
-CUNEST_SERVICE void list_blocks(u64 owner, const u64* starts, u64* blocks, u32 first,
-                                       u32 count) {
+CUNEST_SERVICE void list_blocks(u64 owner, const u64* starts, u64* blocks, u32 first, u32 count) {
     const u32 i = thread_number();
     if (i >= count) return;
     Granule* next = reinterpret_cast<Granule*>(blocks) + starts[i];

@@ -20,9 +20,8 @@ class Visitor;
 template <class T, class = void>
 inline constexpr bool kHasFields = false;
 template <class T>
-inline constexpr bool
-    kHasFields<T, std::void_t<decltype(cunest_fields(std::declval<T&>(), std::declval<Visitor&>()))>> =
-        true;
+inline constexpr bool kHasFields<
+    T, std::void_t<decltype(cunest_fields(std::declval<T&>(), std::declval<Visitor&>()))>> = true;
 
 // The elements of a C array or a std::array.
 template <class T>
@@ -88,7 +87,8 @@ public:
     void operator()(Field& field, Where where = Where()) {
         using Plain = std::remove_cv_t<Field>;
         if constexpr (std::is_pointer_v<Plain>) {
-            constexpr bool text = std::is_same_v<Plain, char*> || std::is_same_v<Plain, const char*>;
+            constexpr bool text =
+                std::is_same_v<Plain, char*> || std::is_same_v<Plain, const char*>;
             follow(field, 1, text ? Link::kText : Link::kCount, where);
         } else if constexpr (kHasFields<Plain>) {
             cunest_fields(const_cast<Plain&>(field), *this);
@@ -144,7 +144,8 @@ void visit_fields(void* object, Walk& walk) {
 
 template <class T>
 const Type& type_of() {
-    static constexpr Type kType{sizeof(T), alignof(T), has_pointers<T>() ? visit_fields<T> : nullptr,
+    static constexpr Type kType{sizeof(T), alignof(T),
+                                has_pointers<T>() ? visit_fields<T> : nullptr,
                                 std::is_floating_point_v<T>};
     return kType;
 }

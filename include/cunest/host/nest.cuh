@@ -118,9 +118,9 @@ private:
     void launch_in(void (*kernel)(Parameters...), dim3 grid, dim3 block, Shared shared,
                    Stream stream, Given&&... given) {
         using Arguments = program::Arguments<Parameters...>;
-        constexpr bool counted = sizeof...(Given) == sizeof...(Parameters) &&
-                                 std::is_integral_v<Shared> &&
-                                 (std::is_convertible_v<Stream, cudaStream_t> || std::is_same_v<Stream, int>);
+        constexpr bool counted =
+            sizeof...(Given) == sizeof...(Parameters) && std::is_integral_v<Shared> &&
+            (std::is_convertible_v<Stream, cudaStream_t> || std::is_same_v<Stream, int>);
         constexpr bool fit = counted && Arguments::template fit<Given...>();
         static_assert(counted,
                       "cunest: launch(kernel, grid, block, [shared_bytes, stream,] arguments...) "
@@ -130,7 +130,10 @@ private:
                       "only a nest can be passed for a reference");
         if constexpr (fit) {
             const Arguments arguments(std::forward<Given>(given)...);
-            program::Shape shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, program::u64(shared), program::u64(stream)};
+            program::Shape shape{{grid.x, grid.y, grid.z},
+                                 {block.x, block.y, block.z},
+                                 program::u64(shared),
+                                 program::u64(stream)};
 #ifdef __CUDART_API_PER_THREAD_DEFAULT_STREAM
             if (!shape.stream) shape.stream = program::u64(cudaStreamPerThread);
 #endif

@@ -4,7 +4,9 @@
 #include "abi.hpp"
 
 // Templates, so that a file compiles only those that it names.
-#define CUNEST_SERVICE template <int = 0> static __global__
+#define CUNEST_SERVICE \
+    template <int = 0> \
+    static __global__
 #include "../heap/service.cuh"
 #undef CUNEST_SERVICE
 

@@ -20,12 +20,12 @@
         return __real_##name arguments;                    \
     }
 // The cause of an error then comes before whatever the program says of it.
-#define CUNEST_WAITS(name, parameters, arguments)           \
-    extern "C" cudaError_t __real_##name parameters;        \
-    CUNEST_WRAPPER cudaError_t __wrap_##name parameters {   \
-        const cudaError_t status = __real_##name arguments; \
+#define CUNEST_WAITS(name, parameters, arguments)             \
+    extern "C" cudaError_t __real_##name parameters;          \
+    CUNEST_WRAPPER cudaError_t __wrap_##name parameters {     \
+        const cudaError_t status = __real_##name arguments;   \
         if (!CUNEST_IN_KERNEL) cunest::program::after_wait(); \
-        return status;                                      \
+        return status;                                        \
     }
 #define CUNEST_COPY void *to, const void *from, size_t bytes, cudaMemcpyKind kind
 #define CUNEST_SHAPE dim3 grid, dim3 block, void **args, size_t shared, cudaStream_t stream

@@ -193,7 +193,11 @@ def describe(finding: Finding) -> tuple[str, str]:
     """What happened, and the usual fix."""
     words = _words(finding.facts)
     what, fix = _TEXTS[finding.cause]
-    if finding.cause == "wrong-call" and finding.facts.get("call") == "cudaFree" and words["space"] == "heap":
+    if (
+        finding.cause == "wrong-call"
+        and finding.facts.get("call") == "cudaFree"
+        and words["space"] == "heap"
+    ):
         fix += f" {_HEAP_CURE} cudaFree then takes a kernel's blocks."
     return what.format_map(words), fix.format_map(words)
 

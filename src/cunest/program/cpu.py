@@ -30,7 +30,13 @@ _STREAM_CALLS = (
 )
 WRAPPED = (*translate.ALLOCATING, "printf", "clock", "__assert_fail")
 """Library functions that emulator/runtime replaces."""
-WRAPPED_FOR_CHECKS = (*translate.COPYING, *translate.HOOKS, *_LIBRARY_CALLS, *_SCANS, *_STREAM_CALLS)
+WRAPPED_FOR_CHECKS = (
+    *translate.COPYING,
+    *translate.HOOKS,
+    *_LIBRARY_CALLS,
+    *_SCANS,
+    *_STREAM_CALLS,
+)
 
 _FLAGS = (*translate.COMMON_FLAGS, "-g1", "-fPIE", "-pthread")
 _CHECKED_FLAGS = (*translate.CHECKED_FLAGS, *(f"-fno-builtin-{name}" for name in _LIBRARY_CALLS))
@@ -74,7 +80,11 @@ class _Builder:
         self.options = read_options(options)
         self.flags = [*_FLAGS, *(_CHECKED_FLAGS if checked else ["-O2"])]
         self.flags += self.options.reserved_macros
-        self.cxx_flags = [*self.flags, *_CHECKED_CXX_FLAGS * checked, f"-std={self.options.standard}"]
+        self.cxx_flags = [
+            *self.flags,
+            *_CHECKED_CXX_FLAGS * checked,
+            f"-std={self.options.standard}",
+        ]
         self.cuda_flags = [*self.cxx_flags, *translate.CUDA_FLAGS, *[_LOCAL_BOUNDS] * checked]
         self.heap_macros = ["-DCUNEST_CPU", *["-DCUNEST_CHECKED"] * checked]
         self.prelude: list[str | Path] = []
@@ -98,7 +108,10 @@ class _Builder:
             self._use_prelude("cunest/cpu/program_start.hpp")
 
     def _use_prelude(self, header: str) -> None:
-        self.prelude = ["-include", prelude.precompiled_header(header, self.cuda_flags, self.scratch)]
+        self.prelude = [
+            "-include",
+            prelude.precompiled_header(header, self.cuda_flags, self.scratch),
+        ]
 
     def _host_pass(self, name: str) -> Source:
         return translate.preprocess(name, [*self.cuda_flags, *self.prelude, *self.user_flags])
@@ -142,7 +155,7 @@ class _Builder:
     def link(self, objects: Sequence[Path]) -> Path:
         output, runtime = self.scratch / "program", LIBRARY_DIR / "libcunest_check.so"
         command: list[str | Path] = [tools.compiler(), "-pie", "-pthread", "-fuse-ld=bfd"]
-        # The runtime comes first, since it has the same functions for kernels as a library of the core.
+        # The runtime comes first, since libcunest_cpu has the same functions for kernels.
         command += [*objects, runtime, *config.LINKED * self.has_heap]
         wrapped = [*WRAPPED, *WRAPPED_FOR_CHECKS * self.checked]
         wrapped += [*config.wrapped_calls(), "cunest_check_configure"] * self.has_heap

@@ -198,7 +198,8 @@ CASE(on_a_gpu_a_graph_grows_the_heap) {
     cudaStream_t stream;
     cudaGraph_t graph;
     cudaGraphExec_t executable;
-    CHECK(!cudaStreamCreate(&stream) && !cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    CHECK(!cudaStreamCreate(&stream) &&
+          !cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     allocate<<<16, 256, 0, stream>>>(blocks.table, 16384);
     CHECK(!cudaStreamEndCapture(stream, &graph) && !cudaGraphInstantiate(&executable, graph));
     for (int i = 0; i < 3; ++i) CHECK(!cudaGraphLaunch(executable, stream));

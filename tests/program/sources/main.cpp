@@ -8,7 +8,9 @@ extern "C" __attribute__((weak)) void* __real_malloc(std::size_t);
 extern "C" __attribute__((weak)) void __real_free(void*);
 
 namespace {
-void* host_malloc(std::size_t bytes) { return __real_malloc ? __real_malloc(bytes) : malloc(bytes); }
+void* host_malloc(std::size_t bytes) {
+    return __real_malloc ? __real_malloc(bytes) : malloc(bytes);
+}
 void host_free(void* p) { __real_free ? __real_free(p) : free(p); }
 
 thread_local long calls_left = -1;

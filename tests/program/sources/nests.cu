@@ -97,7 +97,8 @@ CASE(rows_go_up_and_come_back) {
     // Few and many rows, and rows that are longer than a packed span.
     for (const auto& [count, longest] : {std::pair(1, 0), {1000, 9}, {100000, 40}, {300, 299}}) {
         Rows host(count, longest);
-        if (count == 300) host.data[7].resize(300000), std::iota(host.data[7].begin(), host.data[7].end(), 7.f);
+        if (count == 300)
+            host.data[7].resize(300000), std::iota(host.data[7].begin(), host.data[7].end(), 7.f);
         if (count == 300) host.rows[7] = {300000, host.data[7].data()};
         auto nest = cunest::to_device(host.rows.data(), count);
         scale<<<count / 128 + 1, 128>>>(nest.get(), count, 2);
@@ -138,8 +139,10 @@ CASE(a_launch_decides_whose_the_blocks_are) {
 CASE(a_bad_launch_is_refused) {
     auto nest = cunest::zeros<Row>();
     using cunest::argument_error;
-    CHECK(throws<argument_error>("threads of a block", [&] { nest.launch(set_length, 1, 2000, nest, 1); }));
-    CHECK(throws<argument_error>("shared", [&] { nest.launch(set_length, 1, 1, 1 << 20, 0, nest, 1); }));
+    CHECK(throws<argument_error>("threads of a block",
+                                 [&] { nest.launch(set_length, 1, 2000, nest, 1); }));
+    CHECK(throws<argument_error>("shared",
+                                 [&] { nest.launch(set_length, 1, 1, 1 << 20, 0, nest, 1); }));
     nest.launch(set_length, 0, 1, nest, 1);
     CHECK(nest.to_host()->length == 0);
 }
@@ -186,7 +189,9 @@ CASE(random_graphs_keep_their_shape) {
             ++met;
             for (auto side : {&Node::left, &Node::right}) {
                 CHECK(!(twin->*side) == !(node.*side));
-                if (node.*side) CHECK((twin->*side)->value == (node.*side)->value), pending.push_back(twin->*side);
+                if (node.*side)
+                    CHECK((twin->*side)->value == (node.*side)->value),
+                        pending.push_back(twin->*side);
             }
         }
         CHECK(nest.stats().live_blocks == (as_array ? 1 : met));
@@ -248,7 +253,9 @@ CASE(every_form_of_visit) {
     float hundred = 100;
     Node node{1000, nullptr, nullptr};
     Wide wide{};
-    Everything e{"name", note, 2, 3, table, lengths, ragged, {{0, nullptr}, {1, &hundred}}, {&node, &node}, &wide, &hundred, &wide};
+    Everything e{"name",         note,    2,        3,
+                 table,          lengths, ragged,   {{0, nullptr}, {1, &hundred}},
+                 {&node, &node}, &wide,   &hundred, &wide};
 
     auto nest = cunest::to_device(e);
     nest.launch(touch, 1, 1, nest, false);
@@ -279,7 +286,8 @@ CASE(copy_to_changes_nothing_if_a_shape_differs) {
     scale<<<1, 100>>>(nest.get(), 100, 2);
     set_row<<<1, 1>>>(nest.get() + 99, 8, read(nest.get() + 99).values);
     using cunest::data_error;
-    CHECK(throws<data_error>("9 elements on the host, and to 8", [&] { nest.copy_to(host.rows.data()); }));
+    CHECK(throws<data_error>("9 elements on the host, and to 8",
+                             [&] { nest.copy_to(host.rows.data()); }));
     CHECK(throws<data_error>("100 elements", [&] { nest.copy_to(host.rows[0]); }));
     CHECK(host.are(host.rows.data(), 1));
 
@@ -344,8 +352,10 @@ CASE(a_bad_host_value_is_refused) {
     CHECK(refuses({4, reinterpret_cast<float*>(64)}, "the host cannot read 0x40"));
     CHECK(refuses({-4, &one}, "count is -4"));
     CHECK(throws<cunest::argument_error>("null", [] { cunest::to_device((Row*)nullptr, 3); }));
-    CHECK(throws<cunest::argument_error>("member itself", [&] { cunest::to_device(Careless{&one}); }));
-    CHECK(throws<cunest::argument_error>("member itself", [&] { cunest::zeros<Careless>().to_host(); }));
+    CHECK(throws<cunest::argument_error>("member itself",
+                                         [&] { cunest::to_device(Careless{&one}); }));
+    CHECK(throws<cunest::argument_error>("member itself",
+                                         [&] { cunest::zeros<Careless>().to_host(); }));
     CHECK(cunest::to_device((Row*)nullptr, 0).to_host().size() == 0);
     cudaFree(on_device);
 }

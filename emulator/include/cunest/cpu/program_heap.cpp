@@ -46,6 +46,12 @@ __attribute__((constructor(101))) void add_this_unit() { add(this_unit); }
 
 #include <cunest/program/wrappers.hpp>
 
-const cunest::cpu::HostedHeap cunest_hosted_heap{
-    cunest::cpu::kChecked, cunest_aligned, cunest_new, cunest_calloc, cunest_realloc, cunest_free,
-    cunest::program::heap_state, cunest::program::has_entry, cunest::program::for_each_block};
+const cunest::cpu::HostedHeap cunest_hosted_heap{cunest::cpu::kChecked,
+                                                 cunest_aligned,
+                                                 cunest_new,
+                                                 cunest_calloc,
+                                                 cunest_realloc,
+                                                 cunest_free,
+                                                 cunest::program::heap_state,
+                                                 cunest::program::has_entry,
+                                                 cunest::program::for_each_block};
