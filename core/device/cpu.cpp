@@ -168,7 +168,7 @@ public:
 
     void launch(Kernel& kernel, const LaunchConfig& c) override {
         const char* error = runtime_.launch(kernel.handle, &c.grid.x, &c.block.x, c.shared,
-                                            c.padding, c.stream, c.params);
+                                            c.padding, c.stream, c.params, c.arguments);
         if (!error) return;
         synchronize_all();
         throw Error(Error::kArgument, std::string("the launch was refused: ") + error);

@@ -56,7 +56,8 @@ struct LaunchConfig {
         bool is_bag = false;
         const Kernel* sizer = nullptr;  // a GPU needs the kernel of grid.cu
     } covers{};
-    bool runs_whole = false;  // the CPU does not let an interrupt stop it
+    void** arguments = nullptr;  // in place of `params`, for a program's own kernel
+    bool runs_whole = false;     // the CPU does not let an interrupt stop it
 };
 
 // One launch of a graph. If it has a `slot`, `content` is stored there first.

@@ -252,7 +252,7 @@ public:
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
         const void* extra[] = {(void*)1, c.params, (void*)2, &c.param_bytes, nullptr};
         CUNEST_CALL(cuLaunchKernel, kernel.handle, c.grid.x, c.grid.y, c.grid.z, c.block.x,
-                    c.block.y, c.block.z, c.shared + c.padding, c.stream, nullptr,
+                    c.block.y, c.block.z, c.shared + c.padding, c.stream, c.arguments,
                     c.param_bytes ? extra : nullptr);
     }
 

@@ -85,8 +85,17 @@ private:
                 ours_[i].extent != theirs_[i].extent) {
                 differs(i < ours_.size() ? ours_[i] : theirs_[i], "only one side has this pointer");
             }
-            if (!followed_.mark(u64(ours_[i].field)))
-                pair(ours_[i], theirs_[i], target_of(theirs_[i]));
+            char* const field = static_cast<char*>(ours_[i].field);
+            char* const twin = static_cast<char*>(theirs_[i].field);
+            if (u64(field - host) >= type.size && u64(twin - copy) >= type.size) {
+                // They lie in other blocks, at what must be the same place.
+                pairs_.push_back({field, twin, sizeof field, nullptr, false});
+                overlaps_ = true;
+            } else if (field - host != twin - copy) {
+                differs(ours_[i], "the device's value visits another pointer in its place");
+            }
+            if (followed_.mark(u64(field)) && ours_[i].is_implied()) continue;
+            pair(ours_[i], theirs_[i], target_of(theirs_[i]));
         }
     }
 
@@ -114,8 +123,7 @@ private:
         added.host = host, added.copy = copy, added.bytes = bytes;
         added.type = ours.item, added.is_written = is_written;
         if (is_written && bytes > heap::kLargestPacked) large_.push_back(added);
-        overlaps_ |= on_host_.mark(u64(host), bytes);
-        overlaps_ |= in_copy_.mark(u64(copy), bytes);
+        overlaps_ = overlaps_ || on_host_.mark(u64(host), bytes) || in_copy_.mark(u64(copy), bytes);
         if (ours.item->fields && seen_.is_new(host, count, *ours.item))
             pending_.push_back(pairs_.back());
     }

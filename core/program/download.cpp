@@ -35,11 +35,18 @@ void Download::follow(const Link& link) {
     Walking& walk = *walking_;
     char* const field = static_cast<char*>(link.field);
     if (u64(field - walk.object) >= walk.object_bytes && !chunks_.holds(field)) refuse_field(link);
-    if (link.extent != Link::kStorage && !load<u64>(field)) return;
-    if (walk.followed.mark(u64(field))) return;
-    u64 count = link.count;
-    char* const items = fetch(link, load<u64>(field), count);
-    store(field, items);
+    u64 address = load<u64>(field), count = link.count;
+    if (!address && link.extent != Link::kStorage && walk.emptied.empty()) return;
+    // Another visit of the same pointer may have a greater count.
+    const bool is_repeat = walk.followed.mark(u64(field));
+    if (is_repeat) {
+        if (link.is_implied()) return;
+        address = address ? chunks_.address_of(load<char*>(field)) : walk.emptied[field];
+    }
+    char* const items =
+        address || link.extent == Link::kStorage ? fetch(link, address, count) : nullptr;
+    if (items || !is_repeat) store(field, items);
+    if (!items && address) walk.emptied[field] = address;
     if (!items) return;
     ++pointers_;
     if (use_ == Use::kMoveSome) fields_.push_back(field);
@@ -91,7 +98,8 @@ inline char* Download::fetch(const Link& link, u64 address, u64& count) {
 }
 
 void Download::read(void* target, const void* source, u64 bytes) {
-    const auto found = bytes > heap::kLargestPacked ? unfetched_.find(source) : unfetched_.end();
+    // A string is read without its NUL.
+    const auto found = bytes >= heap::kLargestPacked ? unfetched_.find(source) : unfetched_.end();
     if (found == unfetched_.end()) {
         return host_copy().copy(static_cast<char*>(target), static_cast<const char*>(source),
                                 bytes);

@@ -39,6 +39,7 @@ private:
 
         SpanReader own, process;
         AddressBits followed;
+        std::unordered_map<const char*, u64> emptied;  // what fields with a count of 0 held
         Seen seen;
         std::vector<program::Items> pending;
         const char* object = nullptr;

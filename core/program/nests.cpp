@@ -60,22 +60,15 @@ public:
         nest_->before_capture();
     }
 
-    void launch(const void* kernel, const program::Shape& shape, const void* params,
-                u64 bytes) override {
+    void launch(const void* kernel, const program::Shape& shape, void** arguments) override {
         translating_errors([&] {
             check_open();
             const auto function = heap_.function(kernel);
             check_shape(shape, function->kernel);
             const auto& [grid, block, shared, stream] = shape;
-            Launch launch{{{grid[0], grid[1], grid[2]},
-                           {block[0], block[1], block[2]},
-                           u32(shared),
-                           0,
-                           stream,
-                           params,
-                           bytes},
-                          {nest_.get()},
-                          nest_.get()};
+            LaunchConfig config{{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}};
+            config.shared = u32(shared), config.stream = stream, config.arguments = arguments;
+            Launch launch{config, {nest_.get()}, nest_.get()};
             ProgramHeap::current();  // a library may have been loaded since
             heap_.before_launch();
             heap_.module->launch(*function, launch);

@@ -4,7 +4,7 @@ namespace cunest::core {
 
 using namespace heap;
 
-char* Chunks::allocate(Context& context, u64 bytes) {
+char* Chunks::allocate(Context& context, u64 address, u64 bytes) {
     char* chunk;
     // Some buffers are left for the copies into ordinary memory.
     if (pinned_ && bytes <= kWindowBytes &&
@@ -15,7 +15,7 @@ char* Chunks::allocate(Context& context, u64 bytes) {
         owned.reset(chunk = static_cast<char*>(std::aligned_alloc(4096, bytes)));
         if (!chunk) throw std::bad_alloc();
     }
-    sizes_[chunk] = bytes;
+    sources_[chunk] = {address, bytes};
     return chunk;
 }
 
@@ -29,8 +29,15 @@ void Chunks::receive(Context& context, char* chunk, u64 address, u64 bytes) {
 }
 
 bool Chunks::holds(const void* at) const {
-    auto after = sizes_.upper_bound(static_cast<const char*>(at));
-    return after != sizes_.begin() && u64(at) - u64((--after)->first) + 8 <= after->second;
+    auto after = sources_.upper_bound(static_cast<const char*>(at));
+    if (after == sources_.begin()) return false;
+    --after;
+    return u64(at) - u64(after->first) + 8 <= after->second.size;
+}
+
+u64 Chunks::address_of(const char* at) const {
+    const auto& [chunk, source] = *std::prev(sources_.upper_bound(at));
+    return source.address + (at - chunk);
 }
 
 const heap::Slab& SpanReader::entry_of(u32 slab) {
@@ -81,7 +88,7 @@ void SpanReader::fetch(u32 slab) {
                    reinterpret_cast<const char*>(is_spare ? &entry_of(slab) : &kSpareEntry));
     }
     const u64 address = nest.context.arena.address_of(first), bytes = slab_offset(end - first);
-    char* const chunk = chunks_.allocate(nest.context, bytes);
+    char* const chunk = chunks_.allocate(nest.context, address, bytes);
     const u32 kind = kind_of(entry_of(first).state);
     const u64 used = is_classed(kind) ? bytes : entry_of(first).bytes;
     Large* large = nullptr;

@@ -13,9 +13,11 @@ public:
     explicit Chunks(bool pinned) : pinned_(pinned) {}
 
     // Aligned to a page. `receive` fills it.
-    char* allocate(Context& context, u64 bytes);
+    char* allocate(Context& context, u64 address, u64 bytes);
     void receive(Context& context, char* chunk, u64 address, u64 bytes);
     bool holds(const void* at) const;
+    // Of the device's byte that `at` is the copy of.
+    u64 address_of(const char* at) const;
 
 private:
     struct Free {
@@ -25,7 +27,7 @@ private:
     const bool pinned_;
     std::deque<Buffer> buffers_;
     std::vector<std::unique_ptr<char, Free>> ordinary_;
-    std::map<const char*, u64> sizes_;
+    std::map<const char*, Extent> sources_;
 };
 
 class SpanReader final : public Reader {

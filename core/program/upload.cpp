@@ -126,8 +126,11 @@ private:
     };
 
     void follow(const Link& link) override {
-        if (followed_.mark(u64(link.field))) return;
+        // Another visit of the same pointer may have a greater count.
+        const bool is_repeat = followed_.mark(u64(link.field));
+        if (is_repeat && link.is_implied()) return;
         const u64 bytes = host_.measure(link), start = u64(target_of(link));
+        if (is_repeat && !bytes) return;
         fields_.emplace_back(u64(link.field), pointers_.size());
         if (bytes) ranges_.push_back({start, start + bytes, link.item->align, pointers_.size()});
         pointers_.push_back({link.file, link.line, 0});

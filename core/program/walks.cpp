@@ -30,8 +30,11 @@ void HostMemory::probe(const Link& link, const char* at) {
     const iovec to{&byte, 1}, from{const_cast<char*>(at), 1};
     const bool on_device =
         ProgramHeap::holding(u64(at)) || (on_cpu_ && on_cpu_->is_device_memory(at));
-    if (!on_device && (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT)) {
-        return;
+    if (!on_device) {
+        // A sandbox may forbid the call, and the pointer is then trusted. gVisor gives 0 for
+        // EFAULT.
+        const ssize_t read = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+        if (read == 1 || (read < 0 && errno != EFAULT)) return;
     }
     refuse(link, Error::kPointer,
            "the host cannot read " + in_hex(u64(at)) +

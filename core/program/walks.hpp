@@ -53,8 +53,7 @@ private:
     std::array<std::pair<u64, Page*>, 1024> recent_{};
 };
 
-// Items whose fields are still to be visited. Following each pointer only once ends a walk; this
-// keeps it linear where many pointers lead to the same items. It looks nothing up in a tree.
+// Items whose fields have been visited, by their start. It looks nothing up in a tree.
 class Seen {
 public:
     // Items are new at most twice.

@@ -46,7 +46,7 @@ void check_access(const Access& access, std::size_t alignment) {
     Worker* const kernel = Worker::running();
     if (!bytes || (kernel && kernel->in_heap())) return;
     // A loop of large copies is hardly ever in its own code when a signal comes.
-    if (kernel && call) kernel->poll_if_due();
+    if (kernel && call) kernel->end_if_interrupted();
     // A null or wild pointer has a better name than this.
     if (kernel && (p & (alignment - 1)) && p >= kNullRange && is_mapped(p)) {
         return report(Violation::kMisaligned, access, {});

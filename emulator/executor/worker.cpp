@@ -70,6 +70,13 @@ void Worker::nudged(bool in_kernel_code) {
     }
 }
 
+void Worker::end_if_interrupted() {
+    poll_if_due();
+    if (!launch_->was_interrupted) return;
+    leave_if_stopped();
+    if (ending_) abandon_thread();
+}
+
 void Worker::poll() {
     Context here;
     (paused_ = &here)->switch_to(home_);

@@ -53,6 +53,8 @@ public:
     void poll_if_due() {
         if (poll_due_) poll();
     }
+    // The same, and the thread ends if that says so. It must not be inside the heap.
+    void end_if_interrupted();
     // Whether this thread is calling `interrupted` in the middle of a block.
     bool paused() const { return paused_; }
     bool in_heap() const { return *builtins_.heap_depth; }

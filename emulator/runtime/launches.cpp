@@ -27,6 +27,7 @@ struct Shape {
     // For a launch of the core's: see `CpuRuntime`.
     const void* packed = nullptr;
     unsigned padding = 0;
+    bool may_have_all_shared = false;
 };
 
 // A stack, since an argument of one launch may make another.
@@ -50,7 +51,7 @@ struct Children {
 
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
-    const auto& [grid, block, shared, stream, site, args, packed, padding] = job.shape;
+    const auto& [grid, block, shared, stream, site, args, packed, padding, all_shared] = job.shape;
     const auto refused = [&](const char* cause, long long asked, long long most,
                              cudaError_t error = cudaErrorInvalidValue) {
         char shape[120];
@@ -74,7 +75,7 @@ cudaError_t check_shape(const Job& job) {
     for (int i = 0; i < 6; ++i) {
         if (sizes[i] > limits[i]) return refused("dimension", sizes[i], limits[i]);
     }
-    if (shared > device().shared_limit && !packed) {
+    if (shared > device().shared_limit && !all_shared) {
         return refused("shared", shared, device().shared_limit);
     }
     if (!stream_exists(stream)) return refused("stream", 0, 0, cudaErrorInvalidResourceHandle);
@@ -193,15 +194,16 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
 
 const cunest::program::CpuRuntime cunest_cpu_runtime{
     [](const void* kernel, const unsigned* grid, const unsigned* block, unsigned shared,
-       unsigned padding, Word stream, const void* params) {
+       unsigned padding, Word stream, const void* packed, void** arguments) {
         shapes().push_back({{grid[0], grid[1], grid[2]},
                             {block[0], block[1], block[2]},
                             shared,
                             cudaStream_t(stream),
                             here(),
-                            nullptr,
-                            params,
-                            padding});
+                            arguments,
+                            packed,
+                            padding,
+                            true});
         const cudaError_t error = call_stub(kernel);
         return error ? cudaGetErrorString(error) : nullptr;
     },

@@ -163,6 +163,9 @@ def fail_each_host_allocation(job):
 @pytest.mark.skipif(
     sys.version_info >= (3, 12), reason="CPython crashes when it cannot allocate a function"
 )
+@pytest.mark.skipif(
+    np.__version__ < "2", reason="NumPy crashes when it cannot allocate an iterator"
+)
 @pytest.mark.parametrize("job", [round_trip, large_array, launch, edit])
 def test_a_failed_host_allocation_leaves_nothing_and_the_library_works(job, kernels):
     pytest.importorskip("_testcapi")

@@ -317,15 +317,16 @@ def test_device_arrays_are_let_go_once_their_launches_end(kernels, size):
         def __dlpack__(self, **options):
             # The capsule holds this view, as cunest holds the capsule.
             view = self.array[:]
+            capsule = view.__dlpack__(**options)
             views.append(weakref.ref(view))
-            return view.__dlpack__(**options)
+            return capsule
 
     views, array = [], Counted(np.zeros(size, np.float32))
     for _ in range(100):
         kernels.add[1, 1](array, 1, 1.0)
     cn.synchronize()
     assert array.array[0] == 100
-    # The janitor's thread may be the one that is letting go of them.
+    # Another thread may be the one that is letting go of them.
     deadline = time.monotonic() + 10
     while any(view() is not None for view in views) and time.monotonic() < deadline:
         time.sleep(0.01)

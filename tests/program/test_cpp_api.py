@@ -47,6 +47,7 @@ MISUSES = {
     "to_device((float*)0)": "to_device(pointer) has no length",
     "to_device(std::vector<bool>())": "std::vector<bool> holds bits",
     "to_device(Halves())": "takes an integer or cunest::whole_block",
+    "to_device(Both())": "several bases",
     "zeros<int>().launch(kernel, 1, 1)": "one argument for each",
     'zeros<int>().launch(kernel, 1, 1, "text")': "does not convert",
 }
@@ -63,6 +64,7 @@ def test_misuse_is_one_short_message_each(tmp_path):
         template <class V> void cunest_fields(Untyped& u, V& visit) { visit(u.p, 1); }
         struct Halves { float* p; };
         template <class V> void cunest_fields(Halves& h, V& visit) { visit(h.p, 0.5); }
+        struct Both : Untyped, Halves {};
         __global__ void kernel(int*) {}
         int main() {"""
         + "".join(f"cunest::{call};\n" for call in MISUSES)

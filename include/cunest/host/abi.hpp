@@ -42,6 +42,9 @@ struct Link {
     bool to_const;
     const char* file;  // of the visit; null for a container
     int line;
+
+    // An element of an array of pointers, which is one object unless some visit says otherwise.
+    bool is_implied() const { return !line && extent != kStorage; }
 };
 
 class Walk {
@@ -92,8 +95,7 @@ public:
     static Nest* open(const Items& host);
     virtual ~Nest() = default;
 
-    // `params` has each parameter at its next aligned offset.
-    virtual void launch(const void* kernel, const Shape& shape, const void* params, u64 bytes) = 0;
+    virtual void launch(const void* kernel, const Shape& shape, void** arguments) = 0;
     // The caller deletes the result.
     virtual Copy* download(Use use) = 0;
     virtual void copy_to(const Items& host) = 0;

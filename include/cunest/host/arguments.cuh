@@ -1,8 +1,8 @@
-// A launch's arguments, packed as its kernel takes them.
+// A launch's arguments, as the types that its kernel takes.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
-#include <new>
 #include <type_traits>
 #include <utility>
 
@@ -50,8 +50,10 @@ public:
         (add<Passed<Parameters>>(std::forward<Given>(given)), ...);
     }
 
-    char bytes[(1 + ... + (sizeof(Passed<Parameters>) + alignof(Passed<Parameters>)))] = {};
-    std::size_t size = 0;
+    Arguments(const Arguments&) = delete;
+
+    // CUDA lays them out itself, since an alignment above 16 depends on the GPU.
+    void* addresses[sizeof...(Parameters) + 1] = {};
 
 private:
     template <class Parameter, class Argument>
@@ -60,11 +62,16 @@ private:
             add<Parameter>(argument.get());
         } else {
             const Parameter value = std::forward<Argument>(argument);
-            size = (size + alignof(Parameter) - 1) / alignof(Parameter) * alignof(Parameter);
-            std::memcpy(bytes + size, __builtin_addressof(value), sizeof value);
-            size += sizeof value;
+            const auto address = reinterpret_cast<std::uintptr_t>(bytes_ + used_);
+            used_ += -address % alignof(Parameter);
+            addresses[count_++] =
+                std::memcpy(bytes_ + used_, __builtin_addressof(value), sizeof value);
+            used_ += sizeof value;
         }
     }
+
+    char bytes_[(1 + ... + (sizeof(Passed<Parameters>) + alignof(Passed<Parameters>)))];
+    std::size_t used_ = 0, count_ = 0;
 };
 
 }  // namespace program

@@ -7,6 +7,9 @@
 
 #include "abi.hpp"
 
+// A base of the visitor, by which a global `cunest_fields` is found for a struct of any namespace.
+struct cunest_global_namespace {};
+
 namespace cunest {
 
 // `visit(s.p, cunest::whole_block)`: an array as long as the kernel asked for.
@@ -17,11 +20,57 @@ namespace program {
 
 class Visitor;
 
-template <class T, class = void>
-inline constexpr bool kHasFields = false;
+// Without const, volatile and __restrict__, with which std::is_pointer is false.
 template <class T>
-inline constexpr bool kHasFields<
-    T, std::void_t<decltype(cunest_fields(std::declval<T&>(), std::declval<Visitor&>()))>> = true;
+struct Unrestricted {
+    using Is = T;
+};
+template <class T>
+struct Unrestricted<T* __restrict__> {
+    using Is = T*;
+};
+template <class T>
+using Bare = typename Unrestricted<std::remove_cv_t<T>>::Is;
+
+enum class Fields { kNone, kFunction, kMember, kAmbiguous };
+
+namespace lookup {
+
+// The worst match, so that a call which fails all the same is ambiguous.
+struct Anything {
+    template <class T>
+    Anything(T&);
+};
+struct NotFound;
+NotFound* cunest_fields(Anything, Anything);
+
+template <class T>
+constexpr auto fields_of(T* object, Visitor* visit, int)
+    -> decltype(void(object->cunest_fields(*visit)), Fields()) {
+    return Fields::kMember;
+}
+template <class T>
+constexpr auto fields_of(T* object, Visitor* visit, long)
+    -> decltype(void(cunest_fields(*object, *visit)), Fields()) {
+    using Result = decltype(cunest_fields(*object, *visit));
+    return std::is_same_v<Result, NotFound*> ? Fields::kNone : Fields::kFunction;
+}
+constexpr Fields fields_of(const void*, Visitor*, ...) { return Fields::kAmbiguous; }
+
+}  // namespace lookup
+
+template <class T>
+constexpr Fields fields_of() {
+    if constexpr (std::is_class_v<T> || std::is_union_v<T>) {
+        constexpr Fields found = lookup::fields_of(static_cast<T*>(nullptr), nullptr, 0);
+        static_assert(found != Fields::kAmbiguous,
+                      "cunest: the struct has several bases with cunest_fields, or a private one; "
+                      "give it its own, which visits each base");
+        return found == Fields::kAmbiguous ? Fields::kNone : found;
+    } else {
+        return Fields::kNone;
+    }
+}
 
 // The elements of a C array or a std::array.
 template <class T>
@@ -39,12 +88,12 @@ struct InPlace<std::array<T, kLength>> {
 
 template <class T>
 constexpr bool has_pointers() {
-    using Plain = std::remove_cv_t<T>;
+    using Plain = Bare<T>;
     using Element = typename InPlace<Plain>::Element;
     if constexpr (!std::is_void_v<Element>) {
         return has_pointers<Element>();
     } else {
-        return std::is_pointer_v<Plain> || kHasFields<Plain>;
+        return std::is_pointer_v<Plain> || fields_of<Plain>() != Fields::kNone;
     }
 }
 
@@ -61,17 +110,22 @@ constexpr bool is_copyable() {
         static_assert(!has_table,
                       "cunest: a class with virtual functions cannot be copied to a device; build "
                       "it in a kernel, with new");
-        static_assert(has_table || std::is_trivially_copyable_v<T>,
-                      "cunest: the type is not trivially copyable; upload a struct with a pointer "
-                      "and a length in place of each member such as a std::vector");
-        return std::is_trivially_copyable_v<T>;
+        // Assignment does not matter, and std::pair has its own.
+        constexpr bool is_bytes =
+            std::is_trivially_copyable_v<T> ||
+            (std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>);
+        static_assert(has_table || is_bytes,
+                      "cunest: the type is not trivially copyable, as it has a destructor, a copy "
+                      "constructor or a container in it; copy a struct of plain pointers and "
+                      "lengths, or the container alone");
+        return is_bytes;
     }
 }
 
 template <class T>
 const Type& type_of();
 
-class Visitor {
+class Visitor : cunest_global_namespace {
 public:
     // Where in the program a visit is, for messages.
     struct Where {
@@ -85,12 +139,14 @@ public:
 
     template <class Field>
     void operator()(Field& field, Where where = Where()) {
-        using Plain = std::remove_cv_t<Field>;
+        using Plain = Bare<Field>;
         if constexpr (std::is_pointer_v<Plain>) {
             constexpr bool text =
                 std::is_same_v<Plain, char*> || std::is_same_v<Plain, const char*>;
             follow(field, 1, text ? Link::kText : Link::kCount, where);
-        } else if constexpr (kHasFields<Plain>) {
+        } else if constexpr (fields_of<Plain>() == Fields::kMember) {
+            const_cast<Plain&>(field).cunest_fields(*this);
+        } else if constexpr (fields_of<Plain>() == Fields::kFunction) {
             cunest_fields(const_cast<Plain&>(field), *this);
         } else if constexpr (has_pointers<Plain>()) {
             for (auto& element : field) (*this)(element, where);
@@ -103,20 +159,20 @@ public:
         constexpr bool counted = std::is_integral_v<Count> || std::is_enum_v<Count>;
         static_assert(whole || counted,
                       "cunest: visit(pointer, n) takes an integer or cunest::whole_block");
-        static_assert(std::is_pointer_v<Field>,
+        static_assert(std::is_pointer_v<Bare<Field>>,
                       "cunest: visit(field, n) takes a pointer; for an array or a struct that is "
                       "held by value, write visit(field)");
-        if constexpr (std::is_pointer_v<Field> && whole) {
+        if constexpr (std::is_pointer_v<Bare<Field>> && whole) {
             follow(field, 0, Link::kWholeBlock, where);
-        } else if constexpr (std::is_pointer_v<Field> && counted) {
+        } else if constexpr (std::is_pointer_v<Bare<Field>> && counted) {
             follow(field, i64(count), Link::kCount, where);
         }
     }
 
     template <class Field>
     void operator()(Field& field, i64 rows, i64 columns, Where where = Where()) {
-        constexpr bool table =
-            std::is_pointer_v<Field> && std::is_pointer_v<std::remove_pointer_t<Field>>;
+        constexpr bool table = std::is_pointer_v<Bare<Field>> &&
+                               std::is_pointer_v<Bare<std::remove_pointer_t<Bare<Field>>>>;
         static_assert(table, "cunest: visit(field, rows, columns) takes a T**");
         if constexpr (table) {
             follow(field, rows, Link::kCount, where);
@@ -124,10 +180,11 @@ public:
         }
     }
 
-    template <class T>
-    void follow(T* const& field, i64 count, Link::Extent extent, Where where) {
+    template <class Field>
+    void follow(Field& field, i64 count, Link::Extent extent, Where where) {
+        using T = std::remove_pointer_t<Bare<Field>>;
         if constexpr (is_copyable<T>()) {
-            walk_.follow({const_cast<T**>(&field), &type_of<std::remove_cv_t<T>>(), count, extent,
+            walk_.follow({(void*)&field, &type_of<std::remove_cv_t<T>>(), count, extent,
                           std::is_const_v<T>, where.file, where.line});
         }
     }

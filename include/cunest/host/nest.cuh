@@ -51,7 +51,7 @@ public:
     // What the kernel allocates belongs to this nest. Shared bytes and a stream may come ahead of
     // the arguments, and the number of the kernel's parameters tells whether they do.
     template <class... Parameters, class... Given>
-    void launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, Given&&... given) {
+    void launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, Given&&... given) const {
         if constexpr (sizeof...(Given) == sizeof...(Parameters) + 2) {
             launch_in(kernel, grid, block, std::forward<Given>(given)...);
         } else {
@@ -97,6 +97,7 @@ public:
     }
 
     void copy_to(Host* items) const { copy_to(items, size()); }
+    void copy_to(std::vector<Host>& items) const { copy_to(items.data(), items.size()); }
 
     nest_stats stats() const { return core().stats(); }
     // Sets memory aside, so that kernels need not wait for the nest to grow.
@@ -116,7 +117,7 @@ private:
 
     template <class... Parameters, class Shared, class Stream, class... Given>
     void launch_in(void (*kernel)(Parameters...), dim3 grid, dim3 block, Shared shared,
-                   Stream stream, Given&&... given) {
+                   Stream stream, Given&&... given) const {
         using Arguments = program::Arguments<Parameters...>;
         constexpr bool counted =
             sizeof...(Given) == sizeof...(Parameters) && std::is_integral_v<Shared> &&
@@ -127,9 +128,9 @@ private:
                       "needs one argument for each of the kernel's parameters");
         static_assert(fit || !counted,
                       "cunest: an argument of launch does not convert to the kernel's parameter; "
-                      "only a nest can be passed for a reference");
+                      "a reference takes only a nest, and a null pointer is nullptr");
         if constexpr (fit) {
-            const Arguments arguments(std::forward<Given>(given)...);
+            Arguments arguments(std::forward<Given>(given)...);
             program::Shape shape{{grid.x, grid.y, grid.z},
                                  {block.x, block.y, block.z},
                                  program::u64(shared),
@@ -137,8 +138,7 @@ private:
 #ifdef __CUDART_API_PER_THREAD_DEFAULT_STREAM
             if (!shape.stream) shape.stream = program::u64(cudaStreamPerThread);
 #endif
-            core().launch(reinterpret_cast<const void*>(kernel), shape, arguments.bytes,
-                          arguments.size);
+            core().launch(reinterpret_cast<const void*>(kernel), shape, arguments.addresses);
         }
     }
 
@@ -150,8 +150,11 @@ namespace program {
 template <class T>
 using ArrayNest = nest<std::conditional_t<Forms<T>::kContainer, T[], T>>;
 
-template <class Nest, class T>
+template <class Nest, class T, bool kAlone = false>
 Nest upload(const typename Forms<T>::Host* items, u64 count) {
+    static_assert(!kAlone || !std::is_pointer_v<T>,
+                  "cunest: to_device(pointer) has no length; write to_device(*pointer) for one "
+                  "object, or to_device(pointer, n)");
     if constexpr (Forms<T>::is_valid()) {
         if (!items && count) throw argument_error("to_device(pointer, n): the pointer is null");
         Headers headers;
@@ -185,16 +188,11 @@ auto to_device(const Value* items, size_t count) {
 // One deep copy of a value. An array gives a nest of its elements.
 template <class Value>
 auto to_device(const Value& value) {
-    static_assert(!std::is_pointer_v<Value>,
-                  "cunest: to_device(pointer) has no length; write to_device(*pointer) for one "
-                  "object, or to_device(pointer, n)");
     using T = program::OnDevice<Value>;
     if constexpr (std::is_array_v<Value>) {
         return to_device(&value[0], std::extent_v<Value>);
-    } else if constexpr (!std::is_pointer_v<Value>) {
-        return program::upload<nest<T>, T>(__builtin_addressof(value), 1);
     } else {
-        return nest<char>();
+        return program::upload<nest<T>, T, true>(__builtin_addressof(value), 1);
     }
 }
 

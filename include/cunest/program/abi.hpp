@@ -7,10 +7,10 @@ namespace cunest::program {
 
 // The emulator's CUDA runtime, for a program on the CPU. An error is its text, and success null.
 struct CpuRuntime {
-    // A fault of the kernel itself shows only in later calls.
+    // It takes either form of the arguments. A fault of the kernel shows only in later calls.
     const char* (*launch)(const void* kernel, const unsigned* grid, const unsigned* block,
                           unsigned shared, unsigned padding, unsigned long long stream,
-                          const void* params);
+                          const void* packed, void** arguments);
     const char* (*synchronize)();
     bool (*is_device_memory)(const void* address);
 };

@@ -236,6 +236,8 @@ void cunest_fields(Everything& e, Visit& visit) {
     visit(e.found, cunest::whole_block);
 }
 
+__global__ void take_wide(char small, Wide* out, Wide wide) { out->value = small + wide.value; }
+
 __global__ void touch(Everything& e, bool finds) {
     e.note[0] = e.name[1];
     Node** nodes = reinterpret_cast<Node**>(&e.nodes);
@@ -245,6 +247,12 @@ __global__ void touch(Everything& e, bool finds) {
 }
 
 }  // namespace
+
+CASE(an_argument_may_have_any_alignment) {
+    auto nest = cunest::zeros<Wide>();
+    nest.launch(take_wide, 1, 1, 2, nest, Wide{0.5});
+    CHECK(nest.to_host()->value == 2.5);
+}
 
 CASE(every_form_of_visit) {
     char note[] = "note";
@@ -269,6 +277,85 @@ CASE(every_form_of_visit) {
     CHECK(copy->found[2] == 3 && copy->nodes[0] == copy->nodes[1] && copy->untouched == &wide);
     CHECK(size_t(copy->wide) % 64 == 0);
     CHECK(throws<cunest::data_error>("whole_block", [&] { nest.copy_to(e); }));
+}
+
+namespace library {
+struct Restricted {
+    int* __restrict__ values;
+    Restricted* __restrict__ next;
+};
+}  // namespace library
+
+template <class Visit>
+void cunest_fields(library::Restricted& self, Visit& visit) {
+    visit(self.values, 2), visit(self.next);
+}
+
+namespace {
+
+struct Table {
+    int columns;
+    int** rows;
+
+    template <class Visit>
+    void cunest_fields(Visit& visit) {
+        visit(rows, 2, columns);
+    }
+};
+
+struct Flipping {
+    int current;
+    int* buffers[2];
+
+    template <class Visit>
+    void cunest_fields(Visit& visit) {
+        visit(buffers[current], 1);
+    }
+};
+
+__global__ void flip(Flipping* f) { f->buffers[f->current = 1] = f->buffers[0]; }
+__global__ void set_last_cell(Table* table) { table->rows[1][3] = -8; }
+
+}  // namespace
+
+CASE(fields_are_found_however_they_are_declared) {
+    int values[] = {1, 2};
+    library::Restricted last{values, nullptr}, first{nullptr, &last};
+    const auto copy = cunest::to_device(first).to_host();
+    CHECK(copy->next != &last && copy->next->values != values && copy->next->values[1] == 2);
+    const std::vector<std::pair<int, char>> pairs = {{1, 'a'}, {2, 'b'}};
+    CHECK(cunest::to_device(pairs).to_host() == pairs);
+}
+
+CASE(a_pointer_that_is_visited_twice_gets_the_greater_count) {
+    for (const auto& [first, second] : {std::pair(1, 4), {4, 1}, {0, 4}, {4, 0}}) {
+        int top[] = {1, 2, 3, 4}, bottom[] = {5, 6, 7, 8}, *rows[] = {top, bottom};
+        std::vector<Table> views = {{first, rows}, {second, rows}};
+        const auto nest = cunest::to_device(views.data(), 2);
+        CHECK(nest.to_host()[0].rows[1][3] == 8);
+        nest.launch(set_last_cell, 1, 1, nest);
+        nest.copy_to(views);
+        CHECK(bottom[3] == -8 && rows[1] == bottom);
+    }
+}
+
+CASE(copy_to_refuses_another_pointer_in_the_same_turn) {
+    int one = 1, two = 2;
+    Flipping host{0, {&one, &two}};
+    auto nest = cunest::to_device(host);
+    flip<<<1, 1>>>(nest.get());
+    CHECK(throws<cunest::data_error>("another pointer", [&] { nest.copy_to(host); }));
+    CHECK(host.buffers[0] == &one && host.buffers[1] == &two);
+}
+
+CASE(lengths_around_the_largest_packed_block_come_back) {
+    for (size_t length = (256 << 10) - 2; length < (256 << 10) + 3; ++length) {
+        const std::vector<std::string> texts = {std::string(length, 'a' + length % 7),
+                                                std::string(length, 'z')};
+        CHECK(cunest::to_device(texts).to_host() == texts);
+        const std::vector<char> bytes(length, 1 + length % 7);
+        CHECK(cunest::to_device(bytes).to_host() == bytes);
+    }
 }
 
 CASE(slices_of_one_buffer_stay_slices) {
@@ -484,6 +571,10 @@ CASE(exceptions_halfway_leak_nothing) {
             if (!failed) break;
             CHECK(round_trip() == first && host.are(host.rows.data(), 1));
         }
+    }
+    // The growth thread may hold the last nest for one more round.
+    for (int i = 0; i < 5000 && live_host_blocks() > blocks + 4; ++i) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     CHECK(failures > 50 && live_host_blocks() <= blocks + 4);
 }
