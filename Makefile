@@ -67,7 +67,7 @@ sanitize: .venv/installed-for-tests
 		-Cbuild-dir=build/sanitizing -Cinstall.strip=false '-Ccmake.define.CMAKE_CXX_FLAGS=$(SANITIZE)'
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1:verify_asan_link_order=0 \
+		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
 		$(BIN)/pytest --capture=sys -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
 
 clean:

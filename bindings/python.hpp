@@ -64,8 +64,9 @@ void stop_releasing();
 
 // An exiting Python ends a daemon thread where it next takes the GIL, by unwinding its stack. Our
 // destructors must not run without the GIL, so such a thread sleeps here for good instead.
+// That exception has no object, which UBSan takes for a fault.
 template <class Call>
-auto into_python(Call call) {
+__attribute__((no_sanitize("null"))) auto into_python(Call call) {
     try {
         return call();
     } catch (abi::__forced_unwind&) {

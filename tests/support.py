@@ -19,6 +19,7 @@ ON_GPU = probes.ON_GPU
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 needs_cpu = pytest.mark.skipif(ON_GPU, reason="is about the CPU back end")
+UNDER_ASAN = "libasan" in os.environ.get("LD_PRELOAD", "")
 once = pytest.mark.parametrize("each_device", ["own"], indirect=True)
 """For a test that has nothing to gain from the deferring device."""
 

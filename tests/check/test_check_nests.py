@@ -2,9 +2,10 @@
 
 import pytest
 from checking import check_text, run_check
-from support import ROOT, needs_cpu
+from support import ROOT, UNDER_ASAN, needs_cpu
 
 pytestmark = needs_cpu
+loads_the_core = pytest.mark.skipif(UNDER_ASAN, reason="the checker and ASan both replace free")
 
 PROGRAM = """
     #include <cunest/host.cuh>
@@ -34,6 +35,7 @@ PROGRAM = """
     }"""
 
 
+@loads_the_core
 @pytest.mark.parametrize(
     ("way", "kind", "mark"),
     [
@@ -53,6 +55,7 @@ def test_a_fault_in_a_nest_has_its_line(tmp_path, way, kind, mark):
     assert outcome.faults[:1] == [(kind, "main.cu", line)], outcome.stderr
 
 
+@loads_the_core
 def test_correct_programs_are_clean(tmp_path):
     outcome = check_text(tmp_path, PROGRAM, "--", "right")
     assert (outcome.status, outcome.stderr) == (0, "")

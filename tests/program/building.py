@@ -6,11 +6,12 @@ import sys
 import textwrap
 
 import pytest
+from support import UNDER_ASAN
 
 from cunest.compile.cuda import nvcc
 
 needs_nvcc = pytest.mark.skipif(
-    nvcc.find() is None or "libasan" in os.environ.get("LD_PRELOAD", ""),
+    nvcc.find() is None or UNDER_ASAN,
     reason="needs nvcc, which does not run under AddressSanitizer",
 )
 

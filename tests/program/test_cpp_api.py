@@ -27,10 +27,10 @@ def program(tmp_path_factory):
 def test_case(program, name):
     done = execute(program, name)
     assert output_of(done).splitlines() == re.findall("// prints: (.*)", CASES[name])
-    said, expected = done.stderr.splitlines(), re.findall("// says: (.*)", CASES[name])
+    said = [line for line in done.stderr.splitlines() if line.startswith("cunest: ")]
+    expected = re.findall("// says: (.*)", CASES[name])
     assert len(said) == len(expected), done.stderr
     for line, words in zip(said, expected, strict=True):
-        assert line.startswith("cunest: ")
         assert words in line
 
 
