@@ -24,6 +24,13 @@ void refuse_field(const Link& link) {
            "it is no part of the value; give visit the member itself, not a copy of it");
 }
 
+static const u64 first_break = u64(sbrk(0));
+
+HostMemory::HostMemory(const program::CpuRuntime* on_cpu)
+    : on_cpu_(on_cpu),
+      break_start_(first_break),
+      break_bytes_(std::max(u64(sbrk(0)), first_break) - first_break) {}
+
 // The system reads the byte, and fails where the program would crash.
 void HostMemory::probe(const Link& link, const char* at) {
     char byte;

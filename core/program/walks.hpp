@@ -91,7 +91,7 @@ inline u64 bytes_of(const Link& link, i64 count) {
 // Checks the pointers of a host's value. A device's address there is a common mistake.
 class HostMemory {
 public:
-    explicit HostMemory(const program::CpuRuntime* on_cpu) : on_cpu_(on_cpu) {}
+    explicit HostMemory(const program::CpuRuntime* on_cpu);
 
     // How many bytes the link leads to. 0 for a pointer that becomes null.
     u64 measure(const Link& link) {
@@ -107,6 +107,7 @@ public:
 private:
     // One byte stands for the 64 KiB around it.
     void check(const Link& link, const char* at) {
+        if (u64(at) - break_start_ < break_bytes_) return;
         const u64 region = (u64(at) >> 16) + 1;
         u64& known = readable_[region % readable_.size()];
         if (known == region) return;
@@ -116,6 +117,8 @@ private:
     void probe(const Link& link, const char* at);
 
     const program::CpuRuntime* const on_cpu_;
+    // Where malloc keeps most small blocks. It needs no probe, which is slow in a sandbox.
+    const u64 break_start_, break_bytes_;
     std::array<u64, 1024> readable_{};
     AddressBits probed_;
 };
