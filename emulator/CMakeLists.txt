@@ -33,8 +33,8 @@ endforeach()
 
 install(TARGETS cunest_cpu LIBRARY DESTINATION cunest/lib)
 install(DIRECTORY include DESTINATION cunest)
-option(CUNEST_BUILD_CHECK "Build and install the runtime of whole programs on the CPU" ${SKBUILD})
-if(CUNEST_BUILD_CHECK)
+# Only the commands of the wheel build programs for the CPU.
+if(SKBUILD)
   set_target_properties(cunest_check PROPERTIES EXCLUDE_FROM_ALL OFF)
   install(TARGETS cunest_check LIBRARY DESTINATION cunest/lib)
 endif()
