@@ -179,6 +179,32 @@ def test_files_that_call_each_other_get_relocatable_code(tmp_path):
     assert execute(tmp_path / "app").returncode == 7 * ON_GPU
 
 
+@needs_nvcc
+def test_a_file_that_was_built_without_cunest_keeps_its_own_blocks(tmp_path):
+    plain = """
+        __global__ void make(int** slot) { *slot = new int(7); }
+        void make_on_cudas_heap(int** slot) { make<<<1, 1>>>(slot); }"""
+    text = """
+        void make_on_cudas_heap(int** slot);
+        __global__ void use(int** slot) { delete *slot; slot[1] = (int*)size_t(**slot); }
+        int main() {
+            int** slot = nullptr;
+            size_t value = 0;
+            cudaMalloc(&slot, 16);
+            make_on_cudas_heap(slot);
+            use<<<1, 1>>>(slot);
+            cudaMemcpy(&value, slot + 1, sizeof value, cudaMemcpyDeviceToHost);
+            return value;
+        }"""
+    compiler = nvcc.find()
+    command = [compiler, ARCH, f"-L{compiler.parent.parent}/lib"]
+    output_of(execute(*command, "-c", write(tmp_path / "plain.cu", plain), cwd=tmp_path))
+    files = [write(tmp_path / "main.cu", text), "plain.o"]
+    output_of(execute(*command, *config("--cflags"), *files, *config("--libs"), cwd=tmp_path))
+    done = execute(tmp_path / "a.out")
+    assert (done.returncode, "was left alone" in done.stderr) == (7 * ON_GPU, ON_GPU)
+
+
 def test_every_wrapped_call_has_its_wrapper():
     folder = Path(config("--cflags")[0].removeprefix("-I"), "cunest", "program")
     defined = re.findall(
