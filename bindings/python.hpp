@@ -66,7 +66,7 @@ void stop_releasing();
 // destructors must not run without the GIL, so such a thread sleeps here for good instead.
 // That exception has no object, which UBSan takes for a fault.
 template <class Call>
-__attribute__((no_sanitize("null"))) auto into_python(Call call) {
+__attribute__((no_sanitize("undefined"))) auto into_python(Call call) {
     try {
         return call();
     } catch (abi::__forced_unwind&) {
