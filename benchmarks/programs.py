@@ -1,11 +1,10 @@
 """C++ programs that are built with cunest: the heap, deep copies, start-up and compile time.
 
-    python benchmarks/programs.py [--keep FOLDER]
+    python benchmarks/programs.py
 
 The heap's row is to be read beside that of heap.py. Without a GPU, the work is smaller.
 """
 
-import argparse
 import subprocess
 import tempfile
 import time
@@ -40,8 +39,7 @@ def compile_times(folder: Path) -> None:
 
 def measure(folder: Path) -> None:
     for name in ("heap", "copies", "start"):
-        if not (folder / name).exists():
-            run.build([SOURCES / f"{name}.cu"], [], folder / name)
+        run.build([SOURCES / f"{name}.cu"], [], folder / name)
         subprocess.run([folder / name], check=True)
     if cn.backend() == "cuda":
         plain_nvcc(SOURCES / "start.cu", "-o", folder / "plain")
@@ -51,11 +49,8 @@ def measure(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="build only what it lacks")
-    keep = parser.parse_args().keep
     with tempfile.TemporaryDirectory() as scratch:
-        measure(keep.absolute() if keep else Path(scratch))
+        measure(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// The core's only global state, with its one fork hook and its one exit hook.
+// The driver and each device's context, with the hooks that look after them at a fork and at exit.
 #pragma once
 
 #include "core/device/driver.hpp"

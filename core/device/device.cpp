@@ -111,7 +111,9 @@ void Device::drain(Stream stream) noexcept {
 }
 
 std::optional<std::pair<std::string, std::string>> Device::recorded_fault() const {
-    const heap::Fault record = fault_record_ ? *fault_record_ : heap::Fault{};
+    // The emulator asks at each access that it checks, and `explain` formats numbers.
+    if (!fault_record_ || !fault_record_->kind) return std::nullopt;
+    const heap::Fault record = *fault_record_;
     const auto [kind, cause] = explain(record, !in_program, checker());
     if (!kind) return std::nullopt;
     return {{kind, "thread " + triple(record.thread) + " of block " + triple(record.block) + " " +

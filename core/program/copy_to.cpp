@@ -5,8 +5,6 @@
 namespace cunest::core {
 namespace {
 
-char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
-
 struct Links final : program::Walk, std::vector<Link> {
     // Member by member, as it was just written, since a wider load would stall.
     void follow(const Link& link) override {

@@ -9,10 +9,6 @@ namespace {
 // Large arrays are patched and sent in pieces of about this size.
 constexpr u64 kPieceBytes = 256 << 10;
 
-const char* target_of(const Link& link) {
-    return load<const char*>(static_cast<char*>(link.field));
-}
-
 class TreeUpload final : program::Walk {
 public:
     TreeUpload(SpanWriter& writer, HostMemory& host) : writer_(writer), host_(host) {}

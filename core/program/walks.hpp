@@ -15,6 +15,8 @@ namespace cunest::core {
 using program::Link;
 using program::Type;
 
+inline char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
+
 // A bit for each 8 bytes of the address space, which takes memory only near those that are set.
 class AddressBits {
 public:
@@ -95,7 +97,7 @@ public:
 
     // How many bytes the link leads to. 0 for a pointer that becomes null.
     u64 measure(const Link& link) {
-        const char* target = load<const char*>(static_cast<const char*>(link.field));
+        const char* target = target_of(link);
         if (!target || link.extent == Link::kWholeBlock || link.count == 0) return 0;
         check(link, target);
         const u64 bytes =
@@ -108,18 +110,13 @@ private:
     // One byte stands for the 64 KiB around it.
     void check(const Link& link, const char* at) {
         if (u64(at) - break_start_ < break_bytes_) return;
-        const u64 region = (u64(at) >> 16) + 1;
-        u64& known = readable_[region % readable_.size()];
-        if (known == region) return;
-        if (!probed_.mark(region * 8)) probe(link, at);
-        known = region;
+        if (!probed_.mark((u64(at) >> 16) * 8)) probe(link, at);
     }
     void probe(const Link& link, const char* at);
 
     const program::CpuRuntime* const on_cpu_;
     // Where malloc keeps most small blocks. It needs no probe, which is slow in a sandbox.
     const u64 break_start_, break_bytes_;
-    std::array<u64, 1024> readable_{};
     AddressBits probed_;
 };
 

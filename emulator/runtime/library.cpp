@@ -16,7 +16,6 @@ namespace cunest::cpu::program {
 namespace {
 
 void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
-    if (hosted()) return hosted()->allocate(bytes, align);
     if (!device().heap_in_use) device().heap_in_use = true;
     return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
 }

@@ -162,23 +162,23 @@ struct Element {
     __device__ static void destroy(T* item) { item->~T(); }
 };
 
-template <class T, size_t kAxes>
-struct Element<T[kAxes]> {
-    __device__ static void make(T (*place)[kAxes]) {
+template <class T, size_t kLength>
+struct Element<T[kLength]> {
+    __device__ static void make(T (*place)[kLength]) {
         for (T& part : *place) Element<T>::make(&part);
     }
 
-    __device__ static void move(T (*place)[kAxes], T (&from)[kAxes]) {
-        for (size_t i = 0; i < kAxes; ++i) Element<T>::move(*place + i, from[i]);
+    __device__ static void move(T (*place)[kLength], T (&from)[kLength]) {
+        for (size_t i = 0; i < kLength; ++i) Element<T>::move(*place + i, from[i]);
     }
 
-    __device__ static bool copy(T (*place)[kAxes], const T (&from)[kAxes]) {
+    __device__ static bool copy(T (*place)[kLength], const T (&from)[kLength]) {
         bool whole = true;
-        for (size_t i = 0; i < kAxes; ++i) whole &= Element<T>::copy(*place + i, from[i]);
+        for (size_t i = 0; i < kLength; ++i) whole &= Element<T>::copy(*place + i, from[i]);
         return whole;
     }
 
-    __device__ static void destroy(T (*item)[kAxes]) {
+    __device__ static void destroy(T (*item)[kLength]) {
         for (T& part : *item) Element<T>::destroy(&part);
     }
 };
@@ -208,8 +208,8 @@ struct MayNest {
 };
 template <class T>
 struct MayNest<T, true> : MayNest<typename T::value_type> {};
-template <class T, size_t kAxes>
-struct MayNest<T[kAxes], false> : MayNest<T> {};
+template <class T, size_t kLength>
+struct MayNest<T[kLength], false> : MayNest<T> {};
 
 template <class T>
 __device__ inline void destroy_range(T* first, T* last) {

@@ -67,7 +67,7 @@ def build(files: Sequence[Path], options: Sequence[str], scratch: Path, checked:
     try:
         builder.prepare([file for file in files if language_of(file) == "cuda"])
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            heap = [pool.submit(builder.heap_object) for _ in range(builder.has_heap)]
+            heap = [pool.submit(builder.heap_object)] if builder.has_heap else []
             objects = list(pool.map(builder.compile, range(len(files)), files))
         return builder.link([*objects, *(each.result() for each in heap)])
     except CompileError as error:
