@@ -32,6 +32,14 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_l
                     "found the heap's records overwritten in the slab at " + at +
                         ", as a write past the end of a block would leave them; run with " +
                         checker + " to find it"};
+        case heap::kNoValue:
+            return {"uninit-read", "used the value of an empty optional or variant; test it first"};
+        case heap::kWrongMember:
+            return {"uninit-read", "asked for member " + a + " of a variant that holds member " +
+                                       b + "; use get_if"};
+        case heap::kBadTag:
+            return {"out-of-bounds", "found the tag " + a + " in an optional or a variant of " + b +
+                                         " members; it was overwritten, or never constructed"};
     }
     return {};
 }

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "bag.cuh"
+#include "complex.cuh"
 #include "ndarray.cuh"
+#include "optional.cuh"
 #include "rows.cuh"
 #include "span.cuh"
 #include "string.cuh"
+#include "tuple.cuh"
+#include "variant.cuh"
 #include "vector.cuh"

@@ -25,16 +25,16 @@ struct Place {
 // std::move, for sources without <utility>. It takes `T&`, so an unqualified call that finds both
 // is not ambiguous.
 template <class T>
-__device__ constexpr T&& move(T& value) {
+__host__ __device__ constexpr T&& move(T& value) {
     return static_cast<T&&>(value);
 }
 
 }  // namespace cunest
 
-__device__ inline void* operator new(cunest::size_t, cunest::detail::Place place) {
+__host__ __device__ inline void* operator new(cunest::size_t, cunest::detail::Place place) {
     return place.address;
 }
-__device__ inline void operator delete(void*, cunest::detail::Place) {}
+__host__ __device__ inline void operator delete(void*, cunest::detail::Place) {}
 
 namespace cunest::detail {
 
@@ -242,12 +242,12 @@ struct Staged {
 
 // T(args...) where there is such a constructor, else T{args...}, which fills a plain struct.
 template <class T, class... Args>
-__device__ auto build(int, Args&&... args) -> decltype(T(static_cast<Args&&>(args)...)) {
+__host__ __device__ auto build(int, Args&&... args) -> decltype(T(static_cast<Args&&>(args)...)) {
     return T(static_cast<Args&&>(args)...);
 }
 
 template <class T, class... Args>
-__device__ T build(long, Args&&... args) {
+__host__ __device__ T build(long, Args&&... args) {
     return T{static_cast<Args&&>(args)...};
 }
 

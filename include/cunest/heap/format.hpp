@@ -232,6 +232,9 @@ enum FaultKind : u32 {
     kOutOfBounds,   // a: the index, b: the size
     kBorrowedGrew,  // a: the size asked for, b: the fixed size
     kOverwritten,   // a: the slab whose records make no sense
+    kNoValue,       // of an optional, or behind a variant's null pointer
+    kWrongMember,   // a: the variant's member that was asked for, b: its live one
+    kBadTag,        // a: a variant's tag, b: how many members it has
 };
 
 struct Fault {
