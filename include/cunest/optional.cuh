@@ -60,6 +60,7 @@ public:
         return detail::equal(held(), other.held());
     }
 
+    CUNEST_CALLS_EITHER_SIDE
     template <class U>
     __host__ __device__ bool operator==(const U& other) const {
         if constexpr (kIsValue<U>) {

@@ -34,12 +34,19 @@ __host__ __device__ auto& followed(T& member) {
     }
 }
 
-// As `new` does, but in the nest of the variant at `where`.
+// As `new` does, but in the nest of the variant at `where`. On the host it is `new`.
 template <class T>
-__device__ T* new_beside(const void* where, Slot<T>&& made) {
+__host__ __device__ T* new_beside([[maybe_unused]] const void* where, Slot<T>&& made) {
+#if defined(CUNEST_PROGRAM) && defined(CUNEST_CPU)
+    if (!cunest_check_on_device()) return new T(cunest::move(made.value));
+#endif
+#if defined(__CUDA_ARCH__) || defined(CUNEST_CPU)
     void* block = allocate_block(heap::nest_for(unless_local(where)), sizeof(T), alignof(T));
     if (block == nullptr) heap::fault(heap::kFailedNew, sizeof(T));
     return ::new (Place{block}) T(cunest::move(made.value));
+#else
+    return new T(cunest::move(made.value));
+#endif
 }
 
 }  // namespace detail
@@ -83,7 +90,7 @@ class variant : detail::TaggedOf<Ts...> {
 public:
     __host__ __device__ constexpr variant() {
         if constexpr (!__is_trivially_constructible(detail::Slot<Member<0>>)) {
-            ::new (detail::Place{&this->members_}) detail::Slot<Member<0>>();
+            ::new (detail::Place{&this->members_}) auto(detail::Making<Member<0>>::of());
         }
     }
 
@@ -191,10 +198,16 @@ struct detail::Fields<variant<Ts...>> {
 
 namespace detail {
 
+CUNEST_CALLS_EITHER_SIDE
+template <class Visitor, class Member>
+__host__ __device__ decltype(auto) call(Visitor& visitor, Member& member) {
+    return visitor(followed(member));
+}
+
 template <u32 kCount, class Visitor, class Variant>
 __host__ __device__ decltype(auto) visit(Visitor& visitor, Variant& value) {
     return with_index<kCount>(u32(value.index()), [&](auto index) -> decltype(auto) {
-        return visitor(followed(*value.template get_if<decltype(index)::value>()));
+        return detail::call(visitor, *value.template get_if<decltype(index)::value>());
     });
 }
 

@@ -4,7 +4,20 @@
 // like a container, and its bytes outside the live member are zero.
 #pragma once
 
+#ifdef CUNEST_PROGRAM
+#include <stdio.h>
+#include <stdlib.h>
+#endif
+
 #include "elements.cuh"
+
+// Ahead of a function that calls the user's. In a program's host code those are host functions,
+// and nvcc would warn of each although no kernel calls it.
+#if defined(CUNEST_PROGRAM) && defined(__NVCC__) && !defined(CUNEST_CPU)
+#define CUNEST_CALLS_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define CUNEST_CALLS_EITHER_SIDE
+#endif
 
 namespace cunest {
 
@@ -68,11 +81,37 @@ constexpr u32 kFirst = 0;
 template <bool... kRest>
 constexpr u32 kFirst<false, kRest...> = 1 + kFirst<kRest...>;
 
+#ifdef CUNEST_PROGRAM
+[[noreturn]] inline void fail_on_host(heap::FaultKind kind, u64 a, u64 b) {
+    if (kind == heap::kWrongMember) {
+        fprintf(stderr,
+                "cunest: the host asked for member %llu of a variant that holds member %llu; use "
+                "get_if\n",
+                a, b);
+    } else if (kind == heap::kBadTag) {
+        fprintf(stderr,
+                "cunest: the host found the tag %llu in a variant of %llu members; it was "
+                "overwritten, or never constructed\n",
+                a, b);
+    } else {
+        fprintf(stderr,
+                "cunest: the host used the value of an empty optional or variant; test it first\n");
+    }
+    abort();
+}
+#endif
+
+// In a program on the CPU, one copy of each function serves the host and the kernels.
 [[noreturn]] __host__ __device__ inline void fail_anywhere([[maybe_unused]] heap::FaultKind kind,
                                                            [[maybe_unused]] u64 a,
                                                            [[maybe_unused]] u64 b) {
+#if defined(CUNEST_PROGRAM) && defined(CUNEST_CPU)
+    if (!cunest_check_on_device()) fail_on_host(kind, a, b);
+#endif
 #if defined(__CUDA_ARCH__) || defined(CUNEST_CPU)
     heap::fault(kind, a, b);
+#elif defined(CUNEST_PROGRAM)
+    fail_on_host(kind, a, b);
 #else
     __builtin_trap();
 #endif
@@ -84,11 +123,21 @@ struct Slot {
     T value;
 };
 
+template <class Void, class T, class... Args>
+constexpr bool kHasConstructor = false;
+template <class T, class... Args>
+constexpr bool kHasConstructor<decltype(void(T(any<Args>()...))), T, Args...> = true;
+
 template <class T>
 struct Making {
+    CUNEST_CALLS_EITHER_SIDE
     template <class... Args>
     __host__ __device__ static Slot<T> of(Args&&... args) {
-        return {build<T>(0, static_cast<Args&&>(args)...)};
+        if constexpr (kHasConstructor<void, T, Args...>) {
+            return {T(static_cast<Args&&>(args)...)};
+        } else {
+            return {T{static_cast<Args&&>(args)...}};
+        }
     }
     __host__ __device__ static Slot<T> of(T& from) { return of(static_cast<const T&>(from)); }
     __host__ __device__ static Slot<T> of(const T& from) {
@@ -104,6 +153,7 @@ template <class T, size_t kLength>
 struct Making<T[kLength]> {
     using Array = T[kLength];
 
+    CUNEST_CALLS_EITHER_SIDE
     template <class... Args>
     __host__ __device__ static Slot<Array> of(Args&&... args) {
         if constexpr (sizeof...(Args) == 1 && (kSame<Plain<Args>, Array> && ...)) {
@@ -113,6 +163,7 @@ struct Making<T[kLength]> {
         }
     }
 
+    CUNEST_CALLS_EITHER_SIDE
     __host__ __device__ static Slot<Array> copy(const Array& from) {
         Slot<Array> made{};
         for (size_t i = 0; i < kLength; ++i) {
@@ -248,6 +299,7 @@ constexpr bool kAllBytes = (__is_trivially_copyable(Slot<Ts>) && ...);
 template <class... Ts>
 using TaggedOf = Tagged<kAllBytes<Ts...>, Ts...>;
 
+CUNEST_CALLS_EITHER_SIDE
 template <class T>
 __host__ __device__ bool equal(const T& a, const T& b) {
     return a == b;
