@@ -13,6 +13,15 @@ struct Links final : program::Walk, std::vector<Link> {
         copy.extent = link.extent, copy.to_const = link.to_const;
         copy.file = link.file, copy.line = link.line;
     }
+
+    void followed_under(const Tag& tag) override { tags.push_back(tag); }
+
+    void list(char* object, const Type& type) {
+        clear(), tags.clear();
+        type.fields(object, *this);
+    }
+
+    std::vector<Tag> tags;
 };
 
 class Comparison {
@@ -75,9 +84,30 @@ private:
         refuse(link, Error::kData, how + "; copy_to keeps the host's blocks, so use to_host()");
     }
 
+    // A live member is part of the shape only if it has pointers. Others are bytes like any.
+    void compare_tags(const char* host, const char* copy, const Type& type) const {
+        const std::vector<Tag>&ours = ours_.tags, &theirs = theirs_.tags;
+        // All that lie in other blocks count as one place, and their pointers tell them apart.
+        const auto place = [&](const Tag& tag, const char* object) {
+            return std::min(u64(tag.field) - u64(object), type.size);
+        };
+        const auto [our, their] =
+            std::mismatch(ours.begin(), ours.end(), theirs.begin(), theirs.end(),
+                          [&](const Tag& a, const Tag& b) {
+                              return *a.field == *b.field && place(a, host) == place(b, copy);
+                          });
+        if (our == ours.end() && their == theirs.end()) return;
+        const bool is_ours = their == theirs.end() ||
+                             (our != ours.end() && place(*our, host) <= place(*their, copy));
+        throw Error(Error::kData,
+                    place_of(is_ours ? *our : *their) +
+                        ": its live member differs on the device, and one of the two has pointers "
+                        "or containers; copy_to keeps the host's blocks, so use to_host()");
+    }
+
     void pair_fields(char* host, char* copy, const Type& type) {
-        ours_.clear(), theirs_.clear();
-        type.fields(host, ours_), type.fields(copy, theirs_);
+        ours_.list(host, type), theirs_.list(copy, type);
+        if (!ours_.tags.empty() || !theirs_.tags.empty()) compare_tags(host, copy, type);
         for (size_t i = 0; i < std::max(ours_.size(), theirs_.size()); ++i) {
             if (i >= ours_.size() || i >= theirs_.size() || ours_[i].item != theirs_[i].item ||
                 ours_[i].extent != theirs_[i].extent) {

@@ -114,6 +114,15 @@ void Download::move(const void* items, u64 count, const Type& type, void* target
     translating_errors([&] { read(move.to, move.from, move.bytes); });
 }
 
+void Download::fill(const void* items, u64 count, const Type& type) {
+    if (!unfetched_.count(items)) return;
+    const u64 bytes = count * type.size;
+    translating_errors([&] {
+        context_.staging.receive(const_cast<void*>(items), unfetched_.at(items), bytes,
+                                 context_.device.own_stream);
+    });
+}
+
 void Download::finish() {
     std::sort(moves_.begin(), moves_.end(),
               [](const Move& a, const Move& b) { return a.from < b.from; });

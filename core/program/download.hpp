@@ -16,6 +16,7 @@ public:
     void read(void* target, const void* source, u64 bytes);
     void move(const void* items, u64 count, const Type& type, void* target) override;
     void finish() override;
+    void fill(const void* items, u64 count, const Type& type) override;
     ParallelCopy& host_copy() const { return context_.staging.host_copy(); }
     u64 pointers() const { return pointers_; }  // that are not null
 

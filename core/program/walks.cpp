@@ -24,6 +24,12 @@ void refuse_field(const Link& link) {
            "it is no part of the value; give visit the member itself, not a copy of it");
 }
 
+std::string place_of(const Tag& tag) {
+    if (!tag.line) return "an optional or a variant";
+    return std::string("the optional or variant visited at ") + tag.file + ":" +
+           std::to_string(tag.line);
+}
+
 static const u64 first_break = u64(sbrk(0));
 
 HostMemory::HostMemory(const program::CpuRuntime* on_cpu)
@@ -49,3 +55,9 @@ void HostMemory::probe(const Link& link, const char* at) {
 }
 
 }  // namespace cunest::core
+
+void cunest::program::refuse_tag(const Tag& tag, u64 members) {
+    throw pointer_error(core::place_of(tag) + ": its tag is " + std::to_string(*tag.field) +
+                        ", but must be below " + std::to_string(members) +
+                        "; it was overwritten, or never set");
+}

@@ -13,6 +13,7 @@
 namespace cunest::core {
 
 using program::Link;
+using program::Tag;
 using program::Type;
 
 inline char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
@@ -80,6 +81,7 @@ private:
 // The message starts with the place of the visit.
 [[noreturn]] void refuse(const Link& link, Error::Kind kind, const std::string& text);
 [[noreturn]] void refuse_field(const Link& link);
+std::string place_of(const Tag& tag);
 
 // The size of `count` items, which a kernel or the host may have scribbled on.
 inline u64 bytes_of(const Link& link, i64 count) {

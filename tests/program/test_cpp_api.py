@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from building import cunest, execute, needs_nvcc, output_of
-from support import ON_GPU, needs_cpu
+from building import cunest, execute, needs_nvcc, output_of, write
+from support import ON_GPU, UNDER_ASAN, needs_cpu
 
-FILES = sorted(Path(__file__).with_name("sources").glob("*.c*"))
+from cunest.compile.cuda import nvcc
+
+SOURCES = Path(__file__).with_name("sources")
+FILES = sorted(SOURCES.glob("*.c*"))
 CASES = {
     name: notes
     for file in FILES
@@ -40,6 +43,54 @@ def test_the_cases_build_with_nvcc(tmp_path):
     output_of(cunest("build", *FILES, "-o", tmp_path / "cases", env={"CUNEST_BACKEND": "cuda"}))
 
 
+@needs_nvcc
+def test_unions_in_host_code_draw_no_warning_from_nvcc(tmp_path):
+    flags = output_of(cunest("config", "--cflags")).split()
+    flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-ptx"]
+    output_of(execute(nvcc.find(), *flags, SOURCES / "unions.cu", "-o", tmp_path / "unions.ptx"))
+
+
+@needs_cpu
+@pytest.mark.skipif(UNDER_ASAN, reason="the checker and ASan both replace free")
+def test_the_cases_of_unions_are_clean_under_check(tmp_path):
+    main = write(
+        tmp_path / "main.cpp",
+        """
+        #include "cases.hpp"
+        int main() {
+            for (const auto& [name, run] : cases()) run();
+        }
+        """,
+    )
+    done = cunest("check", f"-I{SOURCES}", SOURCES / "unions.cu", main)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_host_is_told_of_a_member_that_is_not_there(tmp_path):
+    source = write(
+        tmp_path / "main.cu",
+        """
+        #include <cunest/host.cuh>
+        int main(int, char** words) {
+            cunest::variant<int, float> number = 1.5f;
+            if (words[1][0] == 'e') return cunest::optional<int>().value();
+            if (words[1][0] == 'o') return number.get<int>();
+            reinterpret_cast<char*>(&number)[4] = 7;
+            return number == number;
+        }
+        """,
+    )
+    output_of(cunest("build", source, "-o", tmp_path / "main"))
+    for way, words in [
+        ("empty", "used the value of an empty optional"),
+        ("other", "asked for member 0 of a variant that holds member 1"),
+        ("tag", "found the tag 7 in a variant of 2 members"),
+    ]:
+        done = execute(tmp_path / "main", way)
+        assert done.returncode != 0
+        assert f"cunest: the host {words}" in done.stderr
+
+
 MISUSES = {
     "to_device(Owner())": "not trivially copyable",
     "to_device(Virtual())": "virtual functions",
@@ -48,15 +99,24 @@ MISUSES = {
     "to_device(std::vector<bool>())": "std::vector<bool> holds bits",
     "to_device(Halves())": "takes an integer or cunest::whole_block",
     "to_device(Both())": "several bases",
+    "to_device(std::pair<int, std::string>())": "use std::tuple",
+    "to_device(std::tuple<>())": "1 to 12 items",
+    "to_device(std::optional<const int>())": "cannot be const",
+    "to_device(std::complex<long double>())": "use std::complex<double>",
+    "to_device(Maybe())": "use cunest::optional",
+    "zeros<cunest::optional<cunest::string[2]>>().to_host()": "std::array for a C array",
     "zeros<int>().launch(kernel, 1, 1)": "one argument for each",
     'zeros<int>().launch(kernel, 1, 1, "text")': "does not convert",
 }
 
 
-def test_misuse_is_one_short_message_each(tmp_path):
+# In halves, since a build stops after ten errors.
+@pytest.mark.parametrize("calls", [[*MISUSES][::2], [*MISUSES][1::2]])
+def test_misuse_is_one_short_message_each(tmp_path, calls):
     source = tmp_path / "misuse.cu"
     source.write_text(
         """
+        #include <complex>
         #include <cunest/host.cuh>
         struct Owner { std::vector<int> items; };
         struct Virtual { virtual void f() {} };
@@ -65,14 +125,16 @@ def test_misuse_is_one_short_message_each(tmp_path):
         struct Halves { float* p; };
         template <class V> void cunest_fields(Halves& h, V& visit) { visit(h.p, 0.5); }
         struct Both : Untyped, Halves {};
+        struct Maybe { std::optional<float*> p; };
+        template <class V> void cunest_fields(Maybe& m, V& visit) { visit(m.p); }
         __global__ void kernel(int*) {}
         int main() {"""
-        + "".join(f"cunest::{call};\n" for call in MISUSES)
+        + "".join(f"cunest::{call};\n" for call in calls)
         + "}"
     )
     done = cunest("build", source, "-o", tmp_path / "misuse")
     errors = [line for line in done.stderr.splitlines() if "error: " in line]
     assert done.returncode == 2
-    assert len(errors) == len(MISUSES), done.stderr
-    for words in MISUSES.values():
-        assert any(words in line for line in errors), done.stderr
+    assert len(errors) == len(calls), done.stderr
+    for call in calls:
+        assert any(MISUSES[call] in line for line in errors), done.stderr

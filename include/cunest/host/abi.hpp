@@ -21,7 +21,7 @@ class Walk;
 
 struct Type {
     u64 size, align;
-    // Gives `walk` each pointer of the object. Null for a type that is copied bytewise.
+    // Gives `walk` each pointer of the object, and checks each tag. Null for a type with neither.
     void (*fields)(void* object, Walk& walk);
     bool is_floating;  // so no count depends on it
 };
@@ -47,10 +47,22 @@ struct Link {
     bool is_implied() const { return !line && extent != kStorage; }
 };
 
+// The tag of an optional or a variant that has been visited.
+struct Tag {
+    const unsigned char* field;
+    const char* file;  // of the visit; null for a root or an element
+    int line;
+};
+
+// Throws `pointer_error`, for a tag that numbers none of so many members.
+[[noreturn]] void refuse_tag(const Tag& tag, u64 members);
+
 class Walk {
 public:
     // Afterwards the pointer may be followed, as in `visit(s.rows[i], s.lengths[i])`.
     virtual void follow(const Link& link) = 0;
+    // After the pointers of a union's live member, if it has any.
+    virtual void followed_under(const Tag&) {}
 
 protected:
     ~Walk() = default;
@@ -71,6 +83,8 @@ public:
     // For a container's items, which go to `target`. `finish` makes the pointers into them follow.
     virtual void move(const void* items, u64 count, const Type& type, void* target) = 0;
     virtual void finish() = 0;
+    // For items that are read where they are. A large array may have no contents until then.
+    virtual void fill(const void* items, u64 count, const Type& type) = 0;
 
     void* root = nullptr;
 };

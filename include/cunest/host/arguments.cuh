@@ -8,15 +8,15 @@
 
 namespace cunest {
 
-template <class T>
+template <class Root, class Host>
 class nest;
 
 namespace program {
 
 template <class T>
 inline constexpr bool kIsNest = false;
-template <class T>
-inline constexpr bool kIsNest<nest<T>> = true;
+template <class Root, class Host>
+inline constexpr bool kIsNest<nest<Root, Host>> = true;
 
 // A reference goes as an address.
 template <class Parameter>

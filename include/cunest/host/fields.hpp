@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "abi.hpp"
+#include "parts.cuh"
 
 // A base of the visitor, by which a global `cunest_fields` is found for a struct of any namespace.
 struct cunest_global_namespace {};
@@ -86,16 +87,38 @@ struct InPlace<std::array<T, kLength>> {
     using Element = T;
 };
 
-template <class T>
+template <class T, bool kOrTags = false>
+constexpr bool has_pointers();
+
+template <bool kOrTags, Holder kHolder, class Whole, class... Ts>
+constexpr bool parts_have_pointers(Parts<kHolder, Whole, Ts...>) {
+    // The tags inside a std:: holder are bytes, as its own is.
+    constexpr bool tags = kOrTags && kHolder != Holder::kStandard;
+    return (tags && kHolder == Holder::kUnion) || (has_pointers<Ts, tags>() || ...);
+}
+
+template <class T, bool kOrTags>
 constexpr bool has_pointers() {
     using Plain = Bare<T>;
     using Element = typename InPlace<Plain>::Element;
     if constexpr (!std::is_void_v<Element>) {
-        return has_pointers<Element>();
+        return has_pointers<Element, kOrTags>();
+    } else if constexpr (std::is_pointer_v<Plain> || fields_of<Plain>() != Fields::kNone) {
+        return true;
     } else {
-        return std::is_pointer_v<Plain> || fields_of<Plain>() != Fields::kNone;
+        return parts_have_pointers<kOrTags>(PartsOf<Plain>());
     }
 }
+
+template <class T>
+constexpr bool needs_visit() {
+    return has_pointers<T, true>();
+}
+
+template <class T>
+inline constexpr bool kIsPair = false;
+template <class First, class Second>
+inline constexpr bool kIsPair<std::pair<First, Second>> = true;
 
 // False, after a message, for a type whose bytes do not make a copy of it.
 template <class T>
@@ -114,7 +137,17 @@ constexpr bool is_copyable() {
         constexpr bool is_bytes =
             std::is_trivially_copyable_v<T> ||
             (std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>);
-        static_assert(has_table || is_bytes,
+        constexpr Holder holder = PartsOf<std::remove_cv_t<T>>::kHolder;
+        constexpr bool pair = kIsPair<std::remove_cv_t<T>>,
+                       ours = holder == Holder::kUnion || holder == Holder::kTuple;
+        static_assert(is_bytes || !pair,
+                      "cunest: a std::pair is copied bytewise, so it cannot hold a container; use "
+                      "std::tuple");
+        static_assert(has_table || is_bytes || !ours,
+                      "cunest: the host's cunest::optional, variant and tuple take only trivially "
+                      "copyable members; for containers use std::optional, std::variant or "
+                      "std::tuple, with std::array for a C array");
+        static_assert(has_table || is_bytes || pair || ours,
                       "cunest: the type is not trivially copyable, as it has a destructor, a copy "
                       "constructor or a container in it; copy a struct of plain pointers and "
                       "lengths, or the container alone");
@@ -148,7 +181,9 @@ public:
             const_cast<Plain&>(field).cunest_fields(*this);
         } else if constexpr (fields_of<Plain>() == Fields::kFunction) {
             cunest_fields(const_cast<Plain&>(field), *this);
-        } else if constexpr (has_pointers<Plain>()) {
+        } else if constexpr (needs_visit<Plain>() && PartsOf<Plain>::kHolder != Holder::kNone) {
+            visit_parts(const_cast<Plain&>(field), PartsOf<Plain>(), where);
+        } else if constexpr (needs_visit<Plain>()) {
             for (auto& element : field) (*this)(element, where);
         }
     }
@@ -180,17 +215,47 @@ public:
         }
     }
 
+    // A container's items are judged by their host type, not by the one that stands for it here.
+    template <class T>
+    void follow_storage(T*& field, u64 count) {
+        follow({&field, &type_of<T>(), i64(count), Link::kStorage, false, nullptr, 0});
+    }
+
+private:
     template <class Field>
     void follow(Field& field, i64 count, Link::Extent extent, Where where) {
         using T = std::remove_pointer_t<Bare<Field>>;
         if constexpr (is_copyable<T>()) {
-            walk_.follow({(void*)&field, &type_of<std::remove_cv_t<T>>(), count, extent,
-                          std::is_const_v<T>, where.file, where.line});
+            follow({(void*)&field, &type_of<std::remove_cv_t<T>>(), count, extent,
+                    std::is_const_v<T>, where.file, where.line});
         }
     }
 
-private:
+    void follow(const Link& link) { ++followed_, walk_.follow(link); }
+
+    template <class Field, Holder kHolder, class Whole, class... Ts>
+    void visit_parts(Field& field, Parts<kHolder, Whole, Ts...>, Where where) {
+        static_assert(kHolder != Holder::kStandard,
+                      "cunest: in a struct, in a std::array or behind a pointer, a std::optional, "
+                      "variant or tuple keeps its type, and its pointers cannot be followed; use "
+                      "cunest::optional, cunest::variant or cunest::tuple");
+        Whole& whole = field;
+        if constexpr (kHolder == Holder::kTuple) {
+            for_each_index(std::index_sequence_for<Ts...>(), [&](auto index) {
+                (*this)(cunest::get<decltype(index)::value>(whole), where);
+            });
+        } else if constexpr (kHolder == Holder::kUnion) {
+            auto& storage = storage_of(whole);
+            const u64 before = followed_;
+            with_live_member(
+                storage, [&](auto, auto& member) { (*this)(member, where); }, where.file,
+                where.line);
+            if (followed_ != before) walk_.followed_under({&storage.tag_, where.file, where.line});
+        }
+    }
+
     Walk& walk_;
+    u64 followed_ = 0;
 };
 
 template <class T>
@@ -201,8 +266,7 @@ void visit_fields(void* object, Walk& walk) {
 
 template <class T>
 const Type& type_of() {
-    static constexpr Type kType{sizeof(T), alignof(T),
-                                has_pointers<T>() ? visit_fields<T> : nullptr,
+    static constexpr Type kType{sizeof(T), alignof(T), needs_visit<T>() ? visit_fields<T> : nullptr,
                                 std::is_floating_point_v<T>};
     return kType;
 }

@@ -18,7 +18,7 @@ public:
     size_t size() const { return size_; }
 
 private:
-    template <class>
+    template <class, class>
     friend class nest;
 
     host_copy(std::unique_ptr<program::Copy> blocks, size_t size)
@@ -32,13 +32,22 @@ private:
     std::shared_ptr<void> value_;
 };
 
+namespace program {
+
+template <class Root>
+using ItemOf = std::conditional_t<std::extent_v<Root> == 0, std::remove_extent_t<Root>, Root>;
+
+}  // namespace program
+
 // One value or an array of them on a device, with all that they point to. An array of containers
 // is a `nest<T[]>`, since it comes back as another type than one container does.
-template <class Root>
+//
+// `Host` is the host's type for one value. It does not follow from the device's, since a
+// `cunest::optional<int>` there may be the same on the host, or a `std::optional<int>`.
+template <class Root, class Host = program::OnHost<program::ItemOf<Root>>>
 class nest {
-    using T = std::conditional_t<std::extent_v<Root> == 0, std::remove_extent_t<Root>, Root>;
-    using Forms = program::Forms<T>;
-    using Host = typename Forms::Host;
+    using T = program::ItemOf<Root>;
+    using Forms = program::Forms<Host>;
 
 public:
     nest() = default;
@@ -63,22 +72,25 @@ public:
         using program::Use;
         if constexpr (!Forms::is_valid()) {
             return;
-        } else if constexpr (!Forms::kContainer) {
+        } else if constexpr (!program::kConverted<Host>) {
             return host_copy<T>(download(Use::kKeep), size());
         } else {
-            using Whole = program::Forms<std::conditional_t<kMany, vector<T>, T>>;
+            using Whole = std::conditional_t<kMany, std::vector<Host>, Host>;
             constexpr bool keeps = Forms::has_plain_pointers();
             auto copy = download(keeps ? Use::kMoveSome : Use::kMoveAll);
             auto* root = static_cast<typename Forms::Copied*>(copy->root);
-            const auto value = std::make_shared<typename Whole::Host>();
+            std::shared_ptr<Whole> value;
             if constexpr (kMany) {
-                Whole::raise({{root, size(), size()}}, *value, *copy);
+                value = std::make_shared<Whole>();
+                program::Forms<Whole>::raise({{root, size(), size()}}, *value, *copy);
             } else {
-                Whole::raise(*root, *value, *copy);
+                copy->fill(root, 1, *core().root.type);
+                value = std::make_shared<Whole>(Forms::shell(*root));
+                Forms::raise(*root, *value, *copy);
             }
             copy->finish();
             if constexpr (keeps) {
-                return host_copy<typename Whole::Host>(std::move(copy), value);
+                return host_copy<Whole>(std::move(copy), value);
             } else {
                 return std::move(*value);
             }
@@ -90,9 +102,10 @@ public:
 
     void copy_to(Host* items, size_t count) const {
         if constexpr (Forms::is_valid()) {
-            program::Headers headers;
-            auto* lowered = program::Forms<vector<T>>::lower_items(items, count, headers);
+            program::StandIns stand_ins;
+            auto* lowered = program::lower_items<Host>(items, count, stand_ins);
             core().copy_to({lowered, count, &program::type_of<typename Forms::Copied>()});
+            program::update_items<Host>(lowered, items, count);
         }
     }
 
@@ -147,29 +160,30 @@ private:
 
 namespace program {
 
-template <class T>
-using ArrayNest = nest<std::conditional_t<Forms<T>::kContainer, T[], T>>;
+template <class Host>
+using ValueNest = nest<OnDevice<Host>, Host>;
+template <class Host>
+using ArrayNest = nest<std::conditional_t<kConverted<Host>, OnDevice<Host>[], Host>, Host>;
 
-template <class Nest, class T, bool kAlone = false>
-Nest upload(const typename Forms<T>::Host* items, u64 count) {
-    static_assert(!kAlone || !std::is_pointer_v<T>,
+template <class Nest, class Host, bool kAlone = false>
+Nest upload(const Host* items, u64 count) {
+    static_assert(!kAlone || !std::is_pointer_v<Host>,
                   "cunest: to_device(pointer) has no length; write to_device(*pointer) for one "
                   "object, or to_device(pointer, n)");
-    if constexpr (Forms<T>::is_valid()) {
+    if constexpr (Forms<Host>::is_valid()) {
         if (!items && count) throw argument_error("to_device(pointer, n): the pointer is null");
-        Headers headers;
-        auto* lowered = Forms<vector<T>>::lower_items(items, count, headers);
-        return Nest({lowered, count, &type_of<typename Forms<T>::Copied>()});
+        StandIns stand_ins;
+        return Nest({lower_items<Host>(items, count, stand_ins), count, &type_of<Copied<Host>>()});
     } else {
         return {};
     }
 }
 
-template <class Nest, class T>
+template <class Nest, class Host>
 Nest zeroed(u64 count) {
-    static_assert(!std::is_polymorphic_v<T>,
+    static_assert(!std::is_polymorphic_v<Host>,
                   "cunest: zeros do not make a class with virtual functions; build it in a kernel");
-    return Nest({nullptr, count, &type_of<typename Forms<T>::Copied>()});
+    return Nest({nullptr, count, &type_of<Copied<Host>>()});
 }
 
 }  // namespace program
@@ -177,35 +191,34 @@ Nest zeroed(u64 count) {
 // One deep copy of an array.
 template <class Value>
 auto to_device(const Value* items, size_t count) {
-    using T = program::OnDevice<Value>;
-    if constexpr (std::is_void_v<T>) {
-        return program::is_copyable<T>();
+    if constexpr (std::is_void_v<Value>) {
+        return program::is_copyable<Value>();
     } else {
-        return program::upload<program::ArrayNest<T>, T>(items, count);
+        return program::upload<program::ArrayNest<Value>, Value>(items, count);
     }
 }
 
 // One deep copy of a value. An array gives a nest of its elements.
 template <class Value>
 auto to_device(const Value& value) {
-    using T = program::OnDevice<Value>;
     if constexpr (std::is_array_v<Value>) {
         return to_device(&value[0], std::extent_v<Value>);
     } else {
-        return program::upload<nest<T>, T, true>(__builtin_addressof(value), 1);
+        return program::upload<program::ValueNest<Value>, Value, true>(__builtin_addressof(value),
+                                                                       1);
     }
 }
 
 template <class Value>
 auto zeros() {
-    using T = program::OnDevice<Value>;
-    return program::zeroed<nest<T>, T>(1);
+    using Host = program::OnHost<Value>;
+    return program::zeroed<program::ValueNest<Host>, Host>(1);
 }
 
 template <class Value>
 auto zeros(size_t count) {
-    using T = program::OnDevice<Value>;
-    return program::zeroed<program::ArrayNest<T>, T>(count);
+    using Host = program::OnHost<Value>;
+    return program::zeroed<program::ArrayNest<Host>, Host>(count);
 }
 
 // Of the heap in which plain launches allocate, on the current device.
