@@ -4,6 +4,7 @@
 
 #include "core/copy/trace.hpp"
 #include "nests.hpp"
+#include "new_array.hpp"
 #include "pack.hpp"
 
 namespace cunest::bindings {
@@ -140,8 +141,9 @@ void bind_writer(nb::module_& m) {
 void bind_packer(nb::module_& m) {
     using nb::arg, nb::object;
     nb::class_<Fitter>(m, "Fitter")
-        .def(nb::init<object, object, object, object, object, object>(), arg(), arg() = nb::none(),
-             arg() = nb::none(), arg() = nb::none(), arg() = nb::none(), arg() = nb::none());
+        .def(nb::init<object, object, object, object, object, object, object>(), arg(), arg(),
+             arg() = nb::none(), arg() = nb::none(), arg() = nb::none(), arg() = nb::none(),
+             arg() = nb::none());
     m.def(
         "pack_root",
         [](const Plan& plan, nb::handle value, PyWriter& to, Fitter& fitter, nb::list trail) {
@@ -160,6 +162,13 @@ void bind_packer(nb::module_& m) {
                            nb::list trail, u64 address) {
         Packer(plan, &to.writer(), fitter, trail).pack_items(value, address);
     });
+    m.def("new_array", [](nb::handle dtype, const std::vector<npy_intp>& shape) {
+        if (!PyArray_DescrCheck(dtype.ptr())) throw nb::type_error("expected a dtype");
+        u64 bytes = nb::cast<u64>(dtype.attr("itemsize"));
+        for (npy_intp extent : shape) bytes *= extent;
+        return new_array(reinterpret_cast<PyArray_Descr*>(dtype.ptr()), int(shape.size()),
+                         shape.data(), bytes);
+    });
     m.def("header", [](u64 items, const std::vector<u64>& shape, u64 capacity) {
         std::vector<char> bytes(Header::size(shape.size()));
         Header::write(bytes.data(), items, shape.data(), shape.size(), capacity);
@@ -177,6 +186,7 @@ void bind_copies(nb::module_& m) {
         .value("SEQUENCE", Shape::kSequence)
         .value("SEGMENTS", Shape::kSegments)
         .value("POINTER", Shape::kPointer)
+        .value("UNION", Shape::kUnion)
         .value("OPAQUE", Shape::kOpaque);
     nb::enum_<Count>(m, "Count")
         .value("ONE", Count::kOne)
@@ -193,7 +203,12 @@ void bind_copies(nb::module_& m) {
         .value("STR", Form::kStr)
         .value("BYTES", Form::kBytes)
         .value("TARGET", Form::kTarget)
+        .value("UNION", Form::kUnion)
         .value("NONE", Form::kNone);
+    nb::enum_<Storage>(m, "Storage")
+        .value("ATTRIBUTES", Storage::kAttributes)
+        .value("ITEMS", Storage::kItems)
+        .value("KEYS", Storage::kKeys);
     nb::enum_<Reach>(m, "Reach")
         .value("OWNED", Reach::kOwned)
         .value("ALL", Reach::kAll)

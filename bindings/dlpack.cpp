@@ -57,15 +57,13 @@ nb::tuple read(nb::handle capsule) {
 
 // The deleter needs no GIL, so it is safe on any thread and while Python shuts down.
 template <class Managed>
-nb::object wrap(Managed header, std::vector<i64> shape, Keep memory) {
+nb::object wrap(Managed header, std::vector<i64> shape, std::vector<i64> strides, Keep memory) {
     struct Export {
         Managed managed;
         std::vector<i64> shape, strides;
         Keep memory;
     };
-    auto made = std::make_unique<Export>(Export{header, shape, shape, std::move(memory)});
-    i64 step = 1;
-    for (size_t i = shape.size(); i--; step *= shape[i]) made->strides[i] = step;
+    auto made = std::make_unique<Export>(Export{header, shape, strides, std::move(memory)});
     made->managed.tensor.shape = made->shape.data();
     made->managed.tensor.strides = made->strides.data();
     made->managed.context = made.get();
@@ -77,12 +75,13 @@ nb::object wrap(Managed header, std::vector<i64> shape, Keep memory) {
     return capsule;
 }
 
-nb::object write(u64 address, const std::vector<i64>& shape, u8 code, u8 bits,
-                 std::array<int, 2> device, nb::object owner, bool versioned, u64 flags) {
+nb::object write(u64 address, const std::vector<i64>& shape, const std::vector<i64>& strides,
+                 u8 code, u8 bits, std::array<int, 2> device, nb::object owner, bool versioned,
+                 u64 flags) {
     const Tensor tensor{address, device[0], device[1], int(shape.size()), code, bits, 1, {}, {}, 0};
     const Keep memory = nb::isinstance<Pin>(owner) ? nb::cast<Pin&>(owner).keep : keep(owner);
-    return versioned ? wrap(Versioned{1, 0, {}, {}, flags, tensor}, shape, memory)
-                     : wrap(Unversioned{tensor, {}, {}}, shape, memory);
+    return versioned ? wrap(Versioned{1, 0, {}, {}, flags, tensor}, shape, strides, memory)
+                     : wrap(Unversioned{tensor, {}, {}}, shape, strides, memory);
 }
 
 }  // namespace

@@ -9,13 +9,27 @@
 
 #include "core/copy/spans.hpp"
 #include "object_table.hpp"
+#include "records.hpp"
 
 namespace cunest::bindings {
 
 // The conversions of transfer/upload.py, which says what each does.
 struct Fitter {
-    nb::object fit, adapted, items_of, send_array, copy_later, refuse_cycles;
+    nb::object fit, choose, adapted, items_of, send_array, copy_later, refuse_cycles;
 };
+
+// The member of a union that `value` is. It may instead set `foreign` to the whole union's bytes.
+inline int member_for(PyObject* value, const Node& node, const Fitter& fitter,
+                      nb::object& foreign) {
+    if (node.attributes.size() == 1) return 0;
+    PyObject* sure =
+        PyDict_GetItem(node.members.ptr(), reinterpret_cast<PyObject*>(Py_TYPE(value)));
+    const nb::object chosen =
+        sure ? nb::borrow(sure) : call(fitter.choose, node.type, nb::handle(value));
+    if (PyLong_Check(chosen.ptr())) return nb::cast<int>(chosen);
+    foreign = chosen;
+    return 0;
+}
 
 // A struct or a sequence.
 struct Holder {
@@ -31,7 +45,7 @@ struct Holder {
 
 class Holders {
 public:
-    explicit Holders(const Fitter& fitter) : fitter_(fitter) {}
+    Holders(const Fitter& fitter, nb::handle foreign) : fitter_(fitter), foreign_(foreign) {}
 
     // `value` is to be written at `address`.
     void start_inline(PyObject* value, const Node& node, u64 address) {
@@ -42,7 +56,7 @@ public:
 
     // `value` is to get a block of its own.
     void start_target(PyObject* value, const Node& node) {
-        if (is_record(value, node)) meet(value, node);
+        meet(value, node);
         drain();
     }
 
@@ -52,8 +66,8 @@ public:
 
 private:
     static bool is_record(PyObject* value, const Node& node) {
-        return Py_IS_TYPE(value, node.python_class()) ||
-               nb::hasattr(nb::handle(value).type(), "__dataclass_fields__");
+        return Py_IS_TYPE(value, node.python_class()) || PyDict_Check(value) ||
+               PyTuple_Check(value);
     }
 
     nb::object adapted(PyObject* value, const Node& node) {
@@ -61,11 +75,11 @@ private:
         return call(fitter_.adapted, node.type, nb::handle(value));
     }
 
-    // Null if `value` is not one, and stands for none.
+    // Null for a view that a pointer is to lead to.
     nb::object record_of(PyObject* value, const Node& place, const Node& node) {
         if (is_record(value, node)) return nb::borrow(value);
         nb::object other = adapted(value, place);
-        return is_record(other.ptr(), node) ? other : nb::object();
+        return other.type().is(foreign_) ? nb::object() : other;
     }
 
     Holder& meet(PyObject* object, const Node& node) {
@@ -89,23 +103,50 @@ private:
             const nb::object record = record_of(value, node, *node.item);
             if (record) meet(record.ptr(), *node.item);
         } else if (node.form == Form::kTuple) {
-            visit_items(adapted(value, node).ptr(), *node.item, holder, offset);
+            visit_items(adapted(value, node).ptr(), node, holder, offset);
+        } else if (node.form == Form::kUnion) {
+            visit_member(value, node, holder, offset);
         } else if (!is_list_or_tuple(value) || Py_SIZE(value) > 0) {
             meet(value, node);
         }
     }
 
+    void visit_member(PyObject* value, const Node& node, Holder* holder, u64 offset) {
+        nb::object foreign;
+        int live;
+        try {
+            live = member_for(value, node, fitter_, foreign);
+        } catch (nb::python_error& error) {
+            if (error.matches(PyExc_Exception)) return;
+            throw;
+        }
+        if (!foreign) visit(value, *node.attributes[live].node, holder, offset);
+    }
+
     // Returns how many there are.
-    u64 visit_items(PyObject* sequence, const Node& item, Holder* holder, u64 offset) {
+    u64 visit_items(PyObject* sequence, const Node& node, Holder* holder, u64 offset) {
         const nb::object items = is_list_or_tuple(sequence)
                                      ? nb::borrow(sequence)
                                      : call(fitter_.items_of, nb::handle(sequence));
         Py_ssize_t i = 0;
         for (; i < Py_SIZE(items.ptr()); ++i) {
             const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i));
-            visit(value.ptr(), item, holder, offset + i * item.size);
+            if (node.shape != Shape::kRecord) {
+                visit(value.ptr(), *node.item, holder, offset + i * node.item->size);
+            } else if (u64(i) < node.length) {
+                visit(value.ptr(), node.item_at(i), holder, offset + node.offset_at(i));
+            }
         }
         return i;
+    }
+
+    static nb::object field_of(const Holder& holding, const Attribute& field) {
+        try {
+            return find_field(holding.object, *holding.node, field);
+        } catch (nb::python_error& error) {
+            if (error.matches(PyExc_Exception)) return {};
+            throw;
+        }
     }
 
     void drain() {
@@ -113,18 +154,19 @@ private:
             Holder& holding = found_[next];
             if (holding.node->form != Form::kObject) {
                 const nb::object items = adapted(holding.object, *holding.node);
-                holding.length = visit_items(items.ptr(), *holding.node->item, &holding, 0);
+                holding.length = visit_items(items.ptr(), *holding.node, &holding, 0);
                 continue;
             }
             for (const Attribute& field : holding.node->attributes) {
                 if (!field.node->has_holders) continue;
-                const nb::object value = nb::getattr(holding.object, field.name, nb::none());
-                visit(value.ptr(), *field.node, &holding, field.offset);
+                const nb::object value = field_of(holding, field);
+                if (value) visit(value.ptr(), *field.node, &holding, field.offset);
             }
         }
     }
 
     const Fitter& fitter_;
+    const nb::handle foreign_;
     ObjectTable table_;
     std::deque<Holder> found_;
     Holder outside_{nullptr, nullptr};

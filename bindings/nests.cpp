@@ -61,6 +61,7 @@ void bind_nests(nb::module_& m) {
              arg("rootless") = false)
         .def_rw("type", &PyNest::type)
         .def_rw("address", &PyNest::address)
+        .def_rw("source", &PyNest::source, arg().none())
         .def_rw("followed", &PyNest::followed, arg().none())
         .def_prop_ro("launches", [](PyNest& self) { return self.nest->launches; })
         .def_ro("moved_by_replays", &PyNest::moved_by_replays)

@@ -49,6 +49,7 @@ struct PyNest {
     nb::object type = nb::none();  // of the root
     u64 address = 0;
     Moves moved_by_replays = Moves::kNothing;  // of other libraries' graphs, which are never seen
+    nb::object source = nb::none();            // see interop/arrow_schema.py
     nb::object followed = nb::none();          // see views/place.py
     const nb::object device;
 

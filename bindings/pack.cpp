@@ -22,7 +22,8 @@ void prefetch_successors(const void* object) {
 }
 
 bool is_ready(PyObject* value, const Node& node) {
-    if (!PyArray_CheckExact(value) || node.item->form != Form::kNumber) return false;
+    if (!PyArray_CheckExact(value) || node.item->form == Form::kEnum || node.item->descr.is_none())
+        return false;
     auto* array = reinterpret_cast<PyArrayObject*>(value);
     PyArray_Descr* dtype = PyArray_DESCR(array);
     return u64(PyArray_NDIM(array)) == node.axes() && PyArray_IS_C_CONTIGUOUS(array) &&
@@ -50,15 +51,6 @@ PyObject* peek_field(PyObject* value, const Attribute& field) {
     if (field.slot) return load<PyObject*>(reinterpret_cast<char*>(value) + field.slot);
     PyObject* const* values = field.index < 0 ? nullptr : shared_values(value);
     return values ? values[field.index] : nullptr;
-}
-
-nb::object read_field(PyObject* value, const Attribute& field) {
-    PyObject* held = into_python([&] { return PyObject_GetAttr(value, field.name.ptr()); });
-    if (!held && PyErr_ExceptionMatches(PyExc_AttributeError)) {
-        PyErr_Clear();
-        fail(Error::kData, "the field has no value");
-    }
-    return own(held);
 }
 
 // The commonest cases. They run no Python code, so they need no reference to `value`.
@@ -91,8 +83,13 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
     }
     switch (node.form) {
         case Form::kEnum:
-            if (Py_IS_TYPE(value, node.python_class()) &&
-                store_scalar(node.code, at, nb::getattr(value, "_value_").ptr())) {
+            if (!node.numbers.is_none()) {
+                const bool is_label =
+                    PyUnicode_CheckExact(value) || Py_IS_TYPE(value, node.python_class());
+                PyObject* number = is_label ? PyDict_GetItem(node.numbers.ptr(), value) : nullptr;
+                if (number && store_integer(node.code, at, number)) return;
+            } else if (Py_IS_TYPE(value, node.python_class()) &&
+                       store_scalar(node.code, at, nb::getattr(value, "_value_").ptr())) {
                 return;
             }
             return fill_fitted_number(value, node, at);
@@ -100,12 +97,14 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
             if (store_scalar(node.code, at, value)) return;
             return fill_fitted_number(value, node, at);
         case Form::kObject:
-            if (Py_IS_TYPE(value, node.python_class())) {
+            if (Py_IS_TYPE(value, node.python_class()) || is_bare_row(value, node)) {
                 return fill_struct(value, node, at, around.shared);
             }
             return fill_struct(fit(value, node).ptr(), node, at, true);
         case Form::kTuple:
             return fill_fixed(value, node, at, around);
+        case Form::kUnion:
+            return fill_union(value, node, at, around);
         case Form::kTarget:
             return fill_pointer(value, node, at, around);
         case Form::kStr:
@@ -145,7 +144,7 @@ void Packer::fill_struct(PyObject* value, const Node& node, char* at, bool share
         prefetch_successors(held);
         if (held && fill_quickly(held, type, to)) continue;
         try {
-            const nb::object part = held ? nb::borrow(held) : read_field(value, *field);
+            const nb::object part = held ? nb::borrow(held) : read_field(value, node, *field);
             fill(part.ptr(), type, to, {at, shared});
         } catch (const std::exception&) {
             trail_.append(field->name);
@@ -178,7 +177,21 @@ void Packer::fill_fixed(PyObject* value, const Node& node, char* at, Around arou
     const bool ready = is_list_or_tuple(value) && u64(Py_SIZE(value)) == node.length;
     const nb::object items = ready ? nb::borrow(value) : fit(value, node);
     around.shared |= !ready;
-    fill_items(items.ptr(), *node.item, at, 0, node.length, node.length, around);
+    if (node.shape == Shape::kArray) {
+        return fill_items(items.ptr(), *node.item, at, 0, node.length, node.length, around);
+    }
+    for (u64 i = 0; i < node.length; ++i) {
+        fill_items(items.ptr(), node.item_at(i), at + node.offset_at(i), i, 1, node.length, around);
+    }
+}
+
+void Packer::fill_union(PyObject* value, const Node& node, char* at, Around around) {
+    nb::object foreign;
+    const int live = member_for(value, node, fitter_, foreign);
+    if (foreign) return fill_foreign(foreign, node, at, nullptr);
+    store(at + node.length, u8(live + node.has_none));
+    const Node& member = *node.attributes[live].node;
+    if (!fill_quickly(value, member, at)) fill(value, member, at, {nullptr, around.shared});
 }
 
 void Packer::fill_pointer(PyObject* value, const Node& node, char* at, Around around) {

@@ -20,7 +20,7 @@ public:
           writer_(writer),
           fitter_(fitter),
           trail_(std::move(trail)),
-          holders_(fitter) {}
+          holders_(fitter, plan.foreign) {}
 
     // The address of a new block with `value`, and its bytes unless it is a struct.
     nb::tuple pack_root(nb::handle value);
@@ -55,6 +55,7 @@ private:
     void fill_items(PyObject* sequence, const Node& item, char* at, u64 first, u64 count, u64 total,
                     Around around);
     void fill_fixed(PyObject* value, const Node& node, char* at, Around around);
+    void fill_union(PyObject* value, const Node& node, char* at, Around around);
     void fill_pointer(PyObject* value, const Node& node, char* at, Around around);
     void fill_text(PyObject* value, const Node& node, char* at);
     // `items` is `value` as a list or a tuple.

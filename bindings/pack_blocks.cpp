@@ -118,7 +118,8 @@ Spot Packer::take_items(const Node& node, u64 count) {
 }
 
 void Packer::send_array(PyObject* array, const Node& item, u64 address) {
-    call(fitter_.send_array, address, nb::handle(array), item.cls);
+    const nb::object dtype = item.form == Form::kNumber ? item.descr : nb::getattr(array, "dtype");
+    call(fitter_.send_array, address, nb::handle(array), dtype);
 }
 
 // A list that holds itself by value would be copied for ever, and so reach the queue again and

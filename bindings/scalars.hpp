@@ -1,6 +1,7 @@
 // Numbers between Python objects and bytes.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -31,8 +32,17 @@ template <class Visit>
     }
 }
 
-inline nb::object load_scalar(Code code, const char* at) {
+inline nb::object load_scalar(const Node& node, const char* at) {
+    const Code code = node.code;
     switch (code) {
+        case Code::kTime: {
+            i64 count = load<i64>(at);
+            return own(PyArray_Scalar(&count, node.dtype(), nullptr));
+        }
+        case Code::kC64:
+            return own(PyComplex_FromDoubles(load<float>(at), load<float>(at + 4)));
+        case Code::kC128:
+            return own(PyComplex_FromDoubles(load<double>(at), load<double>(at + 8)));
         case Code::kBool:
             return nb::borrow(*at ? Py_True : Py_False);
         case Code::kU64:
@@ -76,9 +86,15 @@ inline bool store_integer(Code code, char* at, PyObject* value) {
     return store_in_range(code, at, number);
 }
 
+inline void store_complex(Code code, char* at, double real, double imag) {
+    if (code == Code::kC64) return store(at, std::array{float(real), float(imag)});
+    store(at, std::array{real, imag});
+}
+
 inline void store_real(Code code, char* at, double value) {
     if (code == Code::kF64) return store(at, value);
     if (code == Code::kF32) return store(at, float(value));
+    if (code != Code::kF16) return store_complex(code, at, value, 0);
     // CPython refuses what rounds to infinity in half precision.
     if (std::fabs(value) >= 65520) value *= std::numeric_limits<double>::infinity();
     PyFloat_Pack2(value, at, PY_LITTLE_ENDIAN);
@@ -96,6 +112,10 @@ inline bool store_scalar(Code code, char* at, PyObject* value) {
     }
     if (PyFloat_CheckExact(value)) {
         store_real(code, at, PyFloat_AS_DOUBLE(value));
+        return true;
+    }
+    if (code >= Code::kC64 && PyComplex_Check(value)) {
+        store_complex(code, at, PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value));
         return true;
     }
     if (!PyLong_Check(value) && !PyArray_IsScalar(value, Floating)) return false;

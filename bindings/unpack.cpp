@@ -1,5 +1,6 @@
 // Device bytes to new Python objects.
 #include "new_array.hpp"
+#include "records.hpp"
 #include "scalars.hpp"
 
 namespace cunest::bindings {
@@ -50,7 +51,7 @@ private:
 
     // `at` has the bytes that lie at `address`.
     nb::object value(const Node& node, const char* at, u64 address, const char* owner) {
-        if (node.form == Form::kNumber) return load_scalar(node.code, at);
+        if (node.form == Form::kNumber) return load_scalar(node, at);
         if (node.shape == Shape::kPointer && load<u64>(at) == 0) {
             if (node.nullable) return nb::none();
             fail(Error::kPointer, "a null pointer where the type allows none");
@@ -66,6 +67,11 @@ private:
                 return record(node, at, address);
             case Form::kTuple:
                 return fixed(node, at, address, owner);
+            case Form::kUnion: {
+                const int live = node.member_in(at);
+                return live < 0 ? nb::none()
+                                : value(*node.attributes[live].node, at, address, nullptr);
+            }
             case Form::kNone:
                 fail(Error::kSchema, node.text);
             default:
@@ -81,7 +87,12 @@ private:
             return value(*node.item, target, items.address, owner);
         }
         if (node.form == Form::kStr || node.form == Form::kBytes) return text(node, items);
-        if (node.form == Form::kArray) return array(node, at, items);
+        nb::object all =
+            node.form == Form::kArray ? array(node, at, items) : list(node, items, owner);
+        return node.wrap.is_none() ? all : call(node.wrap, all);
+    }
+
+    nb::object list(const Node& node, const Items& items, const char* owner) {
         if (node.shape == Shape::kSequence) claim(node, items);
         nb::object list = own(PyList_New(items.count));
         fill_list(list, 0, *node.item, items, owner);
@@ -89,7 +100,7 @@ private:
     }
 
     nb::object member(const Node& node, const char* at) {
-        const nb::object number = load_scalar(node.code, at);
+        const nb::object number = load_scalar(node, at);
         if (PyObject* known = PyDict_GetItem(node.members.ptr(), number.ptr())) {
             return nb::borrow(known);
         }
@@ -104,8 +115,7 @@ private:
             if (*known) return nb::borrow(*known);
         }
         pulse_.beat();
-        nb::object object =
-            own(PyBaseObject_Type.tp_new(node.python_class(), empty_.ptr(), nullptr));
+        nb::object object = new_record(node, empty_);
         if (known) *known = object.ptr();
         if (depth_ >= kDeepest && !node.flat) {
             queue_.push_back({object, &node, address});
@@ -121,16 +131,13 @@ private:
         for (const Attribute& field : node.attributes) {
             try {
                 nb::object held = value(*field.node, at + field.offset, address + field.offset, at);
-                if (field.slot) {
-                    store(reinterpret_cast<char*>(object.ptr()) + field.slot, held.release().ptr());
-                } else if (PyObject_GenericSetAttr(object.ptr(), field.name.ptr(), held.ptr())) {
-                    throw nb::python_error();
-                }
+                set_field(object.ptr(), node, field, std::move(held));
             } catch (const std::exception&) {
                 trail_.append(field.name);
                 throw;
             }
         }
+        if (!node.absent.empty()) set_absent(object.ptr(), node);
     }
 
     nb::object element(u64 index, const Node& item, const char* at, u64 address,
@@ -145,8 +152,9 @@ private:
 
     nb::object fixed(const Node& node, const char* at, u64 address, const char* owner) {
         nb::object tuple = own(PyTuple_New(node.length));
-        for (u64 i = 0, offset = 0; i < node.length; ++i, offset += node.item->size) {
-            nb::object item = element(i, *node.item, at + offset, address + offset, owner);
+        for (u64 i = 0; i < node.length; ++i) {
+            const u64 offset = node.offset_at(i);
+            nb::object item = element(i, node.item_at(i), at + offset, address + offset, owner);
             PyTuple_SET_ITEM(tuple.ptr(), i, item.release().ptr());
         }
         return tuple;

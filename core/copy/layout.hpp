@@ -16,6 +16,7 @@ enum class Shape {
     kSequence,  // owns one block of items: a `NdArrayLayout` of `length` axes, or a `VectorLayout`
     kSegments,  // owns a chain of blocks, each with a `BagSegment` and items
     kPointer,   // leads to items that it does not own
+    kUnion,     // one of `fields`, which the byte at `length` numbers
     kOpaque,    // cannot be copied. With a `length` it is a span, which starts with an address.
 };
 
@@ -66,11 +67,12 @@ struct Layout {
     const Layout* item;
     bool terminated;   // its items are followed by a NUL
     bool may_borrow;   // its items may lie in another library's array
-    bool flat;         // it holds no pointer
+    bool flat;         // it holds no pointer and no tag
     bool counts;       // it reads fields of the record around it
     bool tracked;      // a record that is met only once, however many pointers lead to it
     bool recursive;    // a container whose items can lead to another such container
-    std::string text;  // a count as written; what has the segments; why it cannot be copied
+    bool has_none;     // a union whose tag 0 stands for no member
+    std::string text;  // a count as written; what has segments or a tag; why it cannot be copied
     std::vector<Field> fields;
     std::vector<Term> terms;
 
@@ -80,6 +82,9 @@ struct Layout {
     u64 prefix() const {
         return shape == Shape::kSegments ? round_up(sizeof(detail::BagSegment), item->align) : 0;
     }
+
+    // Which of `fields` the union at `at` holds, or -1. Throws `Error::kPointer` for a bad tag.
+    int member_in(const char* at) const;
 
     // The sum of the terms in the record at `owner`. One that overflows is the largest i64.
     i64 count_in(const char* owner) const;

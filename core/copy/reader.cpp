@@ -32,6 +32,14 @@ u64 elements_in(const char* shape, const Layout& layout) {
 
 }  // namespace
 
+int Layout::member_in(const char* at) const {
+    const int tag = load<u8>(at + length);
+    if (tag - has_none < int(fields.size())) return tag - has_none;
+    throw Error(Error::kPointer, "the tag of " + text + " is " + to_string(tag) +
+                                     ", and only 0 to " + to_string(fields.size() + has_none - 1) +
+                                     " name a member; it was overwritten, or never constructed");
+}
+
 i64 Layout::count_in(const char* owner) const {
     constexpr i64 kTooMany = std::numeric_limits<i64>::max();
     i64 sum = 0;

@@ -58,6 +58,13 @@ private:
             for (u64 offset = 0; offset < layout.size; offset += layout.item->size) {
                 scan(*layout.item, at + offset, address + offset, owner);
             }
+        } else if (layout.shape == Shape::kUnion) {
+            // An edit may be what repairs a bad tag.
+            const bool is_bad =
+                load<u8>(at + layout.length) >= layout.fields.size() + layout.has_none;
+            if (is_bad && (reach_ == Reach::kOwned || reach_ == Reach::kLinks)) return;
+            const int member = layout.member_in(at);
+            if (member >= 0) scan(*layout.fields[member].layout, at, address, nullptr);
         } else if (layout.shape == Shape::kOpaque) {
             if (reach_ == Reach::kImage) throw Error(Error::kSchema, layout.text);
             if (reach_ == Reach::kLinks && layout.length)

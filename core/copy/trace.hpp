@@ -5,6 +5,7 @@
 
 namespace cunest::core {
 
+// Only a union's live member is followed. A bad tag is an error for `kAll` and `kImage`.
 enum class Reach {
     kOwned,  // the storage of containers, as a destructor would free it; bad pointers are skipped
     kAll,    // every block that the value leads to; bad pointers are skipped

@@ -46,6 +46,17 @@ struct Parameter<void(First, Rest...), 0> : Bare<First> {};
 template <class First, class... Rest, int Index>
 struct Parameter<void(First, Rest...), Index> : Parameter<void(Rest...), Index - 1> {};
 
+template <class...>
+struct List;
+
+// The list is turned, so that member 1 of an optional is its only argument.
+template <class Union, int Index, bool = Index == 0>
+struct Member;
+template <template <class...> class Union, class First, class... Rest, int Index>
+struct Member<Union<First, Rest...>, Index, true> : Bare<First> {};
+template <template <class...> class Union, class First, class... Rest, int Index>
+struct Member<Union<First, Rest...>, Index, false> : Member<List<Rest..., First>, Index - 1> {};
+
 template <class Type, bool = __is_enum(Type)>
 struct Sign {
     static constexpr bool negative = false;

@@ -16,11 +16,13 @@ from cunest.errors import (
 )
 from cunest.kernels.graph import Graph
 from cunest.kernels.module import Module
-from cunest.nest import from_offsets, to_device, zeros
+from cunest.nest import Nest, from_offsets, to_device, zeros
 from cunest.schema.markers import (
     Bag,
+    HostOnly,
     Ref,
     Rows,
+    column,
     f16,
     f32,
     f64,
@@ -28,6 +30,7 @@ from cunest.schema.markers import (
     i16,
     i32,
     i64,
+    length,
     ndim,
     u8,
     u16,
@@ -45,8 +48,10 @@ __all__ = [
     "DataError",
     "Error",
     "Graph",
+    "HostOnly",
     "KernelError",
     "Module",
+    "Nest",
     "OutOfMemory",
     "PointerError",
     "Ref",
@@ -54,6 +59,7 @@ __all__ = [
     "SchemaError",
     "backend",
     "borrow",
+    "column",
     "f16",
     "f32",
     "f64",
@@ -62,6 +68,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "length",
     "memory_in_use",
     "ndim",
     "synchronize",

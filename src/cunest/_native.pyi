@@ -21,9 +21,10 @@ MAX_PACKED_SLABS: int
 LARGEST_PACKED: int
 BAG_HEADER: int
 
-Shape = enum.Enum("Shape", "BYTES RECORD ARRAY SEQUENCE SEGMENTS POINTER OPAQUE")
+Shape = enum.Enum("Shape", "BYTES RECORD ARRAY SEQUENCE SEGMENTS POINTER UNION OPAQUE")
 Count = enum.Enum("Count", "ONE TERMS BLOCK TERMINATED")
-Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET NONE")
+Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET UNION NONE")
+Storage = enum.Enum("Storage", "ATTRIBUTES ITEMS KEYS")
 Reach = enum.Enum("Reach", "OWNED ALL LINKS IMAGE")
 Moves = enum.Enum("Moves", "NOTHING ITEMS ALL")
 
@@ -74,6 +75,8 @@ class Nest:
     moves: int
     moved_by_replays: Moves
     followed: Any
+    source: Any
+    """What its Arrow data looked like: see interop/arrow_schema.py."""
     launches: int
     device: Device
     owner: int
@@ -163,6 +166,9 @@ def pack_inline(
 def pack_items(
     plan: Plan, value: object, writer: Writer, fitter: Fitter, trail: list[Any], address: int, /
 ) -> None: ...
+def new_array(dtype: np.dtype[Any], shape: Sequence[int], /) -> np.ndarray[Any, Any]:
+    """As `np.empty`, but a large one has memory that a download fills quickly."""
+
 def header(items: int, shape: Sequence[int], capacity: int, /) -> bytes:
     """The bytes of a vector or an N-D array."""
 
@@ -228,5 +234,5 @@ class Launcher:
 def read_dlpack(capsule: object, /) -> tuple[int, list[int], list[int], int, int, int, int]:
     """The address, shape, strides, type code, bits, lanes and flags. The capsule stays unused."""
 
-def write_dlpack(address: int, shape: Sequence[int], *rest: Any) -> object:
-    """A capsule for a C-contiguous array. It keeps its owner until the consumer lets go."""
+def write_dlpack(address: int, shape: Sequence[int], strides: Sequence[int], *rest: Any) -> object:
+    """A capsule, whose strides count elements. It keeps its owner until the consumer lets go."""

@@ -1,29 +1,57 @@
 """Nests, and the calls that make them."""
 
+import builtins
 import copyreg
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NoReturn,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeVar,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cunest import _native
-from cunest.devices.arrays import describe_array
+from cunest.devices.arrays import Borrowed, describe_array
 from cunest.devices.code import provide_service
 from cunest.devices.faults import line_of
-from cunest.errors import ArgumentError
+from cunest.errors import ArgumentError, SchemaError
 from cunest.interop import arrow, dask, pickling, ragged
-from cunest.schema.annotations import shared, type_of
+from cunest.interop.tabular import is_tabular
+from cunest.schema.annotations import array_of, shared, type_of
+from cunest.schema.dtypes import dtype_of
 from cunest.schema.infer import infer
+from cunest.schema.markers import MAX_NDIM
 from cunest.schema.model import FixedArray, NdArray, Row, Rows, Scalar, Type, Vector
 from cunest.schema.names import type_name
 from cunest.transfer.download import unpack, unreached
 from cunest.transfer.new_nest import filling, whole_number
 from cunest.transfer.upload import Upload, zeroed
+from cunest.views import tables
+from cunest.views.base import View
 from cunest.views.index import ROOT, elements_in
 from cunest.views.view import ArrayView, copy_of, own_type, read, root_of, write
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+Array = TypeVar("Array", bound=np.ndarray[Any, Any])
+
+
+class _Stream(Protocol):
+    def __arrow_c_stream__(self, *arguments: Any, **keywords: Any) -> object: ...
+
+
+class _Tensor(Protocol):
+    def __dlpack__(self, *arguments: Any, **keywords: Any) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -50,12 +78,17 @@ class _NestClass(type):
     """Dask sends a value's class ahead of the value, so its receiver registers on unpickling it."""
 
 
-class Nest(metaclass=_NestClass):
-    """One root value on a device, and all the memory under it. `to_device` and `zeros` make one."""
+class Nest(Generic[T_co], metaclass=_NestClass):
+    """One root value on a device, and all the memory under it. `to_device` and `zeros` make one.
+
+    In `Nest[T]`, `T` is what `to_host()` gives.
+    """
 
     __slots__ = ("__weakref__", "_core")
 
     def __init__(self, core: _native.Nest) -> None:
+        if not isinstance(core, _native.Nest):
+            raise ArgumentError("a nest is made by cn.to_device(value) or cn.zeros(type)")
         self._core = core
         dask.register_if_loaded(Nest)
 
@@ -73,15 +106,22 @@ class Nest(metaclass=_NestClass):
     def root(self, value: object) -> None:
         write(root_of(self._rooted()), value)
 
-    def to_host(self) -> Any:
+    def to_host(self) -> T_co:
         """A deep copy of the root, with all that kernels have added."""
         core = self._rooted()
         with core.settled() as reader:
-            return unpack(reader, core.type, core.address)
+            value: T_co = unpack(reader, core.type, core.address)
+        return value
 
-    def to_arrow(self) -> Any:
-        """A copy of a list: a `pyarrow.Table` if its items are structs, else a `pyarrow.Array`."""
-        return arrow.to_arrow(self._rooted(), self._core.type)
+    def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
+        """A copy of a list: a `pyarrow.Table` if its items are structs, else a `pyarrow.Array`.
+
+        `columns` names the only fields to copy.
+        """
+        return tables.to_arrow(root_of(self._rooted()), columns)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return arrow.stream_of(self.to_arrow(), requested_schema)
 
     def stats(self) -> Stats:
         provide_service(self._core.device)
@@ -124,12 +164,14 @@ class Nest(metaclass=_NestClass):
             self.close()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """A copy of a root that is numbers, in lists, tuples or arrays."""
+        """A copy of a root that is numbers, in lists, tuples, arrays or a list of structs."""
         if copy is False:
             raise ArgumentError("a nest becomes a NumPy array only by a copy")
         if isinstance(root := self.root, ArrayView):
             return np.asarray(root, dtype)
         item = self._core.type
+        if isinstance(item, Vector) and dtype_of(item.item) is not None:
+            return np.asarray(root, dtype)
         while isinstance(item, Vector | Row | NdArray | FixedArray):
             item = item.item
         if not isinstance(item, Scalar):
@@ -158,7 +200,8 @@ class Nest(metaclass=_NestClass):
         image, classes = pickling.dump(self._core)
         # From protocol 5 on, pickle can send the image out of band.
         data = pickle.PickleBuffer(image.data) if int(protocol) >= 5 else image.tobytes()
-        return load, (data, classes)
+        source = arrow.stored_source(self._core)
+        return load, (data, classes) if source is None else (data, classes, source)
 
     def __repr__(self) -> str:
         core = self._core
@@ -180,6 +223,51 @@ class Nest(metaclass=_NestClass):
         return self._core
 
 
+@overload
+def to_device(
+    value: object,
+    type: builtins.type[T],
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[T]: ...
+@overload
+def to_device(
+    value: Array,
+    type: None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[Array]: ...
+@overload
+def to_device(
+    value: _Stream | _Tensor | Mapping[str, Any] | View | Borrowed,
+    type: None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[Any]: ...
+@overload
+def to_device(
+    value: T,
+    type: None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[T]: ...
+@overload
+def to_device(
+    value: object,
+    type: object,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[Any]: ...
 def to_device(
     value: object,
     type: object = None,
@@ -187,20 +275,50 @@ def to_device(
     limit: int | None = None,
     device: object = None,
     stream: object = None,
-) -> Nest:
+) -> Nest[Any]:
     """Deep-copy `value` into a new nest. `value` may be changed as soon as this returns.
 
     `type`, such as `list[Trace]`, is needed only where the value does not tell. `limit` caps the
     bytes that the nest reserves.
     """
-    if hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__"):
-        return Nest(arrow.from_arrow(value, type, limit, device, stream))
-    layout = (own_type(value) or infer(value, describe_array)) if type is None else type_of(type)
+    value = value.root if isinstance(value, Nest) else value
+    layout = own_type(value) if type is None else type_of(type)
+    if not isinstance(value, View) and is_tabular(value, layout):
+        return Nest(arrow.from_arrow(value, layout, limit, device, stream))
+    layout = layout or infer(value, describe_array)
     with filling(limit, device, stream) as (core, handle), _native.Writer(core, handle) as writer:
         root = Upload(core, writer, handle, str, copy_of).root(value, layout)
     return _filled(core, layout, *root)
 
 
+@overload
+def zeros(
+    type: builtins.type[T],
+    n: None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[T]: ...
+@overload
+def zeros(
+    type: object,
+    n: tuple[int, ...],
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[NDArray[Any]]: ...
+@overload
+def zeros(
+    type: builtins.type[T],
+    n: int,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[list[T]]: ...
+@overload
 def zeros(
     type: object,
     n: int | None = None,
@@ -208,18 +326,40 @@ def zeros(
     limit: int | None = None,
     device: object = None,
     stream: object = None,
-) -> Nest:
-    """A nest of one zeroed `type`, or of a list of `n` of them.
+) -> Nest[Any]: ...
+def zeros(
+    type: object,
+    n: int | tuple[int, ...] | None = None,
+    *,
+    limit: int | None = None,
+    device: object = None,
+    stream: object = None,
+) -> Nest[Any]:
+    """A nest of one zeroed `type`, of a list of `n` of them, or of an array of the shape `n`.
 
     Zero bytes are an empty container and a null pointer. For `Rows[T]`, `n` counts its rows.
     """
-    layout = item = type_of(type)
-    if n is not None:
-        n = whole_number("n", n)
-        layout, item = (item, item.item) if isinstance(item, Rows) else (shared(Vector(item)), item)
+    item = type_of(type)
+    layout, shape = (item, None) if n is None else _zeros_of(item, n)
     with filling(limit, device, stream) as (core, handle):
-        root = zeroed(core, item, n, handle)
+        root = zeroed(core, layout, shape, handle)
     return _filled(core, layout, *root)
+
+
+def _zeros_of(item: Type, n: object) -> tuple[Type, tuple[int, ...]]:
+    shape = tuple(whole_number("n", each) for each in (n if isinstance(n, tuple) else (n,)))
+    if not isinstance(n, tuple) and (
+        isinstance(item, Scalar) or getattr(item, "dtype", None) is None
+    ):
+        return item if isinstance(item, Rows) else shared(Vector(item)), shape
+    if not 1 <= len(shape) <= MAX_NDIM:
+        raise ArgumentError(f"n: a shape has 1 to {MAX_NDIM} dimensions, not {len(shape)}")
+    try:
+        return shared(array_of(item, len(shape))), shape
+    except SchemaError:
+        raise ArgumentError(
+            f"n: a shape is for numbers, not for {type_name(item)}; pass the length of a list"
+        ) from None
 
 
 def from_offsets(
@@ -229,7 +369,7 @@ def from_offsets(
     limit: int | None = None,
     device: object = None,
     stream: object = None,
-) -> Nest:
+) -> Nest[list[Any]]:
     """A nest with a list of arrays, of which the ith is `values[offsets[i] : offsets[i + 1]]`.
 
     Both may be host or device arrays, and may be changed once this returns. Each row gets a block
@@ -238,9 +378,11 @@ def from_offsets(
     return Nest(ragged.from_offsets(offsets, values, limit, device, stream))
 
 
-def load(image: Any, classes: Sequence[type]) -> Nest:
+def load(image: Any, classes: Sequence[type], source: object = None) -> Nest[Any]:
     """A new nest on the current device, from what pickle stored."""
-    return Nest(pickling.load(image, classes))
+    core = pickling.load(image, classes)
+    core.source = source
+    return Nest(core)
 
 
 def register_sizeof(sizeof: Any) -> None:
@@ -248,7 +390,7 @@ def register_sizeof(sizeof: Any) -> None:
     sizeof.register(Nest, lambda nest: nest._core.bytes_in_use())
 
 
-def _filled(core: _native.Nest, type: Type, address: int, header: bytes) -> Nest:
+def _filled(core: _native.Nest, type: Type, address: int, header: bytes) -> Nest[Any]:
     if isinstance(type, Vector | NdArray):
         # So that the first launch that takes the elements as `T*` need not wait for the upload.
         core.known[ROOT] = elements_in(type, header)

@@ -63,14 +63,15 @@ def builtins(value):
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def assert_round_trip(data, expected, type=None):
+def assert_round_trip(data, expected, type=None, as_arrow=None):
     with cn.to_device(data, type) as nest:
         assert builtins(nest.to_host()) == expected
         back = nest.to_arrow()
         assert nest.leaks() == []
         validate(nest)
     back.validate(full=True)
-    assert back.to_pylist() == expected
+    assert back.to_pylist() == (expected if as_arrow is None else as_arrow)
+    return back
 
 
 LEAVES = [
@@ -174,9 +175,9 @@ ENCODED = {
 
 
 @pytest.mark.parametrize("name", ENCODED)
-def test_encoded_columns_are_read_as_plain_ones(name):
+def test_encoded_columns_are_plain_in_the_nest_and_encoded_again_afterwards(name):
     make, expected = ENCODED[name]
-    assert_round_trip(make(), expected)
+    assert assert_round_trip(make(), expected, None, make().to_pylist()).equals(make())
 
 
 class Wrapped(pa.ExtensionType):
@@ -294,9 +295,10 @@ def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
         column = pa.chunked_array(map(layout.array, chunks), layout.array([]).type)
         column.validate(full=True)
         expected = [value for chunk in chunks for value in chunk]
-        assert_round_trip(column, expected)
+        assert assert_round_trip(column, expected, None, column.to_pylist()).type == column.type
         # A table goes through the C interface, which drops the extension type.
-        assert_round_trip(pa.table({"c": column}), [{"c": value} for value in expected])
+        table = pa.table({"c": column})
+        assert_round_trip(table, [{"c": value} for value in expected], None, table.to_pylist())
 
 
 @pytest.mark.parametrize("encode", [pa.Array.dictionary_encode, pc.run_end_encode])
@@ -323,8 +325,6 @@ def test_an_optional_struct_does_not_decode_the_columns_that_it_leaves_out(encod
     with cn.to_device(structs, list[Only | None]) as nest:
         assert nest.to_host() == [Only(i) if i % 10 else None for i in range(rows)]
     assert max(largest) < 10 * len(text)
-    with pytest.raises(cn.SchemaError, match=r"\.choice: .*union"):
-        cn.to_device(structs[:20])
 
 
 def test_empty_slices_among_the_chunks_are_passed_over():
@@ -362,9 +362,9 @@ def test_numbers_convert_as_they_do_from_a_list(item, value):
 
 
 def test_columns_past_32_bit_offsets_get_the_large_types(monkeypatch):
-    monkeypatch.setattr("cunest.interop.arrow_out._MOST_SMALL_OFFSETS", 3)
     table = pa.table({"text": ["ab", "cd"], "list": [[1, 2], [3, 4]], "few": [[1, 2], [3]]})
     large = {"text": pa.large_string(), "list": pa.large_list(pa.int64())}
+    monkeypatch.setattr("cunest.interop.arrow_columns.MOST_SMALL_OFFSETS", 3)
     with cn.to_device(table) as nest:
         back = nest.to_arrow()
     assert back.equals(table.cast(pa.schema(large | {"few": pa.list_(pa.int64())})))
@@ -445,14 +445,9 @@ def test_an_index_outside_its_dictionary_is_refused():
                 cn.to_device(pa.DictionaryArray.from_arrays([index], words, safe=False))
 
 
-def test_a_type_must_be_a_list_and_columns_need_names_and_types():
+def test_a_type_must_be_a_list():
     with pytest.raises(cn.DataError, match=r"type=list\[Row\]"):
         cn.to_device(pa.table({"id": [1]}), Row)
-    for names in [["a b"], ["\N{MICRO SIGN}s"], ["twice", "twice"], ["mro", "b"], ["__debug__"]]:
-        with pytest.raises(cn.SchemaError, match=repr(names[0])):
-            cn.to_device(pa.table([[1]] * len(names), names=names))
-    with pytest.raises(cn.SchemaError, match=r"\.price: .*decimal"):
-        cn.to_device(pa.table({"price": pa.array([1], pa.decimal128(5, 2))}))
 
 
 def test_a_recursive_type_is_read_but_not_written():

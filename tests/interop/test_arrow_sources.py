@@ -41,8 +41,8 @@ def test_what_pandas_calls_missing_is_still_null():
         pd.Series([[1.0], math.nan]),
         pd.Series(["a", math.nan]),
     ):
-        with pytest.raises(cn.DataError, match=r"^\[1\]: .*got null"):
-            cn.to_device(series)
+        with cn.to_device(series) as nest:
+            assert [value is None for value in nest.to_host()] == [False, True]
 
 
 def wide(columns, rows=40):

@@ -20,7 +20,7 @@ F16, F32 = np.float16, np.float32
 @pytest.mark.parametrize(
     "value",
     [
-        [(1, 2, 0.5), (ODD, 3, 1.5)],
+        [(1, 2, 0.5), (ODD, 3, 1.5), (0.5, 1, 1)],
         [[0.5], [], [-ODD]],
         [math.nan, ODD],
         [np.int64(ODD), 0.5],
@@ -39,6 +39,12 @@ F16, F32 = np.float16, np.float32
 def test_an_integer_that_no_float_holds_is_refused(value):
     with pytest.raises(cn.SchemaError, match=rf"would round -?{ODD}; .*dataclass"):
         cn.to_device(value)
+
+
+def test_tuples_that_one_float_would_round_keep_a_type_for_each_item():
+    edges = [(1, 2, 0.5), (ODD, 3, 1.5)]
+    with cn.to_device(edges) as nest:
+        assert repr(nest.to_host()) == repr(edges)
 
 
 @pytest.mark.parametrize("number", [Fraction(1, 3), 10**400, 2**64 - 1], ids=type)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 import cunest as cn
-from cunest.transfer.cycles import on_cycles
+from cunest.schema.cycles import on_cycles
 
 
 def chain(length, in_lists):

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
+import array
+import collections
 import ctypes
+import datetime
+import decimal
 import enum
+import pathlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, make_dataclass
-from typing import Annotated, ClassVar, NewType, Optional
+from typing import Annotated, Any, ClassVar, Literal, NewType, Optional, TypeVar
 
 import numpy as np
 import pytest
@@ -68,27 +75,59 @@ Meters = NewType("Meters", float)
         (Optional[Point], "Point*"),  # noqa: UP045
         (cn.Ref[Point], "Point*"),
         (tuple[Point | None, Point | None], "Point*[2]"),
+        (cn.i32 | None, "cunest::optional<int>"),
+        (list[str] | None, "cunest::optional<cunest::vector<cunest::string>>"),
+        (Point | float, "cunest::variant<Point, double>"),
+        (Point | float | None, "cunest::variant<cunest::monostate, Point, double>"),
+        (Optional["Point | cn.f32"], "cunest::variant<cunest::monostate, Point, float>"),
+        (cn.Ref[Point | Node], "cunest::variant<Point*, Node*>"),
+        (tuple[int, cn.f32], "cunest::tuple<long long, float>"),
+        (tuple[cn.i32, ...], "cunest::vector<int>"),
+        (Sequence[cn.i32], "cunest::vector<int>"),
+        (Annotated[tuple[cn.f32, ...], cn.length(8)], "float[8]"),
+        (complex, "cunest::complex<double>"),
+        (np.complex64, "cunest::complex<float>"),
+        (Annotated[np.datetime64 | None, np.dtype("M8[ms]")], "cunest::optional<long long>"),
+        (Literal["fast", "slow"], "Literal_fast_slow"),
     ],
 )
 def test_each_annotation_has_its_kernel_type(annotation, cpp):
-    assert cpp_name(type_of(annotation)) == cpp
+    assert cpp_name(types_of([Point, annotation])[1]) == cpp
 
 
 @pytest.mark.parametrize(
     ("annotation", "words"),
     [
-        (dict[str, int], "no layout"),
-        (complex, "no layout"),
-        (np.complex64, "no layout"),
+        (dict[str, int], "use a TypedDict"),
+        (set[int], "use a list"),
+        (Any, "name its type"),
+        (Callable[[], int], "use an Enum"),
+        (datetime.datetime, "use np.datetime64"),
+        (datetime.timedelta, "use np.timedelta64"),
+        (decimal.Decimal, "use an int"),
+        (pathlib.Path, "use str"),
+        (collections.deque[int], "use a list"),
+        (collections.namedtuple("Untyped", "a"), "use a NamedTuple"),
+        (ctypes.Structure, "use a dataclass"),
+        (argparse.Namespace, "make it a dataclass, or mark it cn.HostOnly"),
+        (np.datetime64, "give its unit"),
+        (NDArray[np.void], "give its dtype"),
+        (np.longdouble, "use a sized NumPy type"),
+        (np.dtype([("a", object)]), "in the field 'a', .* pass array.tolist"),
+        (np.dtype({"names": ["a", "b"], "formats": ["i4", "i4"], "offsets": [0, 2]}), "repack"),
+        (None, "use `T \\| None`"),
         (list, "needs its item type"),
         (NDArray, "needs its dtype"),
-        (int | None, "only a dataclass can be None"),
-        (Point | Node, "union"),
+        (NDArray[Point], "use list"),
         (cn.Ref[int], "points to a dataclass"),
-        (tuple[int, ...], "fixed length"),
-        (tuple[int, float], "one type"),
+        (tuple[()], r"use tuple\[T, \.\.\.\]"),
+        (tuple[(int, float) * 7], "use a NamedTuple"),
+        (Literal[b"a"], "use an Enum"),
+        (TypeVar("T"), "give the arguments"),
+        (cn.HostOnly[int], "give it one"),
+        (list[cn.HostOnly[int]], "applies to a whole field"),
         (Annotated[int, cn.ndim(2)], "applies to an NDArray"),
-        (enum.Enum("Word", {"A": "a"}), "must be integers"),
+        (Annotated[int, cn.length(2)], "applies to tuple"),
         ("Missing", "cannot evaluate 'Missing'"),
     ],
 )
@@ -192,13 +231,28 @@ def test_offsets_agree_with_ctypes(kinds):
         ([np.array([]), [], np.ones(2, "f4")], "list[NDArray[float32]]"),
         ([np.ones(2, "f4"), np.ones(2, "f8")], "list[NDArray[float64]]"),
         ([None, Point(1, 2)], "list[Point | None]"),
+        ([None, 1, 2.5], "list[float64 | None]"),
+        ([[1], None], "list[list[int64] | None]"),
+        ([1, "a", Point(1, 2), None], "list[int64 | str | Point | None]"),
+        ([Colour.RED, 1], "list[Colour]"),
+        ([(1, "a"), (2, None)], "list[tuple[int64, str | None]]"),
+        ([(None, 1), (None, 2)], "list[tuple[int64 | None, int64 | None]]"),
+        ([1, 2j], "list[complex128]"),
+        ([np.complex64(1), 0.5], "list[complex64]"),
+        ([np.complex64(1), 0.1j], "list[complex128]"),
+        ([np.datetime64(1, "s"), np.datetime64(1, "ms")], "list[datetime64[ms]]"),
+        (np.zeros(2, "m8[us]"), "NDArray[timedelta64[us]]"),
+        (np.array(["a"]), "list[str]"),
+        (array.array("h", [1]), "NDArray[int16]"),
+        (np.zeros(2, "i4,f8"), "NDArray[Record]"),
+        ([{"a": 1}], "list[Row]"),
     ],
 )
 def test_a_value_tells_its_type(value, name):
     assert type_name(infer(value)) == name
 
 
-@pytest.mark.parametrize("value", [[], None, [[], []], {"a": 1}, [1j], np.array(["a"])])
+@pytest.mark.parametrize("value", [[], None, [[], []], {"a": 1}, [{1: 2}], np.array([None])])
 def test_a_value_that_does_not_tell_is_refused(value):
     with pytest.raises(cn.SchemaError, match=r"^value"):
         infer(value)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 _is = pa.types
 
+MOST_SMALL_OFFSETS = 2**31 - 1
+
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(_is.is_string(kind) or _is.is_large_string(kind))
@@ -52,6 +54,8 @@ def empty(kind: pa.DataType) -> pa.Array:
         return empty(kind.value_type)
     if _is.is_struct(kind):
         return pa.nulls(0, pa.struct([(field.name, empty(field.type).type) for field in kind]))
+    if _is.is_union(kind):
+        return _dense(kind, np.zeros(0, np.int8), [empty(field.type) for field in kind])
     if is_list(kind) or _is.is_map(kind):
         size = kind.list_size if _is.is_fixed_size_list(kind) else -1
         return pa.nulls(0, pa.list_(empty(kind.field(0).type).type, size))
@@ -65,7 +69,7 @@ def without_nulls(array: pa.Array) -> pa.Array:
         return array.drop_null()
     valid = validity_of(array)
     rows = pa.array(np.flatnonzero(valid))
-    if not _is.is_struct(array.type):
+    if not _is.is_struct(array.type) or not array.type.num_fields:
         return _take(array, rows)
     # pyarrow is quicker for the fields that it can be trusted with.
     fields = map(array.field, range(array.type.num_fields))
@@ -73,13 +77,96 @@ def without_nulls(array: pa.Array) -> pa.Array:
     return pa.StructArray.from_arrays(kept, [field.name for field in array.type])
 
 
+def compact(lists: pa.Array) -> pa.Array:
+    """The same lists, with no items under their nulls."""
+    lengths, items = lengths_of(lists), items_of(without_nulls(lists))
+    buffers = [bitmap_of(lists), pa.py_buffer(offsets_of(lengths.clip(0)))]
+    return pa.Array.from_buffers(pa.large_list(items.type), len(lists), buffers, children=[items])
+
+
+def has_nulls(array: pa.Array) -> bool:
+    """Of a column of leaves, in any encoding. A dictionary's nulls count only if they are used."""
+    array = _unwrapped(array)
+    if array.null_count or not _is.is_dictionary(array.type):
+        return bool(array.null_count)
+    return has_nulls(array.dictionary) and bool(plain(array).null_count)
+
+
+def nulls_are_empty(array: pa.Array) -> bool:
+    """Whether it is lists or strings with offsets, of which each null has no item."""
+    if not (_has_offsets(array.type) or is_text(array.type) or is_binary(array.type)):
+        return False
+    if not array.null_count:
+        return True
+    offsets = _offsets(array)
+    return bool(((offsets[1:] == offsets[:-1]) | validity_of(array)).all())
+
+
 def validity_of(array: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(array.is_valid().to_numpy(zero_copy_only=False))
+    """Of a plain column. A union has no nulls of its own."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    first, skipped = divmod(array.offset, 8)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)[first:]
+    valid = np.unpackbits(bits, count=skipped + len(array), bitorder="little")
+    return valid[skipped:].view(np.bool_)
+
+
+def bitmap_of(array: pa.Array) -> pa.Buffer | None:
+    """Its validity, for a new array that starts at its first row."""
+    return packed(validity_of(array)) if array.null_count else None
+
+
+def packed(flags: NDArray[Any]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def members_of(union: pa.Array) -> tuple[NDArray[Any], list[pa.Array]]:
+    """The child's number for each row, and each child with just the values of its rows."""
+    numbers, positions = _choices(union)
+    children = map(union.field, range(union.type.num_fields))
+    return numbers, [_take(c, pa.array(positions[numbers == k])) for k, c in enumerate(children)]
+
+
+def dense_union(names: list[str], numbers: NDArray[Any], members: list[pa.Array]) -> pa.Array:
+    """The reverse of `members_of`."""
+    offsets = np.zeros(len(numbers), np.int32)
+    for number, member in enumerate(members):
+        offsets[numbers == number] = np.arange(len(member))
+    kind = pa.dense_union([pa.field(n, m.type) for n, m in zip(names, members, strict=True)])
+    buffers = [None, pa.py_buffer(numbers.astype(np.int8)), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(kind, len(numbers), buffers, children=members)
+
+
+def _dense(kind: pa.DataType, numbers: NDArray[Any], members: list[pa.Array]) -> pa.Array:
+    return dense_union([field.name for field in kind], numbers, members)
+
+
+def _choices(union: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For each row, the number of its child and its position there."""
+    table = np.full(256, -1, np.int16)
+    table[union.type.type_codes] = np.arange(union.type.num_fields)
+    numbers = table[_buffer(union, 1, np.dtype(np.uint8), len(union))]
+    if (numbers < 0).any():
+        raise pa.ArrowInvalid("a union has a type code that names no child")
+    if union.type.mode == "sparse":
+        return numbers, np.arange(len(union))
+    return numbers, _buffer(union, 2, np.dtype(np.int32), len(union))
+
+
+def _take_members(union: pa.Array, rows: pa.Array) -> pa.Array:
+    """A null row is a null of the first child."""
+    numbers, positions = (pa.array(each).take(rows) for each in _choices(union))
+    numbers = numbers.fill_null(0).to_numpy()
+    children = map(union.field, range(union.type.num_fields))
+    members = [_take(child, positions.filter(numbers == k)) for k, child in enumerate(children)]
+    return _dense(union.type, numbers, members)
 
 
 def numbers_of(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A column of numbers without nulls. Only bools, which Arrow keeps as bits, are copied."""
+    """A null gives any number. Only bools, which Arrow keeps as bits, are copied."""
     if dtype == np.bool_:
+        array = array.fill_null(False) if array.null_count else array
         return np.asarray(array.to_numpy(zero_copy_only=False))
     return _buffer(array, 1, dtype, len(array))
 
@@ -107,7 +194,7 @@ def items_of(lists: pa.Array) -> pa.Array:
 
 
 def split(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
-    """The offsets and items of a non-empty column of lists or strings, which has no nulls.
+    """The offsets and items of a column of lists or strings, whose nulls are empty.
 
     The items are only those of this slice, so they start at the first offset, whatever that is.
     """
@@ -149,13 +236,13 @@ def _buffer(array: pa.Array, index: int, dtype: np.dtype[Any], count: int) -> ND
     return np.frombuffer(array.buffers()[index], dtype, count, array.offset * dtype.itemsize)
 
 
-def _offset_dtype(kind: pa.DataType) -> np.dtype[Any]:
+def offset_dtype(kind: pa.DataType) -> np.dtype[Any]:
     large = (_is.is_large_list, _is.is_large_list_view, _is.is_large_string, _is.is_large_binary)
     return np.dtype(np.int64 if any(test(kind) for test in large) else np.int32)
 
 
 def _offsets(array: pa.Array) -> NDArray[Any]:
-    return _buffer(array, 1, _offset_dtype(array.type), len(array) + 1)
+    return _buffer(array, 1, offset_dtype(array.type), len(array) + 1)
 
 
 def _extents(lists: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -164,7 +251,7 @@ def _extents(lists: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     if _is.is_fixed_size_list(kind):
         return (lists.offset + np.arange(count)) * kind.list_size, np.full(count, kind.list_size)
     if _is_list_view(kind):
-        starts, lengths = (_buffer(lists, k, _offset_dtype(kind), count) for k in (1, 2))
+        starts, lengths = (_buffer(lists, k, offset_dtype(kind), count) for k in (1, 2))
     else:
         offsets = _offsets(lists)
         starts, lengths = offsets[:-1], np.diff(offsets)
@@ -199,7 +286,7 @@ def _unwrapped(array: pa.Array) -> pa.Array:
 
 def _narrowed(array: pa.Array, rows: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Only the part that `rows` span, since a small slice has all of its parent's children."""
-    if len(rows) >= len(array):
+    if len(rows) >= len(array) or not len(array):
         return array, rows
     low, high = pc.min_max(rows).as_py().values()
     if low is None:
@@ -231,12 +318,12 @@ def _take(array: pa.Array, rows: pa.Array) -> pa.Array:
     kind = array.type
     if is_text(kind) or is_binary(kind):
         return _take_strings(array, rows)
-    if _is.is_union(kind):  # no type reads one, and pyarrow cannot select from them all
-        return pa.nulls(len(rows), kind)
+    if _is.is_union(kind):
+        return _take_members(array, rows)
     if not (_is.is_struct(kind) or is_list(kind)):
         return array.take(rows)
     valid = pa.array(validity_of(array)).take(rows).fill_null(False).to_numpy(zero_copy_only=False)
-    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little"))]
+    buffers = [packed(valid)]
     if _is.is_struct(kind):
         children = [_take(array.field(k), rows) for k in range(kind.num_fields)]
         kind = pa.struct([(f.name, child.type) for f, child in zip(kind, children, strict=True)])

@@ -5,9 +5,8 @@ Each level of the type is built in scratch memory, one column at a time, and the
 
 from __future__ import annotations
 
-import dataclasses
-import enum
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -17,19 +16,20 @@ from numpy.typing import NDArray
 
 from cunest._native import Nest
 from cunest.errors import DataError, SchemaError
-from cunest.interop import arrow_columns, arrow_sources, arrow_types
-from cunest.interop.arrow_numbers import converted
+from cunest.interop import arrow_columns, arrow_types
+from cunest.interop.arrow_defaults import default_column
+from cunest.interop.arrow_members import null_error, shares_of
+from cunest.interop.arrow_numbers import Number, Path, holds_numbers, values_of
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
-from cunest.schema.annotations import type_of
+from cunest.schema.annotations import shared
 from cunest.schema.names import type_name
-from cunest.schema.walk import never_zero
+from cunest.schema.walk import takes_none
 from cunest.transfer.new_nest import place
+from cunest.transfer.rows import match_columns
 
 Chunks: TypeAlias = Sequence[pa.Array]
-Path: TypeAlias = Callable[[int], str]
-"""The path of a column's nth value. It is worked out only for an error."""
 
 # Each chunk of each column costs a few launches, so shorter ones are joined on the host first.
 _FEWEST_ROWS_IN_CHUNK = 4096
@@ -38,9 +38,8 @@ _FEWEST_FIELDS_TO_JOIN = 32
 _MOST_BYTES_TO_JOIN = 32 << 20
 
 
-def chunks_of(source: Any) -> Chunks:
-    """At least one chunk. A table or a record batch gives structs."""
-    column = arrow_sources.column_of(source)
+def chunks_of(column: pa.ChunkedArray) -> Chunks:
+    """At least one chunk."""
     # pyarrow imports an empty slice with buffers too short for its offset, and then refuses them.
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     for chunk in chunks:
@@ -55,10 +54,9 @@ def _joined(chunks: Chunks) -> Chunks:
     return chunks
 
 
-def root_type(chunks: Chunks, annotation: object) -> model.Vector | model.Bag:
-    if annotation is None:
-        annotation = arrow_types.sequence_of(arrow_types.annotation_of(chunks))
-    root = type_of(annotation)
+def root_type(chunks: Chunks, root: model.Type | None) -> model.Vector | model.Bag:
+    if root is None:
+        root = shared(arrow_types.sequence_of(arrow_types.item_type(chunks)))
     if not isinstance(root, model.Vector | model.Bag):
         name = type_name(root)
         raise DataError(f"Arrow data is a list of rows, not a {name}; pass type=list[{name}]")
@@ -87,13 +85,25 @@ class _Filler:
         chunks = [arrow_columns.plain(chunk) for chunk in chunks if len(chunk)]
         if not chunks:
             return
-        if not (isinstance(type_, model.Pointer) and type_.nullable):
-            _refuse_nulls(type_, chunks, path)
         kind = chunks[0].type
+        if pa.types.is_null(kind) and takes_none(type_):
+            return
+        if not (takes_none(type_) or isinstance(type_, model.Union) or _has_time(type_)):
+            _refuse_nulls(type_, chunks, path)
+        is_compound = pa.types.is_interval(kind) or arrow_types.is_wide(kind)
+        if is_compound and isinstance(type_, model.Struct | model.Tuple | model.FixedArray):
+            chunks = list(map(arrow_types.as_parts, chunks))
+            kind = chunks[0].type
         with self._work.scope():
             match type_:
-                case model.Scalar() | model.Enum() if arrow_types.dtype_of(kind) is not None:
+                case model.Scalar() | model.Enum() if holds_numbers(kind, type_):
                     self._numbers(slots, type_, chunks, path)
+                case model.Union():
+                    self._unions(slots, type_, chunks, path)
+                case model.Tuple() if pa.types.is_struct(kind):
+                    self._mixed(slots, type_, chunks, path)
+                case model.FixedArray(item, length) if pa.types.is_struct(kind):
+                    self._mixed(slots, model.Tuple((item,) * length), chunks, path)
                 case model.Struct() if pa.types.is_struct(kind):
                     self._struct(slots, type_, chunks, path)
                 case model.Pointer(extent="one"):
@@ -106,7 +116,10 @@ class _Filler:
                 case model.NdArray() if arrow_columns.is_list(kind):
                     self._arrays(slots, type_, chunks, path)
                 case model.Pointer() | model.Span() | model.Opaque():
-                    raise SchemaError(f"{path(0)}: {type_name(type_)} cannot be read from Arrow")
+                    raise SchemaError(
+                        f"{path(0)}: {type_name(type_)} cannot be read from Arrow; "
+                        "use a cunest::vector, or pass a list"
+                    )
                 case _:
                     raise DataError(f"{path(0)}: expected {type_name(type_)}, got Arrow's {kind}")
 
@@ -151,16 +164,64 @@ class _Filler:
             source = Slots(self._sent(values), values.itemsize)
             self._work.copy(slots, source, len(values), values.itemsize)
 
-    def _numbers(
-        self, slots: Slots, type_: model.Scalar | model.Enum, chunks: Chunks, path: Path
-    ) -> None:
-        dtype = arrow_types.dtype_of(chunks[0].type)
-        assert dtype is not None
+    def _numbers(self, slots: Slots, type_: Number, chunks: Chunks, path: Path) -> None:
         before = 0
         for chunk in chunks:
-            values = converted(arrow_columns.numbers_of(chunk, dtype), type_, path, before)
+            values = values_of(chunk, type_, _from(path, before))
             self._store(slots.shifted(before * slots.stride), values)
             before += len(chunk)
+
+    def _unions(self, slots: Slots, union: model.Union, chunks: Chunks, path: Path) -> None:
+        """Each member is built in a column of its own, and then dealt out to its rows."""
+        work, before = self._work, 0
+        if self._optionals_in_place(slots, union, chunks, path):
+            return
+        for chunk in chunks:
+            here, tags = slots.shifted(before * slots.stride), np.zeros(len(chunk), np.uint8)
+            for number, rows, values in shares_of(union, chunk, _from(path, before)):
+                member, tags[rows] = union.members[number], number + union.nullable
+                with work.scope():
+                    column = Slots(work.zeros(len(rows) * member.size), member.size)
+                    self.fill(column, member, [values], _among(path, before + rows))
+                    work.scatter(here, self._sent(rows), column, len(rows), member.size)
+            self._store(here.shifted(union.tag_offset), tags)
+            before += len(chunk)
+
+    def _optionals_in_place(
+        self, slots: Slots, union: model.Union, chunks: Chunks, path: Path
+    ) -> bool:
+        """A number under a null does no harm, and an empty row is zero bytes already."""
+        (member, *others), kind = union.members, chunks[0].type
+        if others or not union.nullable:
+            return False
+        if isinstance(member, Number) and holds_numbers(kind, member):
+            self._numbers(slots, member, chunks, path)
+        elif (
+            isinstance(member, model.String | model.Vector | model.Bag)
+            and _holds_rows(member, kind)
+            and all(map(arrow_columns.nulls_are_empty, chunks))
+        ):
+            offsets, items = zip(*map(arrow_columns.split, chunks), strict=True)
+            self.rows(slots, member, offsets, items, path)
+        else:
+            return False
+        tags = slots.shifted(union.tag_offset)
+        for chunk in chunks:
+            with self._work.scope():
+                first, skipped = divmod((valid := chunk.is_valid()).offset, 8)
+                bits = np.frombuffer(valid.buffers()[1], np.uint8)[first:][: len(chunk) // 8 + 2]
+                self._work.spread_bits(tags, self._sent(bits), skipped, len(chunk))
+            tags = tags.shifted(len(chunk) * tags.stride)
+        return True
+
+    def _mixed(self, slots: Slots, tuple_: model.Tuple, chunks: Chunks, path: Path) -> None:
+        """A struct's fields are taken by position."""
+        if (count := chunks[0].type.num_fields) != len(tuple_.items):
+            raise DataError(f"{path(0)}: expected {len(tuple_.items)} items, got {count} columns")
+        for at, field in enumerate(tuple_.fields):
+            column = [chunk.field(at) for chunk in chunks]
+            item_path = functools.partial(lambda at, n: f"{path(n)}[{at}]", at)
+            self.fill(slots.shifted(field.offset), field.type, column, item_path)
 
     def _struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
         rows = sum(map(len, chunks))
@@ -170,16 +231,15 @@ class _Filler:
             and rows * struct.size <= _MOST_BYTES_TO_JOIN
         ):
             return self._wide_struct(slots, struct, chunks, path)
-        for field in struct.fields:
-            column = _column_for(struct, field, chunks, path)
+        for field, column in zip(struct.fields, _columns_for(struct, chunks, path), strict=True):
             self.fill(slots.shifted(field.offset), field.type, column, _of([field], rows, path))
 
     def _wide_struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
         """The host deals the values out to their fields: nothing points to a value's own bytes."""
         work, rows = self._work, sum(map(len, chunks))
         groups: dict[tuple[model.Type, pa.DataType], list[tuple[model.Field, Chunks]]] = {}
-        for field in struct.fields:
-            if column := _column_for(struct, field, chunks, path):
+        for field, column in zip(struct.fields, _columns_for(struct, chunks, path), strict=True):
+            if column:
                 # An extension type has no hash, but a list of it has.
                 key = (field.type, pa.list_(column[0].type))
                 groups.setdefault(key, []).append((field, column))
@@ -241,15 +301,30 @@ class _Filler:
         self.rows(slots, array, [arrow_columns.offsets_of(counts)], chunks, path)
 
 
-def _column_for(struct: model.Struct, field: model.Field, chunks: Chunks, path: Path) -> Chunks:
-    indices = chunks[0].type.get_all_field_indices(field.name)
-    if len(indices) == 1:
-        return [chunk.field(indices[0]) for chunk in chunks]
+def _columns_for(struct: model.Struct, chunks: Chunks, path: Path) -> Iterator[Chunks]:
+    """For each field in turn."""
     rows = sum(map(len, chunks))
-    inner = _of([field], rows, path)
-    if indices:
-        raise DataError(f"{inner(0)}: the Arrow data has {len(indices)} columns of this name")
-    return _default_column(struct, field, rows, inner)
+    try:
+        numbers = match_columns(struct, [field.name for field in chunks[0].type])
+    except DataError as error:
+        raise DataError(f"{path(0)}: {error}") from None
+    for field in struct.fields:
+        if (number := numbers[field.name]) is None:
+            yield default_column(struct, field, rows, _of([field], rows, path)(0))
+        else:
+            yield [chunk.field(number) for chunk in chunks]
+
+
+def _from(path: Path, first: int) -> Path:
+    return lambda n: path(first + n)
+
+
+def _among(path: Path, rows: NDArray[Any]) -> Path:
+    return lambda n: path(int(rows[n]))
+
+
+def _has_time(type_: model.Type) -> bool:
+    return isinstance(type_, model.Scalar) and type_.dtype.kind in "mM"
 
 
 def _of(fields: Sequence[model.Field], rows: int, path: Path) -> Path:
@@ -281,44 +356,5 @@ def _refuse_nulls(type_: model.Type, chunks: Chunks, path: Path) -> None:
     for chunk in chunks:
         if chunk.null_count:
             row = before + int(arrow_columns.validity_of(chunk).argmin())
-            raise DataError(
-                f"{path(row)}: expected {type_name(type_)}, got null; fill or drop the nulls first"
-            )
+            raise null_error(type_, path(row))
         before += len(chunk)
-
-
-def _default_column(struct: model.Struct, field: model.Field, rows: int, path: Path) -> Chunks:
-    """The field's default for each row, or no chunk where that is zero bytes."""
-    declared = struct.cls.__dataclass_fields__[field.name]
-    if declared.default_factory is not dataclasses.MISSING:
-        value = declared.default_factory()
-    elif (value := declared.default) is dataclasses.MISSING:
-        raise DataError(f"{path(0)}: the Arrow data has no such column, and the field no default")
-    if part := never_zero(field.type):
-        raise SchemaError(f"{path(0)}: {part.name} cannot be copied: {part.reason}")
-    if value is None and struct.reflected:
-        return []
-    if isinstance(field.type, model.Vector | model.Bag) and isinstance(value, list) and not value:
-        return []
-    try:
-        return [_column_of_one(value).take(np.zeros(rows, np.int32))]
-    except (pa.ArrowException, OverflowError) as error:
-        raise DataError(
-            f"{path(0)}: the default {value!r} cannot fill a column: {error}"
-        ) from error
-
-
-def _column_of_one(value: object) -> pa.Array:
-    if isinstance(value, int) and value >= 2**63:
-        return pa.array([value], pa.uint64())
-    return pa.array([_as_builtins(value)])
-
-
-def _as_builtins(value: Any) -> object:
-    if dataclasses.is_dataclass(value):
-        return {f.name: _as_builtins(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, list | tuple):
-        return [_as_builtins(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return value.value if isinstance(value, enum.Enum) else value

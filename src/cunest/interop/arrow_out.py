@@ -11,13 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cunest.errors import DataError, SchemaError
-from cunest.interop.arrow_columns import offsets_of
-from cunest.interop.rows import Row, RowReader, format_of, item_of, move
+from cunest.interop import arrow_columns
+from cunest.interop.arrow_columns import dense_union, offsets_of, packed
+from cunest.interop.arrow_numbers import first_stranger, labels_of
+from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
-
-_MOST_SMALL_OFFSETS = 2**31 - 1
+from cunest.schema.walk import children
+from cunest.transfer.numeric import in_unit
 
 
 def check_fits(type_: model.Type, path: str = "", above: tuple[model.Struct, ...] = ()) -> None:
@@ -33,6 +35,9 @@ def check_fits(type_: model.Type, path: str = "", above: tuple[model.Struct, ...
                 check_fits(field.type, f"{path}.{field.name}", (*above, type_))
         case model.Vector() | model.Bag() | model.FixedArray():
             check_fits(type_.item, f"{path}[*]", above)
+        case model.Tuple() | model.Union():
+            for child in children(type_):
+                check_fits(child, path, above)
         case model.Pointer(extent="one"):
             check_fits(type_.target, path, above)
         case model.Pointer() | model.Span() | model.Opaque():
@@ -51,11 +56,13 @@ class Collector:
     def column(self, slots: Slots, count: int, type_: model.Type, path: str) -> pa.Array:
         with self._work.scope():
             match type_:
-                case model.Scalar():
-                    return self._numbers(slots, count, type_.dtype)
-                case model.Enum():
-                    return self._numbers(slots, count, type_.base.dtype)
-                case model.Struct():
+                case model.Scalar() | model.Enum():
+                    return _with_meaning(
+                        self._values(slots, count, _dtype(type_)), None, type_, path
+                    )
+                case model.Union():
+                    return self._unions(slots, count, type_, path)
+                case model.Struct() | model.Tuple():
                     return self._structs(slots, count, type_, path)
                 case model.FixedArray():
                     return self._tuples(slots, count, type_, path)
@@ -64,7 +71,7 @@ class Collector:
                 case model.String():
                     return self._strings(slots, count, type_, path)
                 case model.Pointer():
-                    return self._optionals(slots, count, type_, path)
+                    return self._pointers(slots, count, type_, path)
             assert isinstance(type_, model.Vector | model.Bag)
             return _lists(*self.rows(slots, count, type_, f"{path}[*]"))
 
@@ -76,7 +83,7 @@ class Collector:
         total = measured.items
         column = work.scratch(total * item.size)
         move(work, measured._replace(address=column), gather=True)
-        width = np.dtype(np.int32 if total <= _MOST_SMALL_OFFSETS else np.int64)
+        width = np.dtype(np.int32 if total <= arrow_columns.MOST_SMALL_OFFSETS else np.int64)
         items = self.column(Slots(column, item.size), total, item, path)
         return self._numbers(Slots(offsets, 8), count + 1, width), items
 
@@ -88,27 +95,55 @@ class Collector:
         return address
 
     def _numbers(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> pa.Array:
+        return _array_of(self._values(slots, count, dtype), None)
+
+    def _values(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         buffer = pa.allocate_buffer(count * dtype.itemsize)
         if count:
             source = self._packed(slots, count, dtype.itemsize)
             self._work.device.receive(np.frombuffer(buffer, np.uint8), source, self._work.stream)
-        if dtype == np.bool_:
-            buffer = pa.py_buffer(np.packbits(np.frombuffer(buffer, np.uint8), bitorder="little"))
-        return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), count, [None, buffer])
+        return np.frombuffer(buffer, dtype)
 
-    def _structs(self, slots: Slots, count: int, struct: model.Struct, path: str) -> pa.Array:
-        columns = {
-            field.name: self.column(
-                slots.shifted(field.offset), count, field.type, f"{path}.{field.name}"
-            )
+    def _structs(
+        self, slots: Slots, count: int, struct: model.Struct | model.Tuple, path: str
+    ) -> pa.Array:
+        columns = [
+            self.column(slots.shifted(field.offset), count, field.type, f"{path}.{field.name}")
             for field in struct.fields
-        }
-        kind = pa.struct([(name, column.type) for name, column in columns.items()])
-        return pa.Array.from_buffers(kind, count, [None], children=list(columns.values()))
+        ]
+        kind = pa.struct(
+            [(f.key, each.type) for f, each in zip(struct.fields, columns, strict=True)]
+        )
+        return pa.Array.from_buffers(kind, count, [None], children=columns)
+
+    def _unions(self, slots: Slots, count: int, union: model.Union, path: str) -> pa.Array:
+        """An optional is its member with nulls. Any other is a dense union, where None is first."""
+        work, (member, *others) = self._work, union.members
+        tags = self._values(slots.shifted(union.tag_offset), count, np.dtype(np.uint8))
+        if tags.max(initial=0) >= len(union.members) + union.nullable:
+            raise BadRow(int(tags.argmax()))
+        if union.nullable and not others:
+            if isinstance(member, model.Scalar | model.Enum):
+                return _with_meaning(self._values(slots, count, _dtype(member)), tags, member, path)
+            if isinstance(member, model.String | model.Vector | model.Bag):
+                # None is zero bytes there, which are an empty row.
+                return _with_nulls(self.column(slots, count, member, path), tags)
+        members = [pa.nulls(count - int(np.count_nonzero(tags)))] * union.nullable
+        for tag, member in enumerate(union.members, union.nullable):
+            rows = np.flatnonzero(tags == tag)
+            with work.scope():
+                numbers, column = work.scratch(rows.nbytes), work.scratch(len(rows) * member.size)
+                work.device.send(numbers, rows, work.stream)
+                work.gather(Slots(column, member.size), slots, numbers, len(rows), member.size)
+                members.append(self.column(Slots(column, member.size), len(rows), member, path))
+        if union.nullable and not others:
+            return members[1].take(pa.array(offsets_of(tags)[:-1], mask=tags == 0))
+        targets = (m.target if isinstance(m, model.Pointer) else m for m in union.members)
+        return dense_union([*["None"] * union.nullable, *map(type_name, targets)], tags, members)
 
     def _tuples(self, slots: Slots, count: int, array: model.FixedArray, path: str) -> pa.Array:
-        packed = Slots(self._packed(slots, count, array.size), array.item.size)
-        items = self.column(packed, count * array.length, array.item, f"{path}[*]")
+        column = Slots(self._packed(slots, count, array.size), array.item.size)
+        items = self.column(column, count * array.length, array.item, f"{path}[*]")
         return pa.Array.from_buffers(
             pa.list_(items.type, array.length), count, [None], children=[items]
         )
@@ -120,13 +155,13 @@ class Collector:
         for axis in range(array.ndim):
             shape = self._numbers(slots.shifted(8 + 8 * axis), count, np.dtype(np.int64)).to_numpy()
             if (shape.astype(np.uint64) * counts.astype(np.float64)).sum() > max(
-                len(values), _MOST_SMALL_OFFSETS
+                len(values), arrow_columns.MOST_SMALL_OFFSETS
             ):
                 raise DataError(f"{path}: an array without elements has too many rows for Arrow")
             levels.append(offsets_of(np.repeat(shape, counts)))
             counts *= shape
         for offsets in reversed(levels):
-            small = offsets[-1] <= _MOST_SMALL_OFFSETS
+            small = offsets[-1] <= arrow_columns.MOST_SMALL_OFFSETS
             values = _lists(pa.array(offsets.astype(np.int32) if small else offsets), values)
         return values
 
@@ -146,12 +181,64 @@ class Collector:
                 raise DataError(f"{path}: {error}; declare the field as bytes") from error
         return strings
 
-    def _optionals(self, slots: Slots, count: int, pointer: model.Pointer, path: str) -> pa.Array:
+    def _pointers(self, slots: Slots, count: int, pointer: model.Pointer, path: str) -> pa.Array:
         offsets, targets = self.rows(slots, count, pointer, path)
         if len(targets) == count:
             return targets
         starts = offsets.to_numpy()
         return targets.take(pa.array(starts[:-1], mask=starts[:-1] == starts[1:]))
+
+
+def _dtype(type_: model.Scalar | model.Enum) -> np.dtype[Any]:
+    return type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
+
+
+def _array_of(values: NDArray[Any], valid: NDArray[Any] | None) -> pa.Array:
+    is_bool = values.dtype == np.bool_
+    data = packed(values.view(np.uint8)) if is_bool else pa.py_buffer(values.view(np.uint8))
+    buffers = [None if valid is None else packed(valid), data]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _with_nulls(array: pa.Array, valid: NDArray[Any]) -> pa.Array:
+    """For new lists or strings."""
+    buffers = [packed(valid), *array.buffers()[1 : array.type.num_buffers]]
+    items = [array.values] if array.type.num_fields else None
+    return pa.Array.from_buffers(array.type, len(array), buffers, children=items)
+
+
+def _with_meaning(
+    values: NDArray[Any], valid: NDArray[Any] | None, type_: model.Scalar | model.Enum, path: str
+) -> pa.Array:
+    """Labels are a dictionary, and a complex number is a struct. NaT is a null."""
+    absent = None if valid is None else valid == 0
+    if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
+        used = values if absent is None else values[~absent]
+        if (stranger := first_stranger(used, type_)) is not None:
+            raise DataError(
+                f"{path}: {used[stranger]} is not the number of a value of {type_name(type_)}"
+            )
+        numbered = pa.DictionaryArray.from_arrays(_array_of(values, valid), labels, safe=False)
+        return numbered.dictionary_decode() if labels.type == pa.bool_() else numbered
+    if values.dtype.kind == "c":
+        parts = [pa.array(part, mask=absent) for part in (values.real, values.imag)]
+        mask = None if absent is None else pa.array(absent)
+        return pa.StructArray.from_arrays(parts, ["real", "imag"], mask=mask)
+    if values.dtype.kind not in "mM":
+        return _array_of(values, valid)
+    absent = np.isnat(values) if absent is None else absent | np.isnat(values)
+    times = np.where(absent, values.dtype.type("NaT"), values)
+    unit, step = np.datetime_data(values.dtype)
+    try:
+        if values.dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+            days = in_unit(np.dtype("M8[D]"), times).view(np.int64)
+            return pa.array(days, mask=absent).cast(pa.int32()).view(pa.date32())
+        if step != 1 or unit not in ("s", "ms", "us", "ns"):
+            unit = unit if unit in ("ms", "us") else "ns" if unit[1:] == "s" else "s"
+            times = in_unit(np.dtype(f"{values.dtype.kind}8[{unit}]"), times)
+    except (DataError, pa.ArrowInvalid) as error:
+        raise DataError(f"{path}: Arrow has no such unit, and {error}; use to_host()") from None
+    return _array_of(times, ~absent if absent.any() else None)
 
 
 def _lists(offsets: pa.Array, items: pa.Array) -> pa.Array:

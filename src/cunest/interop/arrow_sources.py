@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from cunest.errors import DataError
+from cunest.interop.tabular import is_tabular
 
-def column_of(source: Any) -> pa.ChunkedArray:
-    """A table or a record batch gives structs."""
-    pandas = sys.modules.get("pandas")
+
+def column_of(source: Any) -> tuple[pa.ChunkedArray, dict[bytes, bytes] | None]:
+    """A table or a record batch gives structs, and its schema's metadata."""
+    pandas, awkward = sys.modules.get("pandas"), sys.modules.get("awkward")
     if pandas and isinstance(source, pandas.DataFrame):
         source = _table_with_nans(source)
+    elif awkward and isinstance(source, awkward.Array):
+        source = awkward.to_arrow(source, extensionarray=False)
+    elif isinstance(source, Mapping):
+        source = _table_of(source)
     if hasattr(source, "__arrow_c_stream__"):
         column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
     else:
@@ -24,8 +32,42 @@ def column_of(source: Any) -> pa.ChunkedArray:
     kind = column.type
     # A table needs columns, so Awkward puts rows that are not records in one that has no name.
     if pa.types.is_struct(kind) and kind.num_fields == 1 and not kind.field(0).name:
-        (column,) = column.flatten()
-    return column
+        return column.flatten()[0], None
+    is_table = isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader)
+    return column, source.schema.metadata if is_table else None
+
+
+def _table_of(columns: Mapping[str, Any]) -> pa.Table:
+    arrays = []
+    for name, values in columns.items():
+        try:
+            arrays.append(_array_of(values))
+        except (pa.ArrowException, OverflowError, TypeError) as error:
+            raise DataError(f"[{name!r}]: Arrow cannot read this column: {error}") from error
+        if len(arrays[-1]) != len(arrays[0]):
+            raise DataError(
+                f"[{name!r}]: the column has {len(arrays[-1])} rows, and the first {len(arrays[0])}"
+            )
+    return pa.table(arrays, names=list(columns))
+
+
+def _array_of(values: Any) -> pa.Array | pa.ChunkedArray:
+    if is_tabular(values, None):
+        return column_of(values)[0]
+    if not isinstance(values, np.ndarray):
+        return pa.array(values)
+    if values.ndim > 1 and values.shape[1]:
+        items = _array_of(values.reshape(-1, *values.shape[2:]))
+        return pa.FixedSizeListArray.from_arrays(items, values.shape[1])
+    if values.dtype.kind == "c":
+        return pa.StructArray.from_arrays(
+            [_array_of(values.real), _array_of(values.imag)], ["real", "imag"]
+        )
+    return pa.array(
+        values.astype(values.dtype.newbyteorder("="), copy=False)
+        if not values.dtype.isnative
+        else values
+    )
 
 
 def _table_with_nans(frame: Any) -> pa.Table:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-import keyword
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from cunest.errors import SchemaError
 from cunest.interop import arrow_columns as columns
+from cunest.schema import model
+from cunest.schema.annotations import MAX_NESTING
+from cunest.schema.classes import Column, row_struct
+from cunest.schema.identifiers import field_name
+from cunest.schema.model import Scalar, Type, Union
 
 _is = pa.types
+
+MOST_DIGITS = 18
+"""Of a decimal that is one integer. A wider one is its 64-bit words, the lowest first."""
+
+WORD = Scalar(np.dtype(np.uint64))
+INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
 def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
@@ -29,70 +36,102 @@ def dtype_of(kind: pa.DataType) -> np.dtype[Any] | None:
     return np.dtype(f"f{kind.bit_width // 8}") if _is.is_floating(kind) else None
 
 
-def annotation_of(chunks: Sequence[pa.Array], path: str = "", name: str = "Row") -> Any:
-    """The annotation of one value of a column, which has at least one chunk.
+def unit_of(kind: pa.DataType) -> np.dtype[Any] | None:
+    """NumPy's dtype for the integers of a date, a time or a duration."""
+    if _is.is_date(kind):
+        return np.dtype("M8[D]" if _is.is_date32(kind) else "M8[ms]")
+    if _is.is_timestamp(kind):
+        return np.dtype(f"M8[{kind.unit}]")
+    return np.dtype(f"m8[{kind.unit}]") if _is.is_duration(kind) or _is.is_time(kind) else None
 
-    A struct becomes a dataclass, and an optional one if the column has nulls.
+
+def is_wide(kind: pa.DataType) -> bool:
+    return bool(_is.is_decimal(kind) and kind.precision > MOST_DIGITS)
+
+
+def as_parts(array: pa.Array) -> pa.Array:
+    """A decimal as a list of its words, and an interval as a struct. It has no nulls."""
+    if _is.is_interval(array.type):
+        rows = columns.numbers_of(array, INTERVAL)
+        names = list(INTERVAL.names or ())
+        return pa.StructArray.from_arrays([pa.array(rows[name]) for name in names], names)
+    words = array.type.bit_width // 64
+    rows = columns.numbers_of(array, np.dtype((WORD.dtype, words)))
+    return pa.FixedSizeListArray.from_arrays(pa.array(rows.reshape(-1)), words)
+
+
+def item_type(
+    chunks: Sequence[pa.Array], path: str = "", name: str = "Row", depth: int = 0
+) -> Type:
+    """The type of one value of a column, which has at least one chunk.
+
+    It is optional if a value is null, apart from those under a null further up.
     """
+    if depth > MAX_NESTING:
+        raise SchemaError(f"[*]{path}: types may nest at most {MAX_NESTING} deep; flatten it")
     if (dtype := dtype_of(chunks[0].type)) is not None:
-        return dtype.type
-    # Only a struct's nulls depend on the values, so no other column is decoded for its type.
-    blank = columns.empty(chunks[0].type)
-    chunks = [columns.plain(chunk) for chunk in (chunks if _has_structs(blank.type) else [blank])]
-    kind = chunks[0].type
-    if (dtype := dtype_of(kind)) is not None:
-        return dtype.type
-    if columns.is_text(kind) or columns.is_binary(kind):
-        return str if columns.is_text(kind) else bytes
-    if columns.is_list(kind):
-        item = annotation_of([columns.items_of(chunk) for chunk in chunks], f"{path}[*]", name)
-        if _is.is_fixed_size_list(kind) and kind.list_size:
-            return tuple[(item,) * kind.list_size]  # type: ignore[misc]
-        return sequence_of(item)
-    if not _is.is_struct(kind):
-        raise SchemaError(
-            f"[*]{path}: Arrow's {kind} has no cunest type; cast it, or leave it out of type="
+        return _or_none(Scalar(dtype), any(chunk.null_count for chunk in chunks))
+    kind = columns.plain(columns.empty(chunks[0].type)).type
+    if not kind.num_fields and not _is.is_struct(kind):
+        # No column of leaves is decoded for its type.
+        nullable = _is.is_null(kind) or any(map(columns.has_nulls, chunks))
+        return _or_none(_leaf(kind, path), nullable)
+    chunks = [columns.plain(chunk) for chunk in chunks]
+    kind, nullable = chunks[0].type, any(chunk.null_count for chunk in chunks)
+    if _is.is_union(kind):
+        members = zip(kind, *(columns.members_of(chunk)[1] for chunk in chunks), strict=True)
+        return Union(
+            tuple(
+                item_type(
+                    parts, f"{path}.{field.name}", f"{name}_{field_name(field.name)}", depth + 1
+                )
+                for field, *parts in members
+            )
         )
-    present = [columns.without_nulls(chunk) for chunk in chunks]
+    present = [
+        columns.without_nulls(chunk) if _may_hide_nulls(chunk) else chunk for chunk in chunks
+    ]
+    if columns.is_list(kind):
+        item = item_type(list(map(columns.items_of, present)), f"{path}[*]", name, depth + 1)
+        if _is.is_fixed_size_list(kind) and kind.list_size:
+            return _or_none(model.FixedArray(item, kind.list_size), nullable)
+        return _or_none(sequence_of(item), nullable)
     fields = []
     for index, field in enumerate(kind):
-        taken = len(kind.get_all_field_indices(field.name)) > 1
-        if taken or not _can_name_a_field(field.name):
-            raise SchemaError(
-                f"[*]{path}: a field cannot be named after the column {field.name!r}; "
-                f"rename it, or leave it out of type="
-            )
         column = [chunk.field(index) for chunk in present]
-        inner = annotation_of(column, f"{path}.{field.name}", f"{name}_{field.name}")
-        fields.append((field.name, inner))
-    try:
-        cls = _dataclass(name, tuple(fields))
-    except (SyntaxError, TypeError, ValueError) as error:
-        own = [field for field, _ in fields if hasattr(type, field) or field == "__debug__"]
-        raise SchemaError(
-            f"[*]{path}: Python has its own use for the column names {own}; "
-            f"rename them, or leave them out of type="
-        ) from error
-    return cls | None if any(chunk.null_count for chunk in chunks) else cls
+        inner = (f"{path}.{field.name}", f"{name}_{field_name(field.name)}", depth + 1)
+        fields.append(Column(field.name, item_type(column, *inner)))
+    struct = row_struct(name, tuple(fields), False)
+    return model.Pointer(struct) if nullable else struct
 
 
-@functools.lru_cache(maxsize=256)
-def _dataclass(name: str, fields: tuple[tuple[str, Any], ...]) -> type:
-    """Making a class, and its layout, costs more than uploading a short table of many columns."""
-    cls = dataclasses.make_dataclass(name, fields)
-    # Nothing can import the class, and this tells a pickled image to rebuild it.
-    cls.__module__ = __name__
-    return cls
+def sequence_of(item: Type) -> model.Vector:
+    return model.Vector(item, as_array=isinstance(item, Scalar))
 
 
-def _has_structs(kind: pa.DataType) -> bool:
-    return _has_structs(kind.value_type) if columns.is_list(kind) else bool(_is.is_struct(kind))
+def _or_none(type: Type, nullable: bool) -> Type:
+    return Union((type,), True) if nullable else type
 
 
-def _can_name_a_field(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+def _may_hide_nulls(array: pa.Array) -> bool:
+    """Whether there may be values under its nulls, which must not make their type optional."""
+    return bool(array.null_count) and not columns.nulls_are_empty(array)
 
 
-def sequence_of(item: Any) -> Any:
-    numeric = isinstance(item, type) and issubclass(item, np.generic)
-    return NDArray[item] if numeric else list[item]
+def _leaf(kind: pa.DataType, path: str) -> Type:
+    if (dtype := dtype_of(kind)) is not None:
+        return Scalar(dtype)
+    if columns.is_text(kind) or columns.is_binary(kind):
+        return model.String(columns.is_binary(kind))
+    if _is.is_null(kind):
+        return Scalar(np.dtype(np.bool_))
+    if is_wide(kind):
+        return model.FixedArray(WORD, kind.bit_width // 64)
+    if _is.is_decimal(kind):
+        return Scalar(np.dtype(np.int32 if kind.bit_width == 32 else np.int64))
+    if kind == pa.month_day_nano_interval():
+        parts = (Column(name, Scalar(INTERVAL[name])) for name in INTERVAL.names or ())
+        return row_struct("Interval", tuple(parts), False)
+    raise SchemaError(
+        f"[*]{path}: Arrow's {kind} has no cunest type; cast it, or leave it out of type="
+    )

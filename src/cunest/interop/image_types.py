@@ -11,12 +11,16 @@ from cunest._native import ARENA_BYTES
 from cunest.errors import DataError, SchemaError
 from cunest.interop.image_format import LARGEST_ALIGN_BITS, damaged
 from cunest.schema import model
-from cunest.schema.annotations import type_of
-from cunest.schema.classes import EnumClass, StructClass, make_class, make_enum
+from cunest.schema.annotations import instance_of, type_of
+from cunest.schema.classes import Column, make_class, row_struct
+from cunest.schema.dtypes import scalar_of, type_of_dtype
+from cunest.schema.enums import EnumClass, is_literal, literal_of, make_enum, numbers_by_name
 from cunest.schema.layout import difference
 from cunest.schema.markers import MAX_NDIM
 from cunest.schema.model import Count, Enum, Field, Scalar, Struct, Type
-from cunest.schema.names import CPP_SCALARS
+from cunest.schema.records import storage_of
+from cunest.schema.structs import StructClass
+from cunest.schema.unions import MOST_ITEMS, with_pointers
 from cunest.schema.walk import inline_order, reachable
 from cunest.transfer.plan import plan_of
 
@@ -27,7 +31,10 @@ _MALFORMED = (ArithmeticError, LookupError, RuntimeError, SyntaxError, TypeError
 
 def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
     """The section, and the user's classes. Those that cunest made are rebuilt from their layout."""
-    numbers = {each: number for number, each in enumerate(reachable(root))}
+    types = list(reachable(root))
+    while arguments := [a for t in types for a in _arguments(t) if a not in types]:
+        types = list(reachable(*types, *arguments))
+    numbers = {each: number for number, each in enumerate(types)}
     classes: list[type] = []
 
     def class_number(cls: type) -> int | None:
@@ -40,20 +47,36 @@ def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
         match type:
             case Scalar():
                 return ["scalar", type.dtype.name]
+            case Enum() if is_literal(type):
+                return ["literal", [label for _, label in type.labels]]
             case Enum(name, cls, base):
-                members = {key: member.value for key, member in cls.__members__.items()}
-                return ["enum", name, class_number(cls), base.dtype.name, members]
+                return ["enum", name, class_number(cls), base.dtype.name, numbers_by_name(type)]
+            case Struct(name, cls) if type.dtype is not None and _is_made(cls):
+                return ["dtype", name, _described(type.dtype)]
+            case Struct(name, cls) if _is_made(cls) and not type.reflected:
+                columns = [[f.key, numbers[f.type], f.omitted] for f in type.fields]
+                return ["columns", name, columns, storage_of(cls) == "keys"]
             case Struct(name, cls):
                 fields = [[f.name, numbers[f.type], f.offset] for f in type.fields]
-                return ["struct", name, class_number(cls), type.size, type.align, fields]
+                generic = [numbers[argument] for argument in _arguments(type)]
+                return ["struct", name, class_number(cls), type.size, type.align, fields, *generic]
+            case model.Tuple(items):
+                return ["tuple", [numbers[item] for item in items]]
+            case model.Union(members, nullable):
+                return ["union", [numbers[member] for member in members], nullable]
             case model.FixedArray(item, length):
                 return ["fixed", numbers[item], length]
             case model.Rows(item):
                 return ["rows", numbers[item]]
             case model.Row(item):
                 return ["row", numbers[item]]
-            case model.Vector(item, as_array):
-                return ["vector", numbers[item], as_array]
+            case model.Vector(item, as_array, as_class):
+                return [
+                    "vector",
+                    numbers[item],
+                    as_array,
+                    *([as_class.__name__] if as_class else []),
+                ]
             case model.String(binary):
                 return ["string", binary]
             case model.Bag(item):
@@ -101,6 +124,30 @@ def _reduce_class(cls: type) -> Any:
     return (load_class, encode(type_of(cls))) if is_ours else cls.__qualname__
 
 
+def _arguments(type: Type) -> list[Type]:
+    return list(map(with_pointers, type.arguments)) if isinstance(type, Struct) else []
+
+
+def _described(dtype: np.dtype[Any]) -> object:
+    """JSON that `_dtype` reads. NumPy's own descriptions lose gaps and the order of fields."""
+    if dtype.names and dtype.fields:
+        fields = ((name, *dtype.fields[name][:2]) for name in dtype.names)
+        listed = [[name, _described(inner), offset] for name, inner, offset in fields]
+        return {"fields": listed, "size": dtype.itemsize}
+    return [_described(dtype.base), dtype.shape] if dtype.shape else dtype.str
+
+
+def _dtype(described: Any) -> np.dtype[Any]:
+    if isinstance(described, str):
+        return np.dtype(described)
+    if isinstance(described, list):
+        return np.dtype((_dtype(described[0]), tuple(described[1])))
+    names, formats, offsets = zip(*described["fields"], strict=True)
+    layout: Any = {"names": names, "formats": [*map(_dtype, formats)], "offsets": offsets}
+    structured: np.dtype[Any] = np.dtype(layout | {"itemsize": described["size"]})
+    return structured
+
+
 def _is_made(cls: type) -> bool:
     return cls.__module__.partition(".")[0] == "cunest"
 
@@ -114,7 +161,7 @@ class _Decoder:
         self._records = _of(list, records)
         self._classes = classes
         self._types: dict[int, Type] = {}
-        self._structs: list[tuple[Struct, type | None, Any]] = []
+        self._structs: list[tuple[Struct, Type | None, Any]] = []
 
     def run(self) -> Type:
         root = self._type(0)
@@ -123,10 +170,10 @@ class _Decoder:
                 Field(_of(str, name), self._type(type), _bounded(offset, ARENA_BYTES))
                 for name, type, offset in fields
             )
-        for struct, cls, _ in self._structs:
-            if cls and (change := difference(struct, type_of(cls))):
-                raise _changed(cls, change)
-        made = [struct for struct, cls, _ in self._structs if cls is None]
+        for struct, now, _ in self._structs:
+            if now and (change := difference(struct, now)):
+                raise _changed(getattr(now, "cls", type(now)), change)
+        made = [struct for struct, now, _ in self._structs if now is None]
         if len(inline_order(made)) < len(made):
             raise ValueError("a struct holds itself")
         for struct in made:
@@ -148,11 +195,26 @@ class _Decoder:
                 return _scalar(name)
             case ["enum", str(name), number, base, dict(members)]:
                 return self._enum(name, number, _scalar(base), members)
-            case ["struct", str(name), number, size, align, list(fields)]:
-                cls = None if number is None else self._class(number)
+            case ["struct", str(name), number, size, align, list(fields), *generic]:
+                now = None if number is None else self._layout_now(number, generic)
                 stored = Struct(name, object, (), _bounded(size, ARENA_BYTES), _align(align), True)
-                self._structs.append((stored, cls, fields))
-                return type_of(cls) if cls else stored
+                self._structs.append((stored, now, fields))
+                return now or stored
+            case ["literal", list(labels)] if labels:
+                return literal_of(labels)
+            case ["dtype", str(name), dict(described)]:
+                return type_of_dtype(_dtype(described), name)
+            case ["columns", str(name), list(columns), bool(as_dict)]:
+                given = (Column(_of(str, k), self._type(t), _of(bool, o)) for k, t, o in columns)
+                return row_struct(name, tuple(given), as_dict)
+            case ["tuple", list(items)] if 0 < len(items) <= MOST_ITEMS:
+                return model.Tuple(tuple(map(self._type, items)))
+            case ["union", list(members), bool(nullable)] if 0 < len(members) + nullable <= 256:
+                return model.Union(tuple(map(self._type, members)), nullable)
+            case ["vector", item, False, "tuple"]:
+                return model.Vector(self._type(item), False, tuple)
+            case ["vector", item, True, "recarray"]:
+                return model.Vector(_of(Struct, self._type(item)), True, np.recarray)
             case ["fixed", item, length]:
                 inner = self._type(item)
                 return model.FixedArray(inner, _bounded(length, ARENA_BYTES if inner.size else 0))
@@ -184,18 +246,23 @@ class _Decoder:
         return model.Pointer(target, Count(_of(str, text), checked), nullable)
 
     def _enum(self, name: str, number: Any, base: Scalar, members: dict[str, Any]) -> Type:
-        if base.dtype.kind == "f":
-            raise ValueError("an enum of floats")
+        if base.dtype.kind not in "biu":
+            raise ValueError("an enum that is no integer")
         if number is None:
             return Enum(name, make_enum(name, {k: _of(int, v) for k, v in members.items()}), base)
         cls = self._class(number)
         now = type_of(cls)
         if not isinstance(now, Enum) or now.base != base:
             raise _changed(cls, f"it was an enum of {base.dtype}")
+        numbers = numbers_by_name(now)
         for key, value in members.items():
-            if key not in now.cls.__members__ or now.cls[key].value != value:
+            if numbers.get(key) != value:
                 raise _changed(cls, f"{name}.{key} was {value}")
         return now
+
+    def _layout_now(self, number: Any, generic: list[Any]) -> Type:
+        cls = self._class(number)
+        return instance_of(cls, map(self._type, generic)) if generic else type_of(cls)
 
     def _class(self, number: Any) -> type:
         return _of(type, self._classes[_bounded(number, len(self._classes) - 1)])
@@ -224,6 +291,6 @@ def _align(value: object) -> int:
 
 
 def _scalar(name: Any) -> Scalar:
-    if name not in CPP_SCALARS:
+    if (scalar := scalar_of(np.dtype(_of(str, name)))) is None or scalar.dtype.name != name:
         raise ValueError("an unknown scalar")
-    return Scalar(np.dtype(name))
+    return scalar

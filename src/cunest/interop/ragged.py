@@ -11,7 +11,7 @@ from cunest.errors import ClosedError, DataError, PointerError
 from cunest.interop.rows import BadRow, RowWriter, format_of, new_block
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
-from cunest.schema.annotations import scalar_of
+from cunest.schema.dtypes import scalar_of
 from cunest.transfer.new_nest import filling
 from cunest.transfer.numeric import missing_in
 
@@ -39,7 +39,7 @@ def _on_device(work: Workspace, name: str, given: object) -> DeviceArray:
         raise
     except ValueError as error:
         raise DataError(f"{name}: {error}") from None
-    if host.dtype.kind not in "biuf":
+    if host.dtype.kind not in "biufcmM":
         raise DataError(f"{name}: expected an array of numbers, got {type(given).__name__}")
     dtype = host.dtype.newbyteorder("=")
     if name == "offsets" and dtype.kind in "iu" and dtype.itemsize < 4:

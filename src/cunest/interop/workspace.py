@@ -111,10 +111,27 @@ class Workspace:
 
     def copy(self, target: Slots, source: Slots, count: int, nbytes: int) -> None:
         """Copy `nbytes` from each of `count` slots."""
+        self._copy(target, 0, source, 0, count, nbytes)
+
+    def scatter(self, target: Slots, rows: int, source: Slots, count: int, nbytes: int) -> None:
+        """The same, to the slots that the 64-bit words at `rows` number."""
+        self._copy(target, rows, source, 0, count, nbytes)
+
+    def gather(self, target: Slots, source: Slots, rows: int, count: int, nbytes: int) -> None:
+        self._copy(target, 0, source, rows, count, nbytes)
+
+    def spread_bits(self, target: Slots, bits: int, skipped: int, count: int) -> None:
+        """Write a byte of 0 or 1 to each slot, from an Arrow bitmap."""
+        self.launch("spread_bits", count, *target, bits, skipped, count)
+
+    def _copy(
+        self, target: Slots, to_rows: int, source: Slots, from_rows: int, count: int, nbytes: int
+    ) -> None:
         bits = target.base | target.stride | source.base | source.stride | nbytes | 16
         unit = bits & -bits
         each = nbytes // unit
-        self.launch("copy_slots", count * each, *target, *source, count, each, unit)
+        words = (*target, to_rows, *source, from_rows, count, each, unit)
+        self.launch("copy_slots", count * each, *words)
 
     def widen_offsets(
         self, target: int, source: int, count: int, dtype: np.dtype[Any], shift: int

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import re
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from cunest.errors import CompileError, SchemaError
+from cunest.schema.records import adapter_of
 from cunest.schema.render import name_on_line
 
 _FIRST_ERROR = re.compile(r"^(.+?):(\d+): (?:\w+ )?error\b(?: #[\w-]+)?: (.*)", re.MULTILINE)
@@ -64,4 +64,4 @@ def _python_classes(names: Iterator[str], generated: Collection[str]) -> list[st
 
 
 def _has_layout(cls: type) -> bool:
-    return dataclasses.is_dataclass(cls) or issubclass(cls, enum.Enum)
+    return adapter_of(cls) is not None or issubclass(cls, enum.Enum)

@@ -15,7 +15,7 @@ from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import Parameter
 from cunest.nest import Nest
 from cunest.views.access import Part
-from cunest.views.view import View
+from cunest.views.base import View
 
 Shaped: TypeAlias = Callable[..., None]
 """A kernel with its shape, which takes the arguments and `owner=`."""
@@ -61,7 +61,7 @@ class Kernel:
         return _remember(self._shapes, shape, launch) if _is_plain(shape) else launch
 
     def forall(
-        self, n: SupportsIndex | Sequence[SupportsIndex] | View | Nest, stream: object = None
+        self, n: SupportsIndex | Sequence[SupportsIndex] | View | Nest[Any], stream: object = None
     ) -> Shaped:
         """A launch of at least `n` threads. For 0 it only checks the arguments.
 

@@ -8,7 +8,7 @@ from cunest.kernels.arguments import nest_of
 from cunest.kernels.loader import Loader
 from cunest.kernels.parameters import Parameter
 from cunest.nest import Nest
-from cunest.views.view import View
+from cunest.views.base import View
 
 
 def make_launcher(

@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,11 @@ class DeviceModule:
     def __init__(self, device: Device, description: Description) -> None:
         self.device = device
         self.code = LoadedCode(device, description)
-        self._heap: Nest | None = None
+        self._heap: Nest[Any] | None = None
         self._retired: list[LoadedCode] = []
         self._lock = threading.RLock()
 
-    def heap(self) -> Nest:
+    def heap(self) -> Nest[Any]:
         """It is made when first needed, and again after it is closed.
 
         A module with variables has one from its first launch: that is how the host waits.

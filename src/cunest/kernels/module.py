@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from cunest.devices.select import get_device
 from cunest.kernels.catalogue import Catalogue
@@ -52,7 +52,7 @@ class Module:
         self.globals = Globals(self._loader, catalogue)
 
     @property
-    def heap(self) -> Nest:
+    def heap(self) -> Nest[Any]:
         """The nest, on the current device, that owns what a launch with no other nest allocates.
 
         Closing it frees all of that, and the module then starts a new one.

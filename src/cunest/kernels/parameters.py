@@ -4,7 +4,6 @@ A binder checks an argument and gives its bytes. It raises `ArgumentError` with 
 rest of a sentence that starts with the parameter's name.
 """
 
-import dataclasses
 import math
 import struct
 from collections.abc import Callable, Iterator
@@ -18,14 +17,16 @@ from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.pointers import PointerBinder, SpanBinder
 from cunest.nest import Nest
 from cunest.schema import model
-from cunest.schema.annotations import type_of
 from cunest.schema.graph import Graph, bare
+from cunest.schema.infer import infer
 from cunest.schema.layout import difference
 from cunest.schema.model import Count, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name
+from cunest.schema.records import adapter_of
 from cunest.schema.walk import element, inline_kinds
+from cunest.transfer.rows import field_in
 from cunest.transfer.upload import pack_value
-from cunest.views.view import View
+from cunest.views.base import View
 
 Binder: TypeAlias = Callable[[Any, Arguments], bytes]
 
@@ -103,14 +104,16 @@ class _ValueBinder:
         return packed
 
     def _layout_of(self, value: object) -> Type:
-        """Any dataclass with the same layout will do."""
-        if isinstance(self._type, Struct) and dataclasses.is_dataclass(value):
-            given = type_of(type(value))
-            if type(value) is not self._type.cls:
-                if problem := difference(self._type, given):
-                    raise DataError(problem)
-                return given
-        return self._type
+        """Any record class with the same layout will do. A named tuple may go by position too."""
+        wanted, cls = self._type, type(value)
+        if not isinstance(wanted, Struct) or cls is wanted.cls or not adapter_of(cls):
+            return wanted
+        if isinstance(value, tuple):
+            return wanted
+        given = infer(value)
+        if problem := difference(wanted, given):
+            raise DataError(problem)
+        return given
 
     def _member_binder(self, type: Type) -> PointerBinder | SpanBinder:
         if type not in self._members:
@@ -126,12 +129,14 @@ class _ValueBinder:
 
 def _check_counts(type: Type, value: Any, lengths: _Lengths, path: str) -> None:
     """A count in a by-value struct must not run past the memory that its pointer was given."""
-    for field in type.fields if isinstance(type, Struct) else ():
-        whole = getattr(value, field.name, None)
-        for part, held, where in _items(field.type, whole, f"{path}.{field.name}"):
+    if not isinstance(type, Struct) or Pointer not in inline_kinds(type):
+        return
+    given: dict[str, Any] = {f.name: field_in(value, f, at) for at, f in enumerate(type.fields)}
+    for field in type.fields:
+        for part, held, where in _items(field.type, given[field.name], f"{path}.{field.name}"):
             if isinstance(part, Pointer) and isinstance(count := part.extent, Count):
                 wanted = sum(
-                    factor * math.prod(int(getattr(value, name) or 0) for name in names)
+                    factor * math.prod(int(given[name] or 0) for name in names)
                     for factor, names in count.terms
                 )
                 if not 0 <= wanted <= (length := lengths[id(held), _item_bytes(part)]):

@@ -16,11 +16,12 @@ from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
-from cunest.schema.walk import children, is_flat, numbers_in
+from cunest.schema.walk import children, is_plain, numbers_in
 from cunest.views.access import address_of, describe, elements_of
+from cunest.views.base import View
+from cunest.views.column import ColumnView
 from cunest.views.index import Elements
 from cunest.views.lookups import remembered
-from cunest.views.view import View
 
 
 class PointerBinder:
@@ -33,8 +34,8 @@ class PointerBinder:
         self._is_char = is_char
         self._is_void = isinstance(target, Opaque) and not target.size
         self._numbers = numbers_in(target)
-        # Through a pointer or a container among the items, the kernel can move data.
-        self._moves = Moves.ITEMS if self._is_void or not is_flat(target) else Moves.NOTHING
+        # Through a pointer, a container or a tag among the items, the kernel can move data.
+        self._moves = Moves.ITEMS if self._is_void or not is_plain(target) else Moves.NOTHING
 
     def __call__(self, value: Any, arguments: Arguments) -> bytes:
         return struct.pack("=Q", self.bind(value, arguments)[0])
@@ -58,7 +59,9 @@ class PointerBinder:
             )
         return self._fit(array.address, self._as_char(Scalar(array.dtype)), array.shape)
 
-    def _bind_nest(self, value: Nest | View, arguments: Arguments) -> tuple[int, int]:
+    def _bind_nest(self, value: Nest[Any] | View, arguments: Arguments) -> tuple[int, int]:
+        if isinstance(value, ColumnView):
+            raise ArgumentError("is a column, which is not contiguous; take a cunest::span")
         nest, given = describe(part := part_of(value))
         root_type = nest.type if isinstance(value, Nest) else None
         # A root that is a pointer stands for its target, unless the kernel wants the pointer.
@@ -93,7 +96,7 @@ class PointerBinder:
         """Nor has a plain `char`, which is how C takes any bytes."""
         return _CHAR if self._is_char and item == _BYTE else item
 
-    def _require_items(self, item: Type, given: Type, value: Nest | View) -> None:
+    def _require_items(self, item: Type, given: Type, value: Nest[Any] | View) -> None:
         """Refuse the wrong type before anything waits for the nest."""
         problem = None if self._is_void else difference(self._target, item)
         wanted, got = self._numbers, numbers_in(item)
@@ -127,7 +130,7 @@ class SpanBinder:
 
     def __init__(self, span: Span, const: bool) -> None:
         self._item, self._ndim, self._const = span.item, span.ndim, const
-        self._moves = Moves.NOTHING if is_flat(span.item) else Moves.ITEMS
+        self._moves = Moves.NOTHING if is_plain(span.item) else Moves.ITEMS
         self._pack = struct.Struct(f"={1 + span.ndim}Q{span.ndim}q").pack
 
     def __call__(self, value: object, arguments: Arguments) -> bytes:
@@ -205,11 +208,11 @@ def _has_elements(type: Type) -> bool:
     return isinstance(type, model.Vector | model.String | NdArray | FixedArray)
 
 
-def _describe(value: Nest | View, type: Type) -> str:
+def _describe(value: Nest[Any] | View, type: Type) -> str:
     return f"a {'nest' if isinstance(value, Nest) else 'view'} of {type_name(type)}"
 
 
-def _mismatch(value: Nest | View, given: Type, target: Type, problem: str) -> ArgumentError:
+def _mismatch(value: Nest[Any] | View, given: Type, target: Type, problem: str) -> ArgumentError:
     return ArgumentError(
         f"is {_describe(value, given)}, which is not {cpp_name(target)} ({problem})"
     )

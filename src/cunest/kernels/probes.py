@@ -116,6 +116,8 @@ def _needs_probe(graph: Graph, index: int, by_value: bool, is_target: bool, exac
     node = graph[index]
     if node.probed:
         return False
+    if node.kind in ("tuple", "variant"):
+        return by_value
     if node.kind != "struct":
         return node.kind == "incomplete" or has_unknown_sign(node)
     # Blocks are 16-byte aligned anyway, so a guess matters only if it may be short of 32, or if
@@ -132,7 +134,7 @@ def _scalars_in(graph: Graph, index: int) -> set[str]:
         parts = [member.type for member in node.members]
         if node.kind == "array" and node.inner is not None:
             parts = [node.inner]
-        elif node.kind != "struct":
+        elif node.kind not in ("struct", "tuple"):
             names |= {node.name} if node.kind == "scalar" else {node.kind, "not a number"}
         waiting += set(parts) - seen
         seen.update(parts)
@@ -152,5 +154,11 @@ def _inner(graph: Graph, index: int, expression: str) -> Iterator[tuple[int, str
         yield bare(graph, node.inner), f"{_NAMESPACE}::Item<{expression}>::type"
     if node.kind == "rows" and node.inner is not None:
         yield node.inner, f"{expression}::row"
-    for member in node.members:
-        yield bare(graph, member.type), f"{_NAMESPACE}::bare<decltype({expression}::{member.name})>"
+    for number, member in enumerate(node.members):
+        if graph[member.type].name == "monostate":
+            continue
+        if node.kind == "variant":
+            yield bare(graph, member.type), f"{_NAMESPACE}::Member<{expression}, {number}>::type"
+        else:
+            field = f"decltype({expression}::{member.name})"
+            yield bare(graph, member.type), f"{_NAMESPACE}::bare<{field}>"

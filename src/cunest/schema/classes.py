@@ -1,45 +1,35 @@
-"""Makes the Python classes of C++ structs and enums.
+"""Makes the Python classes of C++ structs, and of rows that come with names and no class.
 
 Equal definitions get the same class, so a value passes between modules and out of a pickle.
 """
 
 import dataclasses
-import enum
 import functools
 import threading
-from collections.abc import Mapping
-from typing import Any
+import typing
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from cunest.schema import model
-from cunest.schema.annotations import register, type_of
-from cunest.schema.identifiers import python_name
+from cunest.schema.annotations import type_of
+from cunest.schema.identifiers import MADE_MODULE, field_names
 from cunest.schema.layout import fingerprint
-from cunest.schema.model import Enum, Opaque, Pointer, Scalar, Struct, Type
+from cunest.schema.model import Enum, Field, Opaque, Pointer, Scalar, Struct, Type
 from cunest.schema.names import cpp_name
+from cunest.schema.records import storage_of
+from cunest.schema.structs import natural_layout, new_dataclass, register
 from cunest.schema.walk import reachable
 
-_MODULE = "cunest.structs"
 _LARGEST_DEFAULT = 4096
 
 _classes: WeakValueDictionary[object, type[Any]] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-class StructClass(type):
-    """Made classes cannot be imported by name. These metaclasses let pickle tell them apart."""
-
-
-class EnumClass(enum.EnumType):
-    pass
-
-
-class _Struct(metaclass=StructClass):
-    pass
-
-
-class _Enum(enum.IntEnum, metaclass=EnumClass):
-    pass
+class Column(NamedTuple):
+    name: str
+    type: Type
+    omitted: bool = False
 
 
 def make_class(struct: Struct) -> None:
@@ -53,20 +43,22 @@ def make_class(struct: Struct) -> None:
             register(struct)
 
 
-def make_enum(name: str, members: Mapping[str, int]) -> type[enum.Enum]:
-    key = (name, *members.items())
-    with _lock:
-        named = {_member_name(member): value for member, value in members.items()}
-        base: Any = _Enum
-        cls: type[enum.Enum] = _classes.get(key) or base(name, named, module=_MODULE)
-        _classes[key] = cls
-    return cls
-
-
-def _member_name(name: str) -> str:
-    """`enum` reserves names with underscores at both ends, and `mro`."""
-    reserved = name == "mro" or (name.startswith("_") and name.endswith("_"))
-    return f"{name}value" if reserved else python_name(name)
+@functools.lru_cache(maxsize=256)
+def row_struct(name: str, columns: tuple[Column, ...], as_dict: bool) -> Struct:
+    """Making a class, and its layout, costs more than uploading a short table of many columns."""
+    names = field_names(column.name for column in columns)
+    fields = [
+        Field(field, each.type, 0, None if field == each.name else each.name, each.omitted)
+        for field, each in zip(names, columns, strict=True)
+    ]
+    if as_dict:
+        make: Any = typing.TypedDict
+        cls = make(name, {column.name: column.type for column in columns})
+        cls.__module__ = MADE_MODULE
+    else:
+        cls = new_dataclass(name, [(field.name, field.type) for field in fields])
+    register(struct := Struct(name, cls, *natural_layout(fields)))
+    return struct
 
 
 def _python_side(type: object) -> object:
@@ -81,11 +73,7 @@ def _python_side(type: object) -> object:
 def _dataclass(struct: Struct) -> type[Any]:
     fields = [(field.name, cpp_name(field.type), _default(field.type)) for field in struct.fields]
     doc = f"C++'s `{struct.name}`. A field that is left out or None is zero."
-    cls = dataclasses.make_dataclass(
-        struct.name, fields, bases=(_Struct,), namespace={"__doc__": doc}
-    )
-    cls.__module__ = _MODULE
-    return cls
+    return new_dataclass(struct.name, fields, doc)
 
 
 def _default(type: Type) -> Any:
@@ -99,11 +87,19 @@ def _zero(type: Type) -> Any:
     match type:
         case Scalar(dtype):
             return dtype.type(0).item()
-        case Enum(_, cls):
-            return next((member for member in cls if member.value == 0), None)
+        case Enum(labels=()):
+            return next((member for member in type.cls if member.value == 0), None)
+        case Enum():
+            return dict(type.labels).get(0)
         case model.FixedArray(item, length) if type.size <= _LARGEST_DEFAULT:
             return tuple(_zero(item) for _ in range(length))
-        case Struct():
+        case model.Tuple(items):
+            return tuple(map(_zero, items))
+        case model.Union(members, nullable=False):
+            return _zero(members[0])
+        case Struct() if storage_of(type.cls) == "attributes" and dataclasses.is_dataclass(
+            type.cls
+        ):
             value = object.__new__(type.cls)
             for field in type.fields:
                 object.__setattr__(value, field.name, _zero(field.type))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 
 from cunest.schema import dies
 from cunest.schema.dies import Die
-from cunest.schema.graph import Container, Graph, Member, Name, Node, without_scope
+from cunest.schema.graph import Container, Graph, Kind, Member, Name, Node, without_scope
+from cunest.schema.identifiers import PADDING
 from cunest.schema.model import POINTER_BYTES
 from cunest.schema.names import CPP_SCALARS
 
 _ENCODINGS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}
 _RECORDS = ("structure_type", "class_type")
+_TAGGED = ("optional", "variant")
 
 # cunest's containers, and what tells each from a user's class of the same name: the type of one of
 # its members, or the first member of that type.
@@ -66,7 +68,7 @@ class TypeReader:
         holders = [die] if tag == "array_type" else []
         if tag in _RECORDS:
             name = self._names(die)[0]
-            if name != "__half" and name.partition("<")[0] not in _CONTAINERS:
+            if name != "__half" and name.partition("<")[0] not in (*_CONTAINERS, *_TAGGED):
                 holders = [member for member, _, _ in _own_and_inherited(die)]
         for inner, _ in map(dies.type_of, holders):
             if inner and dies.tag(inner) in (*_RECORDS, "array_type"):
@@ -95,7 +97,11 @@ class TypeReader:
         if tag in _RECORDS:
             return self._record(die, size)
         if tag == "union_type":
-            return _opaque("union", size, "nothing says which member of a union is in use")
+            return _opaque(
+                "union",
+                size,
+                "nothing says which member of a union is in use; use cunest::variant or optional",
+            )
         if tag == "subroutine_type":
             return _opaque("function", 0, "a function has no copy on the host")
         return _opaque(tag, size or POINTER_BYTES, "cunest does not know this kind of type")
@@ -130,9 +136,18 @@ class TypeReader:
             return Node("incomplete", name, qualified=qualified)
         if container := self._container(die, name, size):
             return container
+        stem = name.partition("<")[0]
+        if stem in _TAGGED and (slots := _slots_in(die)):
+            members = [Member("", self._inline(slot), 0, ()) for slot in slots]
+            align = max(self.graph[member.type].align for member in members)
+            return Node("variant", name, size, align, members=members, qualified=qualified)
         members = list(self._members(die))
         align = dies.value(die, "alignment") or _natural_alignment(self.graph, members, size)
-        return Node("struct", name, size, align, members=members, qualified=qualified)
+        first = members[0].name if members else ""
+        if (stem, first) == ("complex", "parts_") and size in (8, 16):
+            return Node("scalar", f"complex{8 * size}", size, size)
+        kind: Kind = "tuple" if (stem, first) == ("tuple", "item_0") else "struct"
+        return Node(kind, name, size, align, members=members, qualified=qualified)
 
     def _names(self, die: Die) -> Name:
         """CUDA 12 mangles most names, and nvcc has a second form of a class for use as a base."""
@@ -181,7 +196,7 @@ class TypeReader:
                 node = _opaque("bit-field", size, "a bit-field has no address of its own")
                 if field:
                     yield Member(field, self._add(node), base + first // 8, bases)
-            else:
+            elif not field.startswith(PADDING):
                 yield Member(field or f"_union{offset}", self._inline(member), offset, bases)
 
 
@@ -203,6 +218,22 @@ def _own_and_inherited(
             yield from _own_and_inherited(inner, offset, bases)
         else:
             yield child, start, bases
+
+
+def _slots_in(die: Die) -> list[Die]:
+    """The `value` of each member of a `Tagged` of detail/tagged.cuh, or none for another class."""
+
+    def member(holder: Die | None, name: str) -> Die | None:
+        found = dies.children(dies.type_of(holder)[0], "member") if holder else ()
+        return next((each for each in found if dies.name(each) == name), None)
+
+    storage = next((each for each, _, _ in _own_and_inherited(die)), None)
+    is_union = storage and dies.tag(dies.type_of(storage)[0]) == "union_type"
+    union, slots = member(storage, "members_") if is_union else None, []
+    while slot := member(member(union, "first"), "value"):
+        slots.append(slot)
+        union = member(union, "rest")
+    return slots
 
 
 def _scalar(name: str, family: str, size: int) -> Node:

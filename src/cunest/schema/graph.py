@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 Container: TypeAlias = Literal["vector", "string", "bag", "rows", "Row", "ndarray", "span"]
 Kind: TypeAlias = (
     Literal["scalar", "enum", "array", "pointer", "reference", "struct", "opaque", "incomplete"]
+    | Literal["tuple", "variant"]
     | Container
 )
 
@@ -35,7 +36,11 @@ class Member(NamedTuple):
 
 @dataclass
 class Node:
-    """One type. Bases and anonymous structs are flattened into `members`."""
+    """One type. Bases and anonymous structs are flattened into `members`.
+
+    A tuple's members are its items, and a variant's its types. An optional is a variant whose
+    first is `monostate`.
+    """
 
     kind: Kind
     name: str = ""

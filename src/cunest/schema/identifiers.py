@@ -1,8 +1,17 @@
 """Which names can cross between Python and C++."""
 
 import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
 
 from cunest.errors import SchemaError
+
+MADE_MODULE = "cunest.structs"
+"""Where the classes that cunest makes claim to come from."""
+
+PADDING = "cunest_padding_"
+"""Starts the name of a generated member that only fills a gap."""
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -38,3 +47,34 @@ def python_name(name: str) -> str:
     """The attribute for a C++ member or enumerator: `from` becomes `from_`, and `a$b` `a_b`."""
     name = name.replace("$", "_")
     return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def field_names(columns: Iterable[str]) -> list[str]:
+    """Distinct names that both languages take. A column that already has one keeps it."""
+    columns = list(columns)
+    names = list(map(field_name, columns))
+    taken = {name for name, column in zip(names, columns, strict=True) if name == column}
+    kept: set[str] = set()
+    for at, (stem, column) in enumerate(zip(list(names), columns, strict=True)):
+        if stem == column and stem not in kept:
+            kept.add(stem)
+            continue
+        number = 1
+        while names[at] in taken:
+            number += 1
+            names[at] = f"{stem}_{number}"
+        taken.add(names[at])
+    return names
+
+
+def field_name(column: str) -> str:
+    """`a b` becomes `a_b`, `class` `class_`, `2nd` `_2nd` and `été` `ete`."""
+    name = column
+    if not (name.isascii() and name.isidentifier()):
+        letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+        name = re.sub(r"\W+", "_", "".join(letters).removeprefix("\ufeff"), flags=re.ASCII)
+        name = name if name.isidentifier() else f"_{name}"
+    if name.startswith("__") and name.endswith("__"):
+        return f"{name.strip('_')}_" if name.strip("_")[:1].isalpha() else f"_{name.strip('_')}"
+    reserved = name in KEYWORDS or name in MACROS or keyword.iskeyword(name) or name == "mro"
+    return f"{name}_" if reserved else name

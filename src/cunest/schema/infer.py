@@ -1,115 +1,206 @@
 """Finds the type of a value that comes with no annotation.
 
-A nested list is read one level at a time, with loops that run in C. A dataclass gives its own type,
-so nothing under one is looked at. Where a level mixes kinds, its first value decides, and the
-upload reports the first that does not fit. The upload would round a number in silence, so that is
-ruled out here.
+A nested list is read one level at a time, with loops that run in C. A record gives its own type, so
+nothing under one is looked at. A level that mixes families of values is a union. Within a family
+the first value decides, and the upload reports the first that does not fit. The upload would round
+a number in silence, so that is ruled out here.
 """
 
-import dataclasses
+from __future__ import annotations
+
 import enum
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from contextlib import suppress
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from cunest.errors import SchemaError
-from cunest.schema.annotations import MAX_NESTING, scalar_of, shared, type_of
-from cunest.schema.model import FixedArray, NdArray, Pointer, Scalar, String, Type, Vector
+from cunest.schema import forward, records, unions
+from cunest.schema.annotations import MAX_NESTING, array_of, instance_of, shared, type_of
+from cunest.schema.classes import Column, row_struct
+from cunest.schema.dtypes import type_of_dtype
+from cunest.schema.families import ARRAYS, LISTS, NUMBERS, families_of, family_of
+from cunest.schema.identifiers import field_name
+from cunest.schema.model import FixedArray, Scalar, String, Tuple, Type, Union, Vector
+from cunest.schema.refusals import refusal
 from cunest.schema.rounding import Describe, always_holds, first_rounded
 
 _Level: TypeAlias = Callable[[], Iterable[Any]]
 """Gives all the values at one depth, anew at each call."""
 
-_NUMBERS = (int, float, np.number, np.bool_)
-_WIDEST = Scalar(np.dtype(np.float64))
+_WIDEST = {"f": Scalar(np.dtype(np.float64)), "c": Scalar(np.dtype(np.complex128))}
+_MOST_KEYS = 4096
+
+
+class _TooDeep(Exception):
+    """No other reading of the value would end either."""
+
+
+class _Place(NamedTuple):
+    describe: Describe
+    path: str = "value"
+    name: str = "Row"
+    """Of the struct for a dict here."""
+    depth: int = 0
+
+    def inside(self, key: str = "[:]", name: str = "") -> _Place:
+        if self.depth >= MAX_NESTING:
+            raise _TooDeep
+        return _Place(self.describe, self.path + key, self.name + name, self.depth + 1)
+
+    def error(self, message: object) -> SchemaError:
+        return SchemaError(f"{self.path}: {message}")
 
 
 def infer(value: object, describe: Describe = lambda value: None) -> Type:
     """The type of `value`, or a `SchemaError` if the value does not tell."""
-    return shared(_of_level(lambda: (value,), [], 0, describe))
+    try:
+        return shared(unions.with_pointers(_of_level(lambda: (value,), [], _Place(describe))))
+    except _TooDeep:
+        message = f"value: lists may nest at most {MAX_NESTING} deep, and hold no cycle"
+        raise SchemaError(f"{message}; a dataclass can hold itself") from None
 
 
-def _of_level(level: _Level, strays: list[Any], depth: int, describe: Describe) -> Type:
+def _of_level(level: _Level, strays: list[Any], place: _Place) -> Type:
     """`strays` stood beside the lists further up. They have no say, but their numbers must fit."""
     kinds = set(map(type, level()))
-    first = next((value for value in level() if value is not None), None)
-    if first is None:
-        raise SchemaError(
-            f"{_path(depth)}: {'None' if kinds else 'an empty list'} does not tell its type; "
+    if kinds <= {NoneType}:
+        raise place.error(
+            f"{'None' if kinds else 'an empty list'} does not tell its type; "
             "pass the type as well, as in cn.to_device(value, list[cn.f32])"
         )
-    if isinstance(first, enum.Enum):
-        return type_of(type(first))
-    if isinstance(first, _NUMBERS):
-        item = _number({kind for kind in kinds if issubclass(kind, _NUMBERS)}, depth)
-        is_sure = all(always_holds(item.dtype, kind) for kind in kinds)
-        return _exact(item, itertools.chain(() if is_sure else level(), strays), depth, describe)
-    if isinstance(first, str | bytes | bytearray):
-        return String(binary=not isinstance(first, str))
-    if isinstance(first, list | tuple | range) and np.ndarray not in kinds:
-        return _sequence(level, kinds, strays, depth, describe)
-    if isinstance(first, list | tuple | range | np.ndarray):
-        mixed = len(kinds) > 1
-        arrays = [a for a in level() if not mixed or isinstance(a, np.ndarray)]
-        dtypes = _dtypes(arrays)
-        item = _scalar(np.result_type(*(_scalar(each, depth).dtype for each in dtypes)), depth)
-        unsure = level() if mixed or len(dtypes) > 1 else ()
-        item = _exact(item, itertools.chain(unsure, strays), depth, describe)
-        return _array(item, arrays[0].ndim)
-    if description := describe(first):
+    if len(kinds) == 1:
+        return _of_family(level, kinds, strays, place)
+    ordered = [kind for kind in dict.fromkeys(map(type, level())) if kind is not NoneType]
+
+    def only(family: Iterable[type]) -> _Level:
+        if (wanted := set(family)) == kinds:
+            return level
+        values = [value for value in level() if type(value) in wanted]
+        return lambda: values
+
+    families = families_of(ordered, only(ordered), place.describe)
+    members = [_of_family(only(family), set(family), strays, place) for family in families]
+    return unions.union_of(members, NoneType in kinds)
+
+
+def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
+    first = next(iter(level()))
+    family = family_of(type(first))
+    if isinstance(family, type) and not place.describe(first):
+        return _record(family, level, place)
+    if family in ("date", "duration", "void"):
+        dtypes = {value.dtype for value in level() if isinstance(value, np.generic)}
+        return _of_dtype(first.dtype if family == "void" else np.result_type(*dtypes), place)
+    if family == "number":
+        item = _number({kind for kind in kinds if issubclass(kind, NUMBERS)}, place)
+        is_sure = len(kinds) == 1 or all(always_holds(item.dtype, kind) for kind in kinds)
+        return _exact(item, itertools.chain(() if is_sure else level(), strays), place)
+    if family in ("str", "bytes"):
+        return String(binary=family == "bytes")
+    if family == "dict" and place.depth:
+        return _dicts([row for row in level() if isinstance(row, dict)], place)
+    if family == "sequence":
+        if isinstance(first, LISTS) and np.ndarray not in kinds:
+            return _sequence(level, kinds, strays, place)
+        return _arrays(level, kinds, strays, place)
+    if description := place.describe(first):
         others = itertools.chain((each for each in level() if each is not first), strays)
-        item = _exact(_scalar(description[0], depth), others, depth, describe)
-        return _array(item, description[1])
-    if dataclasses.is_dataclass(type(first)):
-        struct = type_of(type(first))
-        return Pointer(struct) if type(None) in kinds else struct
-    raise SchemaError(f"{_path(depth)}: {type(first).__name__} has no layout in device memory")
+        return _array(
+            _exact(_of_dtype(description[0], place), others, place), description[1], place
+        )
+    raise place.error(refusal(type(first)))
 
 
-def _number(kinds: set[type], depth: int) -> Scalar:
+def _number(kinds: set[type], place: _Place) -> Scalar:
     """As in NumPy, Python's own numbers take the width of any NumPy scalars beside them."""
     sized = [np.dtype(kind) for kind in kinds if issubclass(kind, np.generic)]
     plain = [
-        0.0 if issubclass(kind, float) else False if kind is bool else 0
+        next(base for base in (bool, int, float, complex) if issubclass(kind, base))()
         for kind in kinds
         if not issubclass(kind, np.generic)
     ]
-    return _scalar(np.result_type(*sized, *plain), depth)
+    item = _of_dtype(np.result_type(*sized, *plain), place)
+    assert isinstance(item, Scalar)
+    return item
 
 
-def _exact(usual: Scalar, values: Iterable[Any], depth: int, describe: Describe) -> Scalar:
+def _exact(usual: Type, values: Iterable[Any], place: _Place) -> Type:
     """`usual`, or a wider float if that is what leaves the numbers in `values` as they are."""
-    if usual.dtype.kind != "f" or not (values := list(values)):
+    if not isinstance(usual, Scalar) or usual.dtype.kind not in _WIDEST:
         return usual
-    for item in dict.fromkeys([usual, _WIDEST]):
-        if not (rounded := first_rounded(item.dtype, values, describe)):
+    if not (values := list(values)):
+        return usual
+    if usual.dtype.kind == "c":
+        values = [getattr(each, part, each) for each in values for part in ("real", "imag")]
+    for item in dict.fromkeys([usual, _WIDEST[usual.dtype.kind]]):
+        if not (rounded := first_rounded(np.finfo(item.dtype).dtype, values, place.describe)):
             return item
-    raise SchemaError(
-        f"{_path(depth)}: these numbers together would be float64, which would round {rounded}; "
-        "give each its own field of a dataclass, or pass the type if rounding does no harm"
+    raise place.error(
+        f"these numbers together would be {item.dtype}, which would round {rounded}; give "
+        "each its own field of a dataclass, or pass the type: `int | float` keeps each as it is"
     )
 
 
-def _sequence(
-    level: _Level, kinds: set[type], strays: list[Any], depth: int, describe: Describe
-) -> Type:
-    if depth >= MAX_NESTING:
-        raise SchemaError(f"value: lists may nest at most {MAX_NESTING} deep, and hold no cycle")
+def _sequence(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
     rows: list[Sequence[Any]] = list(level())
     if not kinds <= {list, tuple}:
-        strays = strays + [row for row in rows if not isinstance(row, list | tuple | range)]
-        rows = [row for row in rows if isinstance(row, list | tuple | range)]
-    if depth >= 3:
+        strays = strays + [row for row in rows if not isinstance(row, LISTS)]
+        rows = [row for row in rows if isinstance(row, LISTS)]
+    if place.depth >= 3:
         # Lists that hold each other would multiply at every level.
         rows = list(dict(zip(map(id, rows), rows, strict=True)).values())
     inner: _Level = (lambda: rows[0]) if len(rows) == 1 else lambda: itertools.chain(*rows)
-    item = _of_level(inner, strays, depth + 1, describe)
-    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, rows))) == 1:
-        return FixedArray(item, len(rows[0]))
-    return Vector(item)
+    if not all(issubclass(kind, tuple) for kind in kinds) or len(set(map(len, rows))) > 1:
+        return Vector(_of_level(inner, strays, place.inside()))
+    try:
+        item = _of_level(inner, strays, place.inside())
+    except SchemaError:
+        if mixed := _by_position(rows, strays, place):
+            return mixed
+        raise
+    return (_is_mixed(item) and _by_position(rows, strays, place)) or FixedArray(item, len(rows[0]))
+
+
+def _by_position(rows: list[Sequence[Any]], strays: list[Any], place: _Place) -> Type | None:
+    if 1 < len(rows[0]) <= unions.MOST_ITEMS:
+        with suppress(SchemaError):
+            places = (place.inside(f"[{at}]", f"_{at}") for at in range(len(rows[0])))
+            levels = (functools.partial(iter, column) for column in zip(*rows, strict=True))
+            return unions.tuple_of(list(map(_of_level, levels, itertools.repeat(strays), places)))
+    return None
+
+
+def _is_mixed(type: Type) -> bool:
+    while isinstance(type, Vector | FixedArray):
+        type = type.item
+    return isinstance(type, Union | Tuple)
+
+
+def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
+    mixed = len(kinds) > 1
+    arrays = [each for each in level() if not mixed or isinstance(each, ARRAYS)]
+    if kinds != {np.ndarray}:
+        arrays = list(map(np.asanyarray, arrays))
+    dtypes, first = _dtypes(arrays), arrays[0]
+    if first.ndim == 1 and (texts := {each.kind for each in dtypes}) <= {"S", "U", "T"}:
+        return Vector(String(binary="S" in texts))
+    if first.dtype.names:
+        return _array(_of_dtype(first.dtype, place), first.ndim, place, type(first))
+    items = [_of_dtype(each, place) for each in dtypes]
+    if not all(isinstance(item, Scalar) for item in items):
+        raise place.error(f"an array of {first.dtype} needs one dimension; pass array.tolist()")
+    try:
+        item = _of_dtype(np.result_type(*dtypes), place)
+    except TypeError:
+        raise place.error(f"no dtype holds {' and '.join(map(str, dtypes))}; use a tuple") from None
+    unsure = level() if mixed or len(dtypes) > 1 else ()
+    return _array(_exact(item, itertools.chain(unsure, strays), place), first.ndim, place)
 
 
 def _dtypes(arrays: list[np.ndarray[Any, Any]]) -> set[np.dtype[Any]]:
@@ -120,15 +211,62 @@ def _dtypes(arrays: list[np.ndarray[Any, Any]]) -> set[np.dtype[Any]]:
     return dtypes
 
 
-def _array(item: Scalar, ndim: int) -> Type:
-    return item if ndim == 0 else Vector(item, as_array=True) if ndim == 1 else NdArray(item, ndim)
+def _array(item: Type, ndim: int, place: _Place, cls: type = np.ndarray) -> Type:
+    try:
+        return array_of(item, ndim, cls) if ndim else item
+    except SchemaError as error:
+        raise place.error(error) from None
 
 
-def _scalar(dtype: np.dtype[Any], depth: int) -> Scalar:
-    if scalar := scalar_of(dtype):
-        return scalar
-    raise SchemaError(f"{_path(depth)}: the dtype {dtype} has no layout in device memory")
+def _of_dtype(dtype: np.dtype[Any], place: _Place) -> Type:
+    try:
+        return type_of_dtype(dtype)
+    except SchemaError as error:
+        raise place.error(error) from None
 
 
-def _path(depth: int) -> str:
-    return "value" + "[:]" * depth
+def _dicts(rows: list[dict[Any, Any]], place: _Place) -> Type:
+    """Rows with names. A key that some lack is optional, and stays absent from those."""
+    if place.depth >= 3:
+        rows = list(dict(zip(map(id, rows), rows, strict=True)).values())
+    keys = dict.fromkeys(itertools.chain.from_iterable(rows))
+    if len(keys) > _MOST_KEYS or not all(isinstance(key, str) for key in keys):
+        raise place.error(refusal(dict))
+    columns = []
+    for key in keys:
+        values = [row[key] for row in rows if key in row]
+        inside = place.inside(f"[{key!r}]", f"_{field_name(key)}")
+        if all(value is None for value in values):
+            item: Type = Union((type_of(bool),), True)
+        else:
+            item = _of_level(functools.partial(iter, values), [], inside)
+        omitted = len(values) < len(rows)
+        item = unions.union_of([item], True) if omitted else item
+        columns.append(Column(key, unions.with_pointers(item), omitted))
+    return row_struct(place.name, tuple(columns), True)
+
+
+def _record(cls: type, level: _Level, place: _Place) -> Type:
+    """A generic class's arguments are read from the fields that are a `T` or a `list[T]`."""
+    variables = () if issubclass(cls, enum.Enum) else getattr(cls, "__parameters__", ())
+    if not variables:
+        return type_of(cls)
+    values = [value for value in level() if isinstance(value, cls)]
+    if alias := getattr(values[0], "__orig_class__", None):
+        return type_of(alias)
+    found: dict[TypeVar, list[Any]] = {variable: [] for variable in variables}
+    for field in records.declared_in(cls):
+        annotation = field.annotation
+        if isinstance(annotation, str):
+            with suppress(Exception):  # reading the class reports it
+                annotation = forward.evaluate(annotation, field.owner, {})
+        held = (getattr(value, field.name, None) for value in values)
+        if get_origin(annotation) is list:
+            annotation = get_args(annotation)[0]
+            held = (item for items in held if isinstance(items, LISTS) for item in items)
+        if isinstance(annotation, TypeVar) and annotation in found:
+            found[annotation] += held
+    if not all(found.values()):
+        raise place.error(f"{cls.__name__} is generic; pass its type, as in {cls.__name__}[int]")
+    levels = (functools.partial(iter, each) for each in found.values())
+    return instance_of(cls, (_of_level(each, [], place.inside(".*")) for each in levels))

@@ -11,6 +11,7 @@ from cunest.schema.model import Scalar
 MAX_NDIM = 32
 
 BAG = "cunest.Bag"
+HOST_ONLY = "cunest.HostOnly"
 REF = "cunest.Ref"
 ROWS = "cunest.Rows"
 
@@ -37,6 +38,9 @@ Rows: TypeAlias = Annotated[list[list[T]], ROWS]
 Ref: TypeAlias = Annotated[T, REF]
 """A pointer to a dataclass that is never null."""
 
+HostOnly: TypeAlias = Annotated[T, HOST_ONLY]
+"""A field that stays on the host: kernels do not see it, and it comes back as its default."""
+
 
 @dataclass(frozen=True)
 class ndim:
@@ -47,3 +51,25 @@ class ndim:
     def __post_init__(self) -> None:
         if type(self.value) is not int or not 1 <= self.value <= MAX_NDIM:
             raise SchemaError(f"ndim({self.value!r}): expected an integer from 1 to {MAX_NDIM}")
+
+
+@dataclass(frozen=True)
+class length:
+    """The length of a C array: `Annotated[tuple[cn.f32, ...], cn.length(8)]` is `float[8]`."""
+
+    value: int
+
+    def __post_init__(self) -> None:
+        if type(self.value) is not int or self.value < 1:
+            raise SchemaError(f"length({self.value!r}): expected an integer of 1 or more")
+
+
+@dataclass(frozen=True)
+class column:
+    """A field's name in tables and dicts: `Annotated[float, cn.column("unit price")]`."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise SchemaError(f"column({self.name!r}): expected the column's name, as a string")

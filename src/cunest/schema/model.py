@@ -17,7 +17,7 @@ POINTER_BYTES = 8
 
 @dataclass(frozen=True)
 class Scalar:
-    """A number or a bool, in native byte order."""
+    """A number, a bool or a time, in native byte order."""
 
     dtype: np.dtype[Any]
 
@@ -30,11 +30,15 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Enum:
-    """An enumeration that is stored as `base`."""
+    """An enumeration that is stored as `base`.
+
+    Unless its members' values are its numbers, `labels` pairs each number with its Python value.
+    """
 
     name: str
     cls: type[enum.Enum]
     base: Scalar
+    labels: tuple[tuple[int, Any], ...] = ()
 
     @property
     def size(self) -> int:
@@ -60,11 +64,63 @@ class FixedArray:
 
 
 @dataclass(frozen=True)
+class Tuple:
+    """`cunest::tuple<items...>`, which lies in memory as a struct. The items are not all alike."""
+
+    items: tuple[Type, ...]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        fields, end = [], 0
+        for number, item in enumerate(self.items):
+            fields.append(Field(str(number), item, end + -end % item.align))
+            end = fields[-1].offset + item.size
+        return tuple(fields)
+
+    @property
+    def size(self) -> int:
+        end = self.fields[-1].offset + self.items[-1].size
+        return end + -end % self.align
+
+    @property
+    def align(self) -> int:
+        return max(item.align for item in self.items)
+
+
+@dataclass(frozen=True)
+class Union:
+    """`cunest::optional` or `cunest::variant`: a C union of `members`, and then a tag of one byte.
+
+    The tag numbers the members from 0, or from 1 if it is `nullable`, when 0 is None.
+    """
+
+    members: tuple[Type, ...]
+    nullable: bool = False
+
+    @property
+    def tag_offset(self) -> int:
+        largest = max(member.size for member in self.members)
+        return largest + -largest % self.align
+
+    @property
+    def size(self) -> int:
+        return self.tag_offset + self.align
+
+    @property
+    def align(self) -> int:
+        return max(member.align for member in self.members)
+
+
+@dataclass(frozen=True)
 class Vector:
-    """`cunest::vector<item>`: a list in Python, or a 1-D array when `as_array`."""
+    """`cunest::vector<item>`: a list in Python, or a 1-D array when `as_array`.
+
+    With `as_class`, the list is a tuple or the array a `recarray`.
+    """
 
     item: Type
     as_array: bool = False
+    as_class: type | None = None
     size = 24
     align = POINTER_BYTES
 
@@ -150,7 +206,7 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Opaque:
-    """Bytes that cannot be copied, such as a union. A copy that needs them is a `SchemaError`."""
+    """Bytes that cannot be copied, such as a C union. A copy that needs them is a `SchemaError`."""
 
     name: str
     size: int
@@ -160,16 +216,26 @@ class Opaque:
 
 @dataclass(frozen=True)
 class Field:
-    """One member of a struct. `name` is the Python attribute."""
+    """One member of a struct. `name` is the Python attribute.
+
+    `column` is its name in tables and dicts, where that differs. A dict lacks an `omitted` field
+    that is None.
+    """
 
     name: str
     type: Type
     offset: int
+    column: str | None = None
+    omitted: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.name if self.column is None else self.column
 
 
 @dataclass(eq=False)
 class Struct:
-    """A dataclass with a layout. It is filled in after creation, so that types can form cycles.
+    """A record class with a layout. It is filled in after creation, so types can form cycles.
 
     `reflected` marks a layout that came from the compiler: there a field that holds None is zero.
     """
@@ -180,8 +246,26 @@ class Struct:
     size: int = 0
     align: int = 1
     reflected: bool = False
+    arguments: tuple[Type, ...] = field(default=(), repr=False)
+    """Those of a generic class."""
+    dtype: np.dtype[Any] | None = field(default=None, repr=False)
+    """The structured dtype that it was made from."""
+    contains_itself: bool = False
+    """Whether it would, if unions held it by value."""
 
 
 Type: TypeAlias = (
-    Scalar | Enum | FixedArray | Vector | String | Bag | NdArray | Span | Pointer | Opaque | Struct
+    Scalar
+    | Enum
+    | FixedArray
+    | Tuple
+    | Union
+    | Vector
+    | String
+    | Bag
+    | NdArray
+    | Span
+    | Pointer
+    | Opaque
+    | Struct
 )

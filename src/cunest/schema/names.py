@@ -19,7 +19,14 @@ CPP_SCALARS = {
     "float16": "__half",
     "float32": "float",
     "float64": "double",
+    "complex64": "cunest::complex<float>",
+    "complex128": "cunest::complex<double>",
 }
+
+
+def stored_name(type: model.Scalar) -> str:
+    """Its key in `CPP_SCALARS`. A time is a count of its units."""
+    return "int64" if type.dtype.kind in "mM" else type.dtype.name
 
 
 def type_name(type: Type) -> str:
@@ -27,12 +34,21 @@ def type_name(type: Type) -> str:
     match type:
         case model.Scalar():
             return type.dtype.name
+        case model.Enum(labels=((_, first), *_)) if not isinstance(first, type.cls):
+            return f"Literal[{', '.join(repr(label) for _, label in type.labels)}]"
         case model.Enum() | model.Struct() | model.Opaque():
             return type.name
         case model.FixedArray(item, length) if length <= 4:
             return f"tuple[{', '.join([type_name(item)] * length)}]"
         case model.FixedArray(item, length):
             return f"tuple of {length} {type_name(item)}"
+        case model.Tuple(items):
+            return f"tuple[{', '.join(map(type_name, items))}]"
+        case model.Union(members, nullable):
+            named = (each.target if isinstance(each, model.Pointer) else each for each in members)
+            return " | ".join([*map(type_name, named), *["None"] * nullable])
+        case model.Vector(item, False, cls) if cls is tuple:
+            return f"tuple[{type_name(item)}, ...]"
         case model.Rows(row):
             return f"Rows[{type_name(row.item)}]"
         case model.Row(item):
@@ -66,9 +82,16 @@ def cpp_name(type: Type, variable: str = "", scope: str = "") -> str:
             variable, type = f"{inner}[{type.length}]", type.item
     match type:
         case model.Scalar():
-            base = CPP_SCALARS[type.dtype.name]
+            base = CPP_SCALARS[stored_name(type)]
         case model.Enum() | model.Struct() | model.Opaque():
             base = scope + type.name
+        case model.Tuple(items):
+            base = f"cunest::tuple<{', '.join(cpp_name(each, scope=scope) for each in items)}>"
+        case model.Union((member,), True):
+            base = f"cunest::optional<{cpp_name(member, scope=scope)}>"
+        case model.Union(members, nullable):
+            names = ["cunest::monostate"] * nullable + [cpp_name(m, scope=scope) for m in members]
+            base = f"cunest::variant<{', '.join(names)}>"
         case model.Rows(row):
             base = f"cunest::rows<{cpp_name(row.item, scope=scope)}>"
         case model.Row(item):

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cunest.schema import model
-from cunest.schema.classes import make_class, make_enum
+from cunest.schema.classes import make_class
 from cunest.schema.counts import Rule, is_integer
+from cunest.schema.enums import make_enum
 from cunest.schema.graph import Graph, Name, Node
 from cunest.schema.identifiers import python_name
 from cunest.schema.model import Enum, Extent, Field, Opaque, Scalar, Struct, Type
+from cunest.schema.unions import tuple_of
 
 
 def generated_from(node: Node, generated: Mapping[str, Struct | Enum]) -> Struct | Enum | None:
@@ -55,6 +57,13 @@ class Translator:
                 return self._struct(index)
             case "string":
                 return model.String()
+            case "tuple":
+                return tuple_of([self._type(member.type) for member in node.members])
+            case "variant":
+                nullable = self.graph[node.members[0].type].name == "monostate"
+                nullable &= len(node.members) > 1
+                members = tuple(self._type(member.type) for member in node.members[nullable:])
+                return model.Union(members, nullable)
             case "opaque":
                 return Opaque(node.name, node.size, node.align, node.reason)
             case "incomplete":

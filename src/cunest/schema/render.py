@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 
 from cunest.errors import SchemaError
-from cunest.schema.identifiers import check_identifier
-from cunest.schema.model import Enum, Pointer, Scalar, Struct, Type
+from cunest.schema.enums import numbers_by_name
+from cunest.schema.identifiers import PADDING, check_identifier
+from cunest.schema.model import Enum, Pointer, Scalar, Struct, Type, Union
 from cunest.schema.names import cpp_name
+from cunest.schema.structs import natural_layout
 from cunest.schema.walk import inline_kinds, inline_order, reachable
 
 # Ends each line that fails to compile if a user's name has another meaning in C++.
 _NAMES = "  // "
+_COPIED_BYTEWISE = {Scalar, Enum, Pointer, Union}
 
 
 def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
@@ -24,7 +27,7 @@ def named_types(types: Iterable[Type]) -> dict[str, Struct | Enum]:
                 )
             check_identifier(type.name, type.cls.__qualname__)
             other = named.setdefault(type.name, type)
-            if other.cls is not type.cls and _definition(other) != _definition(type):
+            if other != type and _definition(other) != _definition(type):
                 raise _clash(other, type)
     return named
 
@@ -44,7 +47,7 @@ def render(types: Iterable[Type]) -> str:
     ordered = inline_order([type for type in reachable(*roots) if isinstance(type, Struct)])
     lines += dict.fromkeys(map(_struct, ordered))
     lines += [_assertions(struct) for struct in structs]
-    lines += [_field_list(s) for s in structs if not inline_kinds(s) <= {Scalar, Enum, Pointer}]
+    lines += [_field_list(s) for s in structs if not inline_kinds(s) <= _COPIED_BYTEWISE]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -75,9 +78,8 @@ def _trial(type: Struct | Enum) -> str:
 
 def _enum(type: Enum) -> str:
     lines = [f"enum class {type.name} : {cpp_name(type.base)} {{{_NAMES}{type.name}"]
-    for name, member in type.cls.__members__.items():
+    for name, value in numbers_by_name(type).items():
         check_identifier(name, f"{type.name}.{name}")
-        value = int(member.value)
         # The most negative integer has no literal of its own.
         literal = f"{value + 1}ll - 1" if value < 0 else f"{value}ull"
         lines.append(f"    {name} = {literal},{_NAMES}{type.name}.{name}")
@@ -85,12 +87,22 @@ def _enum(type: Enum) -> str:
 
 
 def _struct(struct: Struct) -> str:
-    # Types are qualified, so that a field may have the name of one.
-    fields = [
-        f"    {cpp_name(field.type, field.name, scope='::')};{_NAMES}{struct.name}.{field.name}"
-        for field in struct.fields
-    ]
-    return "\n".join([f"struct {struct.name} {{{_NAMES}{struct.name}", *fields, "};"])
+    is_packed = natural_layout(struct.fields) != (struct.fields, struct.size, struct.align)
+    lines, end = [f"struct {struct.name} {{{_NAMES}{struct.name}"], 0
+
+    def pad_to(offset: int) -> None:
+        if is_packed and offset > end:
+            lines.append(f"    unsigned char {PADDING}{end}[{offset - end}];")
+
+    for field in struct.fields:
+        pad_to(field.offset)
+        # Types are qualified, so that a field may have the name of one.
+        declaration = cpp_name(field.type, field.name, scope="::")
+        lines.append(f"    {declaration};{_NAMES}{struct.name}.{field.name}")
+        end = field.offset + field.type.size
+    pad_to(struct.size)
+    text = "\n".join([*lines, "};"])
+    return f"#pragma pack(push, 1)\n{text}\n#pragma pack(pop)" if is_packed else text
 
 
 def _field_list(struct: Struct) -> str:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cunest.schema import model
-from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Type
+from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Tuple, Type, Union
 
 _NEVER_ZERO = ("reference", "virtual table")
 
@@ -20,6 +20,8 @@ def children(type: Type) -> tuple[Type, ...]:
         return tuple(field.type for field in type.fields)
     if isinstance(type, Pointer):
         return (type.target,)
+    if isinstance(type, Tuple | Union):
+        return type.items if isinstance(type, Tuple) else type.members
     if isinstance(type, FixedArray | model.Vector | model.Bag | model.NdArray | model.Span):
         return (type.item,)
     return ()
@@ -62,7 +64,19 @@ def item_type(type: Any) -> Type:
 
 def is_flat(type: Type) -> bool:
     """Whether a value is all in its own bytes, so that nothing else is reached through it."""
+    return inline_kinds(type) <= {Scalar, Enum, Union}
+
+
+def is_plain(type: Type) -> bool:
+    """Whether a value is flat and has no tag, so that each of its parts has a fixed place."""
     return inline_kinds(type) <= {Scalar, Enum}
+
+
+def takes_none(type: Type) -> bool:
+    """Whether None is a value of the type, which is then zero bytes."""
+    if isinstance(type, Union):
+        return type.nullable or takes_none(type.members[0])
+    return isinstance(type, Pointer) and type.nullable
 
 
 def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
@@ -72,8 +86,12 @@ def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
         part, times = waiting.pop()
         if isinstance(part, FixedArray):
             waiting.append((part.item, times * part.length))
-        elif isinstance(part, Struct):
+        elif isinstance(part, Struct | Tuple):
             waiting += [(field.type, times) for field in part.fields]
+        elif isinstance(part, Scalar) and part.dtype.kind == "c":
+            waiting.append((Scalar(np.dtype(f"f{part.size // 2}")), 2 * times))
+        elif isinstance(part, Scalar) and part.dtype.kind in "mM":
+            waiting.append((Scalar(np.dtype(np.int64)), times))
         elif isinstance(part, Scalar | Enum):
             dtypes.add((part if isinstance(part, Scalar) else part.base).dtype)
             count += times
@@ -91,6 +109,9 @@ def never_zero(type: Type) -> model.Opaque | None:
 def inline_kinds(type: Type) -> frozenset[object]:
     """What a value holds in its own bytes, at any depth: each part's class, or its `Opaque`."""
     type = element(type)
+    if isinstance(type, Tuple | Union):
+        own = [Union] if isinstance(type, Union) else []
+        return frozenset(own).union(*map(inline_kinds, children(type)))
     if not isinstance(type, Struct):
         return frozenset([type if isinstance(type, model.Opaque) else type.__class__])
     stack = [type]
@@ -123,5 +144,12 @@ def inline_order(structs: list[Struct]) -> list[Struct]:
     return ordered
 
 
+def structs_in(type: Type) -> list[Struct]:
+    """The outermost structs in a value's own bytes."""
+    if isinstance(type, FixedArray | Tuple | Union):
+        return [struct for child in children(type) for struct in structs_in(child)]
+    return [type] if isinstance(type, Struct) else []
+
+
 def _held(struct: Struct) -> list[Struct]:
-    return [inner for field in struct.fields if isinstance(inner := element(field.type), Struct)]
+    return [inner for field in struct.fields for inner in structs_in(field.type)]

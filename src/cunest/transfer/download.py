@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cunest._native import Nest, Reach, Reader
 from cunest.devices.code import provide_service
+from cunest.errors import PointerError
 from cunest.schema.model import Struct, Type
 from cunest.schema.walk import is_flat
 from cunest.transfer import paths
@@ -39,7 +40,13 @@ def unreached(nest: Nest) -> list[list[int]]:
     with nest.settled() as reader:
         blocks = extents_in(nest.blocks())
         if nest.type is not None:
-            reached = extents_in(reader.trace(plan_of(nest.type), nest.address, 1, Reach.ALL)[0])
+            try:
+                found = reader.trace(plan_of(nest.type), nest.address, 1, Reach.ALL)
+            except PointerError:
+                # It is a bad tag. A download meets it too, and knows the path to it.
+                unpack(reader, nest.type, nest.address)
+                raise
+            reached = extents_in(found[0])
             blocks = blocks[~np.isin(blocks[:, 0], reached[:, 0])]
     return list(blocks.tolist())
 

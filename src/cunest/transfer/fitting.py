@@ -1,8 +1,7 @@
 """Converts the values that the native loops cannot take, or says why they do not fit."""
 
-import dataclasses
+import array
 import enum
-import functools
 import reprlib
 from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
@@ -14,12 +13,14 @@ from numpy.typing import NDArray
 from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError, SchemaError
 from cunest.schema import model
-from cunest.schema.annotations import type_of
-from cunest.schema.layout import difference
+from cunest.schema.enums import is_literal, plain_labels
 from cunest.schema.model import Enum, Opaque, Pointer, Scalar, Struct, Type
-from cunest.schema.walk import never_zero
+from cunest.schema.names import type_name
+from cunest.schema.walk import never_zero, takes_none
 from cunest.transfer.misfits import described, misfit
-from cunest.transfer.numeric import as_array, fit_array, fit_number
+from cunest.transfer.numeric import as_array, fit_array, fit_number, missing_in
+from cunest.transfer.rows import fit_record
+from cunest.transfer.structured import as_structs
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +44,9 @@ def fit(type: Type, value: Any) -> object:
         case Scalar():
             return fit_number(type, value)
         case Enum():
-            return _member(type, value)
+            return _labelled(type, value) if type.labels else _member(type, value)
         case Struct():
-            return _record(type, value, type)
+            return fit_record(type, value, type)
         case model.String():
             return _text(value, "bytes" if type.binary else "str")
         case Pointer(_, "c-string"):
@@ -53,11 +54,13 @@ def fit(type: Type, value: Any) -> object:
         case Pointer(Opaque() as target) | (Opaque() as target):
             raise SchemaError(f"{target.name} cannot be copied: {target.reason}")
         case Pointer(Struct() as target, "one"):
-            return _record(target, value, type)
+            return fit_record(target, value, type)
         case Pointer(target, "one"):
             return value
         case model.FixedArray():
             return _fixed(type, value)
+        case model.Tuple():
+            return _mixed(type, value)
         case model.NdArray(item, ndim):
             return fit_array(type, item, ndim, value)
         case model.Vector(item) | model.Bag(item) | Pointer(item):
@@ -69,10 +72,10 @@ def items_of(value: object) -> Collection[object]:
     """The objects in a value that could stand for a list of them, or none."""
     if hasattr(value, "__array__"):
         try:
-            array = np.asarray(value)
+            objects = np.asarray(value)
         except (RuntimeError, TypeError, ValueError):
             return ()
-        return array if array.ndim and array.dtype == object else ()
+        return objects if objects.ndim and objects.dtype == object else ()
     return value if isinstance(value, Sequence | Set) and not isinstance(value, str) else ()
 
 
@@ -82,7 +85,7 @@ def _member(type: Enum, value: Any) -> int:
         raise misfit(type, value)
     if not isinstance(value, enum.Enum | int | np.integer):
         raise misfit(type, value)
-    number = int(fit_number(type.base, value.value if isinstance(value, enum.Enum) else value))
+    number: Any = fit_number(type.base, value.value if isinstance(value, enum.Enum) else value)
     if isinstance(value, enum.Enum):
         namesake = type.cls.__members__.get(value.name, value)
         if namesake.value != number:
@@ -92,11 +95,15 @@ def _member(type: Enum, value: Any) -> int:
             )
     if not issubclass(type.cls, int):
         member_of(type, number)
-    return number
+    return int(number)
 
 
 def member_of(type: Enum, number: int) -> object:
     """The member with that value. An `IntEnum` with none gives the integer itself."""
+    if type.labels:
+        if number not in (labels := dict(type.labels)):
+            raise DataError(f"{number} is not the number of a value of {type_name(type)}")
+        return labels[number]
     try:
         return type.cls(number)
     except ValueError:
@@ -105,35 +112,17 @@ def member_of(type: Enum, number: int) -> object:
         raise DataError(f"{number} is not a value of {type.name}") from None
 
 
-def _record(struct: Struct, value: object, field_type: Type) -> object:
-    cls: Any = value.__class__
-    if cls is struct.cls:
-        return value
-    if isinstance(value, struct.cls):
-        known = {field.name for field in struct.fields}
-        fields = dataclasses.fields(cls)
-        if lost := [field.name for field in fields if field.name not in known]:
-            raise DataError(
-                f"expected {struct.name}, got its subclass {cls.__name__}, "
-                f"whose field {lost[0]!r} would be lost"
-            )
-        return value
-    # `float3` and its kin are most easily written as tuples.
-    if struct.reflected and isinstance(value, tuple) and len(value) == len(struct.fields):
-        return struct.cls(**{f.name: v for f, v in zip(struct.fields, value, strict=True)})
-    if cls.__name__ != struct.cls.__name__:
-        raise misfit(field_type, value)
-    if problem := _difference(struct, cls):
-        raise DataError(f"expected {struct.name}, got another class of that name ({problem})")
-    return value
-
-
-@functools.lru_cache(maxsize=256)
-def _difference(struct: Struct, namesake: type) -> str | None:
-    """A class that was defined again, as in a notebook, fits if its layout is the same."""
-    if not dataclasses.is_dataclass(namesake):
-        return "it is not a dataclass"
-    return difference(struct, type_of(namesake))
+def _labelled(type: Enum, value: Any) -> int:
+    """A member's value stands for it, and so does its namesake in a class defined again."""
+    if isinstance(value, enum.Enum) and not is_literal(type):
+        if value.__class__.__name__ != type.cls.__name__:
+            raise misfit(type, value)
+        value = value.value
+    plain = value.item() if isinstance(value, np.generic) else value
+    for number, label in plain_labels(type).items():
+        if isinstance(plain, label.__class__) and plain == label:
+            return number
+    raise DataError(f"{reprlib.repr(value)} is not a value of {type_name(type)}")
 
 
 def _text(value: object, expected: str) -> bytes:
@@ -155,10 +144,23 @@ def _fixed(type: model.FixedArray, value: Any) -> Sequence[object]:
         if len(text) + isinstance(value, str) > type.length:
             raise DataError(f"{len(text)} bytes of text do not fit in char[{type.length}]")
         value = np.frombuffer(text.ljust(type.length, b"\0"), item.dtype)
+    elif isinstance(value, str) and item == Scalar(np.dtype(np.uint32)):
+        value = [*map(ord, value.ljust(type.length, "\0"))]
     items = _sequence(type, item, value)
     if len(items) != type.length:
         raise DataError(f"expected {type.length} items, got {len(items)}")
-    return items.tolist() if isinstance(items, np.ndarray) else items
+    if isinstance(items, np.ndarray) and items.dtype.kind not in "mMV":
+        return list(items.tolist())
+    return list(items)
+
+
+def _mixed(type: model.Tuple, value: Any) -> Sequence[object]:
+    is_row = isinstance(value, np.void) and value.dtype.names
+    if isinstance(value, str | bytes) or not (is_row or isinstance(value, Sequence)):
+        raise misfit(type, value)
+    if len(value) != len(type.items):
+        raise DataError(f"expected {len(type.items)} items, got {len(value)}")
+    return list(value)
 
 
 def _sequence(type: Type, item: Type, value: Any) -> list[object] | NDArray[Any]:
@@ -168,13 +170,22 @@ def _sequence(type: Type, item: Type, value: Any) -> list[object] | NDArray[Any]
         if not (isinstance(item, Scalar) and item.dtype.char in "bB"):
             raise misfit(type, value)
         return np.frombuffer(value, item.dtype)
-    if isinstance(value, memoryview) or hasattr(value, "__array__"):
-        array = as_array(type, value)
-        if isinstance(item, Scalar) and array.dtype != object:
-            return fit_array(type, item, 1, array)
-        if array.ndim == 0:
+    if takes_none(item) and missing_in(value):
+        return list(value.to_pylist() if hasattr(value, "to_pylist") else _unmasked(value))
+    if isinstance(value, memoryview | array.array) or hasattr(value, "__array__"):
+        items = as_array(type, value)
+        if isinstance(item, Scalar) and items.dtype != object:
+            return fit_array(type, item, 1, items)
+        if items.ndim == 0:
             raise misfit(type, value)
-        return list(array)
+        if isinstance(item, Struct) and items.dtype.names and items.ndim == 1:
+            structs = as_structs(item, items)
+            return list(items) if structs is None else structs
+        return list(items.tolist() if items.dtype.kind in "SU" else items)
     if isinstance(value, Sequence) or (type.__class__ is model.Bag and isinstance(value, Set)):
         return list(value)
     raise misfit(type, value)
+
+
+def _unmasked(values: Any) -> list[object]:
+    return [None if value is np.ma.masked else value for value in values]

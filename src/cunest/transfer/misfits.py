@@ -4,7 +4,7 @@ import numpy as np
 
 from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Rows, Type, Vector
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Rows, Tuple, Type, Vector
 from cunest.schema.names import type_name
 
 
@@ -26,6 +26,8 @@ def _expected(type: Type) -> str:
             return f"a list of {type_name(item)}"
         case FixedArray(item, length):
             return f"a tuple of {length} {type_name(item)}"
+        case Tuple():
+            return f"a {type_name(type)}"
     return type_name(type)
 
 

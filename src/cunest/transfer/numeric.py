@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import datetime
 import itertools
 import numbers
 import operator
@@ -16,10 +17,17 @@ from cunest.errors import DataError, Error
 from cunest.schema.model import NdArray, Scalar, Type, Vector
 from cunest.transfer.misfits import misfit
 
+_TIMES: dict[str, Any] = {
+    "M": np.datetime64 | datetime.date,
+    "m": np.timedelta64 | datetime.timedelta,
+}
+_SOURCE_KINDS = {"f": "biuf", "c": "biufc", "M": "Miu", "m": "miu"}
+
 
 def fit_exactly(item: Scalar, shape: tuple[int, ...], value: object) -> NDArray[Any]:
     """An array of that shape whose values fit `item`. One number stands for all of them."""
-    if not shape or isinstance(value, numbers.Number) or getattr(value, "shape", None) == ():
+    is_one = isinstance(value, numbers.Number | datetime.date | datetime.timedelta)
+    if not shape or is_one or getattr(value, "shape", None) == ():
         with np.errstate(over="ignore"):
             return np.broadcast_to(np.array(fit_number(item, value), item.dtype), shape)
     array = fit_array(NdArray(item, len(shape)), item, len(shape), value)
@@ -28,18 +36,22 @@ def fit_exactly(item: Scalar, shape: tuple[int, ...], value: object) -> NDArray[
     return array
 
 
-def fit_number(type: Scalar, value: Any) -> int | float:
+def fit_number(type: Scalar, value: Any) -> int | float | complex:
+    """A time is given as the count of its units."""
     if isinstance(value, np.ndarray) and value.ndim == 0 and not np.ma.is_masked(value):
         value = value[()]
     if isinstance(value, np.bool_):
         value = bool(value)
+    if type.dtype.kind in "mM" and isinstance(value, _TIMES[type.dtype.kind]):
+        return int(in_unit(type.dtype, _as_time(type.dtype, value)).astype(np.int64))
     if isinstance(value, np.timedelta64):
         raise misfit(type, value)
-    if type.dtype.kind == "f":
-        if not isinstance(value, numbers.Real):
+    if type.dtype.kind in "fc":
+        is_real = type.dtype.kind == "f"
+        if not isinstance(value, numbers.Real if is_real else numbers.Complex):
             raise misfit(type, value)
         try:
-            return float(value)
+            return float(value.real) if is_real else complex(value)
         except OverflowError:
             raise DataError(f"the number is too large for {type.dtype}") from None
     try:
@@ -52,11 +64,33 @@ def fit_number(type: Scalar, value: Any) -> int | float:
     return number
 
 
+def in_unit(dtype: np.dtype[Any], times: NDArray[Any]) -> NDArray[Any]:
+    """NumPy would round a time to a coarser unit, and wrap it in a finer one."""
+    if times.dtype == dtype:
+        return times
+    try:
+        converted = times.astype(dtype)
+        changed = (converted.astype(times.dtype) != times) & ~np.isnat(times)
+    except (OverflowError, TypeError, ValueError):
+        raise DataError(f"{times.dtype} cannot be converted to {dtype}") from None
+    if changed.any():
+        raise DataError(f"{times[changed].flat[0]} has no exact value in {dtype}")
+    return converted
+
+
+def _as_time(dtype: np.dtype[Any], value: Any) -> NDArray[Any]:
+    if hasattr(value, "to_numpy"):  # pandas counts nanoseconds
+        value = value.to_numpy()
+    elif getattr(value, "tzinfo", None):
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.asarray(dtype.type(value))
+
+
 def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
     """The lowest and highest value of an integer type, or of bool."""
     if dtype.kind == "b":
         return 0, 1
-    limits = np.iinfo(dtype)
+    limits = np.iinfo(np.int64 if dtype.kind in "mM" else dtype)
     return limits.min, limits.max
 
 
@@ -71,10 +105,10 @@ def _check_range(dtype: np.dtype[Any], number: int, where: str) -> None:
 def missing_in(value: object) -> str | None:
     """The complaint, if an array lacks elements for which `np.asarray` would make up numbers."""
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
-        return "the array has masked elements; fill them first"
+        return "the array has masked elements; fill them first, or make it a list[T | None]"
     nulls = getattr(value, "null_count", 0)  # Polars counts them with a method
     if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
-        return "the array has nulls; fill or drop them first"
+        return "the array has nulls; fill or drop them first, or make it a list[T | None]"
     return None
 
 
@@ -102,9 +136,11 @@ def fit_array(type: Type, item: Scalar, ndim: int, value: object) -> NDArray[Any
         raise misfit(type, array)
     if array.dtype == object:
         return np.array([fit_number(item, each) for each in array.flat], dtype).reshape(array.shape)
-    if array.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
+    if array.dtype.kind not in _SOURCE_KINDS.get(dtype.kind, "biu"):
         raise misfit(type, array)
-    if dtype.kind != "f" and not np.can_cast(array.dtype, dtype):
+    if array.dtype.kind in "mM":
+        array = in_unit(dtype, array)
+    elif dtype.kind not in "fc" and not np.can_cast(array.dtype, dtype):
         for place in (array.argmin(), array.argmax()):
             index = [int(i) for i in np.unravel_index(place, array.shape)]
             _check_range(dtype, int(array[tuple(index)]), f" at {index}")
@@ -121,7 +157,9 @@ def _nested(type: Type, item: Scalar, ndim: int, rows: Sequence[Any]) -> NDArray
         if not (kinds := {*map(builtins.type, level)}) <= {list, tuple}:
             break
         level = list(itertools.chain.from_iterable(level))
-    if all(kind is np.ndarray or issubclass(kind, int | float | np.generic) for kind in kinds):
+    if all(
+        kind is np.ndarray or issubclass(kind, int | float | complex | np.generic) for kind in kinds
+    ):
         with contextlib.suppress(DataError):
             return fit_array(type, item, ndim, as_array(type, rows))
     return _stacked(item, ndim, rows, "")

@@ -6,12 +6,16 @@ that object is found here, by a search, so that a transfer that succeeds pays no
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from cunest.errors import ArgumentError, DataError, Error, PointerError, SchemaError
-from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Type, Vector
-from cunest.schema.walk import is_flat, item_type
+from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Tuple, Type, Union, Vector
+from cunest.schema.records import adapter_of
+from cunest.schema.walk import is_plain, item_type
 from cunest.transfer.fitting import items_of
+from cunest.transfer.members import choose
+from cunest.transfer.rows import field_in
 
 Key: TypeAlias = str | int
 
@@ -46,7 +50,7 @@ def with_path(error: Error, name: str, trail: list[Any], root: object, type: Typ
 def find_cycle(root: object, type: Type) -> list[Key] | None:
     """The way to a list or object that holds itself by value, if there is one."""
     finished: dict[tuple[int, Type], object] = {}
-    starts = [(root, _followed(type))]
+    starts = [(root, _followed(_member(type, root)))]
     for start, start_type in starts:
         if (id(start), start_type) in finished:
             continue
@@ -75,6 +79,7 @@ def find_cycle(root: object, type: Type) -> list[Key] | None:
 
 def _search(root: object, type: Type, wanted: object) -> list[Key]:
     """A shortest way from `root` to `wanted`."""
+    type = _member(type, root)
     found: list[tuple[object, Type, int, Key]] = [(root, type, 0, "")]
     seen = {(id(root), _followed(type))}
     for number, (value, value_type, _, _) in enumerate(found):
@@ -95,16 +100,27 @@ def _followed(type: Type) -> Type:
     return type.target if isinstance(type, Pointer) and type.extent == "one" else type
 
 
+def _member(type: Type, value: object) -> Type:
+    """A union adds nothing to a path, so it stands as the member that `value` is."""
+    with suppress(Error):
+        while isinstance(type, Union):
+            type = type.members[choose(type, value) if len(type.members) > 1 else 0]
+    return type
+
+
 def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
     """What `value` holds or points to, as far as it fits `type` and can lead further."""
     if isinstance(type, Struct):
-        if hasattr(value.__class__, "__dataclass_fields__"):
-            for field in type.fields:
-                part = None if is_flat(field.type) else getattr(value, field.name, None)
+        if isinstance(value, dict | tuple) or adapter_of(value.__class__):
+            for at, field in enumerate(type.fields):
+                part = None if is_plain(field.type) else field_in(value, field, at)
                 if part is not None:
-                    yield field.name, part, field.type
+                    yield field.name, part, _member(field.type, part)
+    elif isinstance(type, Tuple):
+        pairs = enumerate(zip(items_of(value), type.items, strict=False))
+        yield from ((i, part, _member(item, part)) for i, (part, item) in pairs if part is not None)
     elif isinstance(type, FixedArray | Vector | Bag | Pointer):
         item = item_type(type)
-        if not is_flat(item):
+        if not is_plain(item):
             parts = enumerate(items_of(value))
-            yield from ((i, part, item) for i, part in parts if part is not None)
+            yield from ((i, part, _member(item, part)) for i, part in parts if part is not None)

@@ -1,30 +1,47 @@
 """Turns a type into the plan that the native loops follow."""
 
-import enum
 import functools
 import inspect
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 
 from cunest import _native
-from cunest._native import Form, Shape
+from cunest._native import Form, Shape, Storage
 from cunest.errors import SchemaError
-from cunest.schema import model
+from cunest.schema import model, records
+from cunest.schema.cycles import on_cycles
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
-from cunest.schema.walk import is_flat, never_zero
-from cunest.transfer.cycles import on_cycles
+from cunest.schema.walk import is_plain, never_zero, takes_none
 from cunest.transfer.fitting import Foreign, member_of
+from cunest.transfer.members import sure_members
+from cunest.transfer.rows import declared_in, declared_name
 
 _Factor: TypeAlias = tuple[int, int, bool]
 """A field's offset and size, and whether it is signed."""
 
 _HEAP_TYPE = 1 << 9
 _BYTE = model.Scalar(np.dtype(np.uint8))
+
+
+_STORAGES = {"attributes": Storage.ATTRIBUTES, "items": Storage.ITEMS, "keys": Storage.KEYS}
+
+
+class Part(NamedTuple):
+    """One `Attribute` of bindings/plan.hpp: a field, a tuple's item or a union's member."""
+
+    step: int
+    offset: int = 0
+    name: str = ""
+    key: str = ""
+    position: int = 0
+    descriptor: object = None
+    default: records.Default | None = None
+    omitted: bool = False
 
 
 @dataclass(eq=False)
@@ -49,14 +66,19 @@ class Step:
     recursive: bool = False
     has_holders: bool = False
     cls: Any = None
-    members: dict[int, enum.Enum] | None = None
+    members: dict[Any, Any] | None = None
+    numbers: dict[object, int] | None = None
+    storage: Storage = Storage.ATTRIBUTES
+    has_none: bool = False
+    wrap: Callable[[Any], object] | None = None
+    absent: list[tuple[str | int, records.Default]] = field(default_factory=list)
     text: str = ""
-    fields: list[tuple[str, int, int, object]] = field(default_factory=list)
+    fields: list[Part] = field(default_factory=list)
     terms: list[tuple[int, list[_Factor]]] = field(default_factory=list)
 
     def children(self) -> list[int]:
-        if self.shape is Shape.RECORD:
-            return [child for _, child, _, _ in self.fields]
+        if self.shape in (Shape.RECORD, Shape.UNION):
+            return [part.step for part in self.fields]
         return [] if self.shape in (Shape.BYTES, Shape.OPAQUE) else [self.item]
 
 
@@ -95,9 +117,8 @@ class _Builder:
         key = (type, reflected, owner if counts else None)
         if key not in self._numbers:
             self._numbers[key] = len(self.steps)
-            nullable = reflected or (isinstance(type, model.Pointer) and type.nullable)
-            nullable = nullable and not never_zero(type)
-            flat = is_flat(type)
+            nullable = takes_none(type) or (reflected and not never_zero(type))
+            flat = is_plain(type)
             self.steps.append(Step(type, type.size, type.align, nullable, flat=flat, counts=counts))
             self._owners.append(owner)
         return self._numbers[key]
@@ -107,19 +128,40 @@ class _Builder:
         match type := step.type:
             case model.Scalar():
                 step.shape, step.form = Shape.BYTES, Form.NUMBER
-                step.dtype = step.cls = type.dtype
+                step.dtype = type.dtype
             case model.Enum():
                 step.shape, step.form = Shape.BYTES, Form.ENUM
                 step.dtype, step.cls = type.base.dtype, type.cls
-                step.members = {m.value: m for m in type.cls.__members__.values()}
+                step.members = dict(type.labels) or {
+                    m.value: m for m in type.cls.__members__.values()
+                }
+                if type.labels:
+                    step.numbers = {
+                        each: n for n, each in type.labels if isinstance(each, str | type.cls)
+                    }
             case Struct():
                 step.shape, step.form, step.cls = Shape.RECORD, Form.OBJECT, type.cls
+                step.dtype = type.dtype
                 self._describe_fields(step, type)
+            case model.Tuple():
+                step.shape, step.form, step.length = Shape.RECORD, Form.TUPLE, len(type.items)
+                step.fields = [Part(self._number(f.type, owner), f.offset) for f in type.fields]
+            case model.Union(members, nullable):
+                step.shape, step.form, step.length = Shape.UNION, Form.UNION, type.tag_offset
+                step.fields = [Part(self._number(member, owner)) for member in members]
+                step.has_none, step.members, step.text = (
+                    nullable,
+                    sure_members(type),
+                    type_name(type),
+                )
             case model.FixedArray(item, length):
                 step.shape, step.form, step.length = Shape.ARRAY, Form.TUPLE, length
             case model.Vector(item):
                 step.shape, step.length = Shape.SEQUENCE, 1
-                step.form = _form_of_items(item) if type.as_array else Form.LIST
+                is_array = isinstance(item, Struct) and item.dtype is not None
+                step.form = Form.ARRAY if is_array else _form_of_items(item)
+                step.form = step.form if type.as_array else Form.LIST
+                step.wrap = _as_recarray if type.as_class is np.recarray else type.as_class
             case model.Row(item):
                 step.shape, step.form, step.text = Shape.SEGMENTS, _form_of_items(item), "row"
             case model.Bag(item):
@@ -151,17 +193,35 @@ class _Builder:
             step.item, step.may_borrow = self._number(item, owner), isinstance(item, model.Scalar)
 
     def _describe_fields(self, step: Step, struct: Struct) -> None:
-        cls = struct.cls
-        for base in cls.__mro__[:-1]:
+        cls, declared = struct.cls, declared_in(struct)
+        adapter = records.adapter_of(cls)
+        assert adapter
+        for base in () if adapter.native_base else cls.__mro__[:-1]:
             if not base.__flags__ & _HEAP_TYPE:
-                raise SchemaError(f"{struct.name}: cannot copy a subclass of {base.__name__}")
+                raise SchemaError(
+                    f"{struct.name}: cannot copy a subclass of {base.__name__}; hold one in a field"
+                )
+        step.storage, step.length = _STORAGES[adapter.storage], len(declared)
         self.plain_attributes &= not hasattr(cls, "__getattr__")
+        positions = {name: at for at, name in enumerate(declared)}
         for each in struct.fields:
-            descriptor = _descriptor(cls, each.name)
+            name = declared_name(struct, each)
+            descriptor = _descriptor(cls, name) if step.storage is Storage.ATTRIBUTES else None
             is_slot = isinstance(descriptor, types.MemberDescriptorType)
             self.plain_attributes &= is_slot or descriptor is None
             number = self._number(each.type, struct)
-            step.fields.append((each.name, number, each.offset, descriptor))
+            where = (each.offset, each.name, each.key, positions.pop(name))
+            step.fields.append(
+                Part(number, *where, descriptor, declared[name].default, each.omitted)
+            )
+        for name, at in positions.items():
+            if default := declared[name].default:
+                step.absent.append((at if step.storage is Storage.ITEMS else name, default))
+        step.absent += adapter.hidden(cls).items()
+
+
+def _as_recarray(array: np.ndarray[Any, Any]) -> object:
+    return array.view(np.recarray)
 
 
 def _form_of_items(item: Type) -> Form:
@@ -185,7 +245,7 @@ def _terms(count: Count, owner: Struct | None) -> list[tuple[int, list[_Factor]]
     def sibling(name: str) -> _Factor:
         each = siblings.get(name)
         type = each and (each.type.base if isinstance(each.type, model.Enum) else each.type)
-        if each is None or not isinstance(type, model.Scalar) or type.dtype.kind == "f":
+        if each is None or not isinstance(type, model.Scalar) or type.dtype.kind not in "biu":
             raise SchemaError(f"the count {count.text!r} needs an integer field {name!r} beside it")
         return each.offset, type.size, type.dtype.kind == "i"
 
@@ -199,6 +259,9 @@ def _find_sharing(steps: list[Step]) -> None:
         step = steps[number]
         points = step.form is Form.TARGET and steps[step.item].form is Form.OBJECT
         return [] if points else step.children()
+
+    def above_structs(number: int) -> list[int]:
+        return [] if steps[number].form is Form.OBJECT else steps[number].children()
 
     cyclic = on_cycles(len(steps), by_value)
     held = {child for number in range(len(steps)) for child in by_value(number)}
@@ -219,9 +282,8 @@ def _find_sharing(steps: list[Step]) -> None:
     # Raw pointers to arrays may share them, and may form cycles.
     for step in steps:
         if step.recursive and step.shape is Shape.POINTER:
-            while (step := steps[step.item]).form is not Form.OBJECT:
-                pass
-            step.tracked = True
+            for number in _closure([step.item], above_structs):
+                steps[number].tracked |= steps[number].form is Form.OBJECT
 
 
 def _closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:

@@ -1,5 +1,6 @@
 """Deep copies of Python values into a nest."""
 
+import math
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from cunest.schema.model import Pointer, Scalar, Struct, Type, Vector
 from cunest.schema.walk import item_type
 from cunest.transfer import paths
 from cunest.transfer.fitting import Foreign, fit, items_of
+from cunest.transfer.members import choose
 from cunest.transfer.misfits import misfit
 from cunest.transfer.new_nest import place
 from cunest.transfer.plan import plan_of
@@ -77,7 +79,13 @@ class Upload:
         self._root = value, type
         trail: list[Any] = []
         fitter = _native.Fitter(
-            self.fit, self._adapt_quietly, self._items_of, self._send, self._copy, self._find_cycle
+            self.fit,
+            self._choose,
+            self._adapt_quietly,
+            self._items_of,
+            self._send,
+            self._copy,
+            self._find_cycle,
         )
         try:
             result = pack(plan, value, self._writer, fitter, trail, *where)
@@ -120,6 +128,10 @@ class Upload:
             _, items = self._listed[id(value)]
             return items if len(items) == len(fitted) else fitted
         return fitted
+
+    def _choose(self, type: model.Union, value: object) -> int | Foreign:
+        value = self._stand_in(type, value)
+        return value if isinstance(value, Foreign) else choose(type, value)
 
     def _adapt_quietly(self, type: Type, value: object) -> object:
         try:
@@ -195,16 +207,20 @@ def _is_alike(type: Any, array: DeviceArray) -> bool:
     return item_type(type) == Scalar(array.dtype) and array.ndim == ndim and array.contiguous
 
 
-def zeroed(nest: Nest, type: Type, n: int | None, stream: int) -> Root:
-    """One zeroed `type`, or a vector of `n`."""
-    if not n:
-        size = type.size if n is None else Vector.size
-        (root,) = place(nest, [size], stream, type.align)
-        nest.device.zero(root, size, stream)
-        return root, bytes(size if n == 0 or isinstance(type, Vector | model.NdArray) else 0)
-    root, items = place(nest, [Vector.size, n * type.size], stream, type.align)
-    nest.device.zero(items, n * type.size, stream)
-    header = _native.header(items, [n], n)
+def zeroed(nest: Nest, type: Type, shape: tuple[int, ...] | None, stream: int) -> Root:
+    """One zeroed `type`, or a vector or an array of that `shape`."""
+    if shape is None:
+        (root,) = place(nest, [type.size], stream, type.align)
+        nest.device.zero(root, type.size, stream)
+        return root, bytes(type.size if isinstance(type, Vector | model.NdArray) else 0)
+    item, count = item_type(type), math.prod(shape)
+    if not count and math.prod(filter(None, shape)) * item.size >= 2**63:
+        raise ArgumentError(f"n: the shape {shape} is too large for an array")
+    sizes = [type.size, count * item.size] if count else [type.size]
+    root, items, *_ = *place(nest, sizes, stream, item.align), 0
+    if count:
+        nest.device.zero(items, count * item.size, stream)
+    header = _native.header(items, shape, count)
     nest.device.send(root, header, stream)
     return root, header
 
@@ -219,7 +235,7 @@ def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes])
             return Foreign(foreign(value, type))
         return fit(type, value)
 
-    fitter = _native.Fitter(fit_part)
+    fitter = _native.Fitter(fit_part, choose)
     trail: list[Any] = []
     try:
         return _native.pack_inline(plan_of(type), value, None, fitter, trail, 0, b"")

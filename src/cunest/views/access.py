@@ -12,9 +12,11 @@ from cunest.errors import ArgumentError
 from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
 from cunest.schema.names import type_name
 from cunest.views import view
+from cunest.views.base import Numbers, View
+from cunest.views.column import ColumnView
 from cunest.views.index import Elements
 from cunest.views.place import Place, visiting
-from cunest.views.view import ArrayView, ListView, View
+from cunest.views.view import ArrayView, ListView
 
 Part: TypeAlias = Nest | View
 """A whole nest, or a view of a part of one."""
@@ -23,7 +25,7 @@ Part: TypeAlias = Nest | View
 def describe(x: Part) -> tuple[Nest, Type]:
     """The nest and the type, with no access to the device."""
     place = place_of(x)
-    type = place.type
+    type = view.own_type(x) or place.type if isinstance(x, ColumnView) else place.type
     if isinstance(x, ArrayView) and x._leading and isinstance(type, NdArray):
         ndim = type.ndim - len(x._leading)
         type = NdArray(type.item, ndim) if ndim > 1 else Vector(type.item, as_array=True)
@@ -35,6 +37,8 @@ def address_of(x: Part) -> int:
     place = place_of(x)
     if isinstance(x, ArrayView) and x._leading:
         raise ArgumentError(f"{place}: a row is not a container; pass it as a pointer or a span")
+    if isinstance(x, ColumnView):
+        raise ArgumentError(f"is a column of {place}, which is no container; take a cunest::span")
     if place.fixed is not None:
         place.origin.nest.check_open()
         return place.fixed
@@ -50,7 +54,7 @@ def elements_of(x: Part) -> Elements:
             address, size = visit.runs()[0]
         return Elements(address, Scalar(np.dtype(np.int8)), (size,), (1,))
     items = x if isinstance(x, View) else view.read(place)
-    if not isinstance(items, ListView):
+    if not isinstance(items, ListView | Numbers):
         raise ArgumentError(f"expected a list or an array, got {type_name(describe(x)[1])}")
     return view.elements(items)
 
@@ -63,6 +67,8 @@ def path_of(x: Part) -> tuple[object, ...] | None:
     if place.origin.locate:
         return None
     keys = [each.key.name if isinstance(each.key, Field) else each.key for each in place.chain()]
+    if isinstance(x, ColumnView):
+        return (*keys[1:], (x._offset, x._inner, x._item))
     return (*keys[1:], *(x._leading if isinstance(x, ArrayView) else ()))
 
 

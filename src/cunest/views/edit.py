@@ -1,6 +1,7 @@
 """Changes to a nest from the host. One that fails or is interrupted leaves the nest as it was."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -29,16 +30,7 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
 
 
 def append(place: Place, value: object, adapt: Adapt) -> None:
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, adapt)
-        vector = _Vector(edit)
-        upload = edit.upload(f"[{vector.size}]")
-
-        def write(address: int) -> None:
-            data = upload.inline(value, vector.type.item, address, None, b"")
-            edit.device.send(address, data, edit.stream)
-
-        vector.grow(1, write)
+    insert(place, sys.maxsize, value, adapt)
 
 
 def extend(place: Place, values: object, adapt: Adapt) -> None:
@@ -70,6 +62,40 @@ def resize(place: Place, size: int) -> None:
         else:
             old = download.owned(edit.visit.reader, item, vector.data + size * item.size, -added)
             edit.finish(header(vector.data, [size], vector.capacity), old)
+
+
+def insert(place: Place, index: int, value: object, adapt: Adapt) -> None:
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, adapt)
+        vector = _Vector(edit)
+        at = slice(index, None).indices(vector.size)[0]
+        upload = edit.upload(f"[{at}]")
+
+        def write(address: int) -> None:
+            data = upload.inline(value, vector.type.item, address, None, b"")
+            edit.device.send(address, data, edit.stream)
+
+        if at == vector.size:
+            return vector.grow(1, write)
+        vector.rebuild([range(at), write, range(at, vector.size)], [])
+
+
+def remove(place: Place, index: slice) -> None:
+    """The items free their containers."""
+    with visiting(place) as visit, _writer(place) as writer:
+        edit = _Edit(visit, writer, None)
+        vector = _Vector(edit)
+        rows = range(vector.size)[index]
+        if not (rows := rows[::-1] if rows.step < 0 else rows):
+            return
+        gaps = [rows] if rows.step == 1 else [range(row, row + 1) for row in rows]
+        item, ends = vector.type.item, [0, *(gap.stop for gap in gaps)]
+        starts = (vector.data + gap.start * item.size for gap in gaps)
+        owned = map(functools.partial(download.owned, visit.reader, item), starts, map(len, gaps))
+        old = [block for blocks in owned for block in blocks]
+        if len(rows) == vector.size - rows[0]:
+            return edit.finish(header(vector.data, [rows[0]], vector.capacity), old)
+        vector.rebuild([*map(range, ends, [*(gap.start for gap in gaps), vector.size])], old)
 
 
 class _Edit:
@@ -137,19 +163,47 @@ class _Vector:
         followers = pointers_into(edit.visit, self.data, self.capacity, data, size)
         edit.finish(grown, [[self.data, self.capacity * itemsize]], followers, data - self.data)
 
+    def rebuild(self, parts: list[range | Callable[[int], None]], old: list[list[int]]) -> None:
+        """Put runs of old items, and new ones, in a new block, so that one write makes the change.
+
+        The first run starts at 0, and is the only one whose items keep their indices.
+        """
+        edit, itemsize, kept = self._edit, self.type.item.size, parts[0]
+        assert isinstance(kept, range)
+        size = sum(len(part) if isinstance(part, range) else 1 for part in parts)
+        data, capacity = (
+            self._allocate(size) if size > self.capacity else self._block(self.capacity)
+        )
+        to = data
+        for part in parts:
+            if not isinstance(part, range):
+                part(to)
+            elif part:
+                source = self.data + part.start * itemsize
+                edit.device.copy(to, source, len(part) * itemsize, edit.stream)
+            to += itemsize * (len(part) if isinstance(part, range) else 1)
+        moved = self.data + len(kept) * itemsize
+        if pointers_into(edit.visit, moved, self.size - len(kept), data, size):
+            raise DataError(
+                f"{edit.visit.place}: pointers lead into the items that would move; hold the items "
+                f"by pointer, as cn.Ref[{type_name(self.type.item)}] does, or point by index"
+            )
+        followers = pointers_into(edit.visit, self.data, len(kept), data, size)
+        old = [*old, [self.data, self.capacity * itemsize]]
+        edit.finish(header(data, [size], capacity), old, followers, data - self.data)
+
+    def _block(self, capacity: int) -> tuple[int, int]:
+        item = self.type.item
+        return self._edit.writer.place([capacity * item.size], item.align)[0], capacity
+
     def _allocate(self, size: int) -> tuple[int, int]:
         """Doubling keeps a run of appends linear, but must not fail where `size` would fit."""
-        item = self.type.item
-
-        def block(capacity: int) -> tuple[int, int]:
-            return self._edit.writer.place([capacity * item.size], item.align)[0], capacity
-
         if size < 2 * self.capacity:
             try:
-                return block(2 * self.capacity)
+                return self._block(2 * self.capacity)
             except OutOfMemory:
                 pass
-        return block(size)
+        return self._block(size)
 
 
 def _kind(type: Type) -> str:

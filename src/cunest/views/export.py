@@ -6,11 +6,11 @@ Finding the array waits for the nest, so a consumer's stream has nothing left to
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from cunest._native import Nest, write_dlpack
 from cunest.devices import dlpack
-from cunest.devices.arrays import DeviceArray
+from cunest.devices.arrays import DeviceArray, c_strides
+from cunest.interop import strided
+from cunest.interop.workspace import Workspace
 from cunest.transfer.new_nest import place
 
 
@@ -28,20 +28,25 @@ def capsule(
     there = here if dl_device is None else dlpack.device_named(dl_device)
     if stream is not None and (not isinstance(stream, int) or stream < dlpack.NO_STREAM):
         raise BufferError(f"DLPack's stream is None or an integer from -1 up, not {stream!r}")
+    if array.dtype.kind not in dlpack.CODES:
+        raise BufferError(f"DLPack has no {array.dtype}; copy it with to_host()")
+    size = array.dtype.itemsize
     if there == here:
         array = _copied(nest, array) if copy else array
+        if not array.contiguous and any(n % size for n in (array.address, *array.strides)):
+            raise BufferError(f"the column is not aligned to {size} bytes; pass copy=True")
     elif there == (dlpack.CPU, 0) and copy is not False:
-        host = np.empty(array.nbytes, np.uint8)
-        device.receive(host, array.address, device.own_stream)
-        array = dataclasses.replace(array, address=host.ctypes.data, owner=host)
+        host = strided.to_host(device, array)
+        array = _packed(array, host.ctypes.data, host)
     else:
         raise BufferError(
             f"the array is on DLPack device {here}, and cannot be shared with {there}"
         )
     versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
     flags = dlpack.IS_COPIED if copy or there != here else 0
-    kind = dlpack.CODES[array.dtype.kind], 8 * array.dtype.itemsize
-    return write_dlpack(array.address, array.shape, *kind, there, array.owner, versioned, flags)
+    kind = dlpack.CODES[array.dtype.kind], 8 * size
+    layout = array.address, array.shape, [stride // size for stride in array.strides]
+    return write_dlpack(*layout, *kind, there, array.owner, versioned, flags)
 
 
 def cuda_interface(array: DeviceArray) -> dict[str, Any]:
@@ -49,10 +54,15 @@ def cuda_interface(array: DeviceArray) -> dict[str, Any]:
         "version": 3,
         "data": (array.address, False),
         "shape": array.shape,
-        "strides": None,
+        "strides": None if array.contiguous else array.strides,
         "typestr": array.dtype.str,
         "stream": None,
     }
+
+
+def _packed(array: DeviceArray, address: int, owner: object) -> DeviceArray:
+    strides = c_strides(array.shape, array.dtype.itemsize)
+    return dataclasses.replace(array, address=address, strides=strides, owner=owner)
 
 
 def _copied(source: Nest, array: DeviceArray) -> DeviceArray:
@@ -63,8 +73,12 @@ def _copied(source: Nest, array: DeviceArray) -> DeviceArray:
     try:
         with nest.settled():
             (address,) = place(nest, [array.nbytes], device.own_stream)
-            device.copy(address, array.address, array.nbytes, device.own_stream)
+            if array.contiguous:
+                device.copy(address, array.address, array.nbytes, device.own_stream)
+            else:
+                with Workspace(device, device.own_stream) as work:
+                    strided.pack(work, address, array)
             device.synchronize(device.own_stream)
-        return dataclasses.replace(array, address=address, owner=nest.pin())
+        return _packed(array, address, nest.pin())
     finally:
         nest.close()

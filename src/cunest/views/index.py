@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from cunest.devices.arrays import c_strides
 from cunest.errors import ArgumentError
-from cunest.schema.model import Bag, NdArray, Row, Type, Vector
+from cunest.schema.model import Bag, NdArray, Row, Tuple, Type, Vector
+from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.views.place import Place, Visit
 
@@ -52,6 +53,8 @@ def part_of(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int
     if isinstance(place.type, Bag):
         kind = "row" if isinstance(place.type, Row) else "bag"
         raise ArgumentError(f"{place}: the items of a {kind} do not lie in one array")
+    if isinstance(place.type, Tuple):
+        raise ArgumentError(f"{place}: the items of a {type_name(place.type)} are no array")
     item, shape, address = item_type(place.type), visit.shape(), visit.runs()[0][0]
     if len(indices) > len(shape):
         raise IndexError(f"{place}: too many indices")

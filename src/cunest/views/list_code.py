@@ -21,16 +21,17 @@ GPU_BLOCKS = 512
 CPU_BLOCKS = min(len(os.sched_getaffinity(0)), 16)
 
 _SOURCE = Path(__file__).parent / "kernels" / "lists.cu"
-_OWN_NOTHING = (model.Scalar, model.Enum, model.Pointer, model.Span)
+_OWN_NOTHING = (model.Scalar, model.Enum, model.Pointer, model.Span, model.Union)
 
 
 class _Part(NamedTuple):
-    """One container in a type: the `Part` of kernels/dispose.cuh."""
+    """One container or member in a type: the `Part` of kernels/dispose.cuh."""
 
     kind: str
     offset: int
     detail: int
-    item: Type | None
+    item: Type | int | None
+    """A member has the number of its parts here."""
 
 
 def launch(
@@ -76,6 +77,9 @@ def _table(root: Type) -> Iterator[str]:
     length = len(parts[root]) + 1
     for type in types:
         for kind, offset, detail, item in parts[type]:
+            if isinstance(item, int):
+                yield f"{{{kind}, {offset}, {detail}, {item}, 0}}"
+                continue
             if item is None or not _owns_memory(item):
                 yield f"{{{kind}, {offset}, {detail}, kPlain, 0}}"
                 continue
@@ -87,13 +91,19 @@ def _table(root: Type) -> Iterator[str]:
         yield f"{{kEnd, 0, 0, {starts[type]}, {type.size}}}"
 
 
-def _parts(root: Type) -> Iterator[_Part]:
+def _parts(root: Type, start: int = 0) -> Iterator[_Part]:
     """The containers in a value's own bytes."""
-    waiting = [(root, 0)]
+    waiting = [(root, start)]
     while waiting:
         type, at = waiting.pop()
         match type:
-            case model.Struct():
+            case model.Union(members, nullable):
+                for tag, member in enumerate(members, nullable):
+                    if _owns_memory(member):
+                        inner = list(_parts(member, at))
+                        yield _Part("kMember", at + type.tag_offset, tag, len(inner))
+                        yield from inner
+            case model.Struct() | model.Tuple():
                 waiting += [(field.type, at + field.offset) for field in type.fields]
             case model.FixedArray(item, length):
                 if _owns_memory(item):

@@ -16,7 +16,9 @@ from cunest.schema.model import (
     Pointer,
     Scalar,
     Struct,
+    Tuple,
     Type,
+    Union,
     Vector,
 )
 from cunest.schema.names import type_name
@@ -118,7 +120,9 @@ def _pointer_into(roots: tuple[Type, ...], item: Type) -> str | None:
     while waiting:
         if (type := waiting.pop()) not in moving:
             moving.add(type)
-            waiting += children(type) if isinstance(type, Struct | FixedArray) else ()
+            waiting += (
+                children(type) if isinstance(type, Struct | FixedArray | Tuple | Union) else ()
+            )
 
     found = pointers_to(roots, moving)
     for holder in reachable(*roots):

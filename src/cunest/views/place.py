@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import struct
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -27,9 +28,12 @@ from cunest.schema.model import (
     Scalar,
     String,
     Struct,
+    Tuple,
     Type,
+    Union,
     Vector,
 )
+from cunest.schema.names import type_name
 from cunest.schema.walk import held_by, item_type
 from cunest.transfer import paths
 from cunest.transfer.download import unpack
@@ -84,6 +88,8 @@ class Location:
 class Place:
     """A value that lies at `key` in `parent`: in a field, at an index, or behind a pointer (None).
 
+    The index in a union is the number of its member, which must be the live one.
+
     `fixed` is its address, if no pointer or container lies on the way to it.
     """
 
@@ -100,6 +106,11 @@ class Place:
         return Place(self.origin, field.type, fixed, self, field)
 
     def item(self, index: int) -> Place:
+        if isinstance(self.type, Union):
+            return Place(self.origin, self.type.members[index], None, self, index)
+        if isinstance(self.type, Tuple):
+            field = self.type.fields[index]
+            return Place(self.origin, field.type, self.field(field).fixed, self, index)
         item, fixed = item_type(self.type), None
         if isinstance(self.type, FixedArray) and self.fixed is not None:
             fixed = self.fixed + index * item.size
@@ -116,7 +127,8 @@ class Place:
         return places[::-1]
 
     def __str__(self) -> str:
-        keys = [place.key for place in self.chain() if place.key is not None]
+        steps = itertools.pairwise(self.chain())
+        keys = [b.key for a, b in steps if b.key is not None and not isinstance(a.type, Union)]
         return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
 
 
@@ -187,6 +199,17 @@ class Visit:
                 self.location = Location(
                     self.location.address, type, self.reader.read(location.address, type.size)
                 )
+        elif isinstance(type, Tuple):
+            assert key is not None
+            self.location = Location(location.address + type.fields[key].offset)
+        elif isinstance(type, Union):
+            if (live := self.member()) != key:
+                held = "None" if live is None else type_name(type.members[live])
+                raise PointerError(
+                    f"{self.place}: it holds {held} now, and the view is of {type_name(child.type)}"
+                )
+            self._followed.addresses.add(location.address + type.tag_offset)
+            self.location = Location(location.address)
         else:
             address = self._item_address(key, child.type.size)
             self.location = Location(address, location.owner, location.around)
@@ -195,6 +218,20 @@ class Visit:
             if isinstance(child.type, Struct):
                 child.remembered = self._followed, self._start, self.location
         self.place = child
+
+    def member(self) -> int | None:
+        """The number of the member that the union here holds."""
+        type = self.place.type
+        assert isinstance(type, Union)
+        (tag,) = self.reader.read(self.location.address + type.tag_offset, 1)
+        if tag >= len(type.members) + type.nullable:
+            self.value()  # it has the words for a bad tag
+        return tag - type.nullable if tag >= type.nullable else None
+
+    def forget_counts(self) -> None:
+        """Call this before numbers in the items here are changed, since a count may be one."""
+        if any(has_counts(each) for each in held_by(self.place.type)):
+            self.forget_paths()
 
     def forget_paths(self) -> None:
         """Call this before the value here is changed."""
@@ -230,6 +267,8 @@ class Visit:
         address = at.address
         if isinstance(type, FixedArray):
             return [(address, type.length)]
+        if isinstance(type, Tuple):
+            return [(address, len(type.items))]
         known: dict[tuple[int, int], list[tuple[int, int]]] = self._followed.runs
         key = address, id(type)
         if (runs := known.get(key)) is None:

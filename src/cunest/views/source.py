@@ -7,7 +7,7 @@ from typing import Any
 from cunest._native import Nest
 from cunest.errors import DataError
 from cunest.schema.layout import difference
-from cunest.schema.model import Pointer, Struct, Type
+from cunest.schema.model import Pointer, Struct, Type, Union
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.transfer.fitting import Foreign
@@ -40,9 +40,18 @@ class Sources:
         nest = place.origin.nest
         if nest is self._nest and isinstance(type, Pointer) and type.extent != "c-string":
             return _pointer_to(place, leading, type)
+        for number, member in enumerate(type.members if isinstance(type, Union) else ()):
+            is_target = isinstance(member, Pointer) and member.target == place.type
+            if nest is self._nest and is_target and isinstance(type, Union):
+                with visiting(place) as visit:
+                    pointer = struct.pack("Q", visit.location.address).ljust(type.tag_offset, b"\0")
+                return Foreign(pointer + bytes([number + type.nullable]))
+        return self.copy_of(view, place)
+
+    def copy_of(self, view: Any, place: Place) -> object:
         if id(view) in self._copies:
             return self._copies[id(view)][1]
-        with nest.settled(may_block=False) as reader:
+        with place.origin.nest.settled(may_block=False) as reader:
             if reader is None:
                 raise _Locked(view)
             return view.to_host()

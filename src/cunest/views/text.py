@@ -5,7 +5,7 @@ import math
 import reprlib
 
 from cunest.errors import Error
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Struct, Vector
+from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Struct, Tuple, Union, Vector
 from cunest.schema.names import type_name
 from cunest.transfer import paths
 from cunest.views.place import Place, Visit, visiting
@@ -35,12 +35,15 @@ def _glance(visit: Visit, depth: int) -> str:
         fields = type.fields[: _MOST_FIELDS if depth else 0]
         parts = [f"{f.name}={_child(visit, place.field(f), depth)}" for f in fields]
         return f"{type.name}({', '.join(parts + ['...'] * (len(parts) < len(type.fields)))})"
+    if isinstance(type, Union):
+        member = visit.member()
+        return "None" if member is None else _child(visit, place.item(member), depth + 1)
     if isinstance(type, Pointer) and type.extent != "c-string":
         if not visit.words()[0]:
             return "None"
         if type.extent == "one":
             return _child(visit, place.target(), 1)
-    elif not isinstance(type, Vector | Bag | FixedArray | NdArray):
+    elif not isinstance(type, Vector | Bag | FixedArray | Tuple | NdArray):
         return reprlib.repr(visit.value())
     shape = visit.shape()
     if len(shape) > 1:

@@ -1,74 +1,50 @@
-"""Live views of a nest's data. Each use follows the view's path from the root, and moves only that.
-
-A view has as few public names as it can, since each hides a field of the same name.
-"""
+"""Live views of a nest's data. Each use follows the path from the root, and moves only that."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
-from typing import Any, NoReturn, SupportsIndex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cunest._native import Nest, Writer
-from cunest.devices import copies, dlpack
-from cunest.devices.arrays import DeviceArray, device_array
+from cunest.devices.arrays import DeviceArray
 from cunest.errors import ArgumentError, DataError
+from cunest.interop import arrow, strided
 from cunest.interop.flatten import flatten, row_in
 from cunest.interop.rows import BadRow, refuse_rows
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Row, Scalar, Struct, Type, Vector
+from cunest.schema.annotations import array_of
+from cunest.schema.dtypes import dtype_of
+from cunest.schema.model import (
+    Bag,
+    Enum,
+    FixedArray,
+    NdArray,
+    Pointer,
+    Row,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Union,
+    Vector,
+)
 from cunest.schema.walk import item_type
 from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
-from cunest.views import edit, export, lists, text
+from cunest.views import edit, lists, tables, text
+from cunest.views.base import Numbers, View
+from cunest.views.column import ColumnView
 from cunest.views.index import ROOT, Elements, checked_index, integer, part_of, select
-from cunest.views.place import Origin, Place, Visit, has_only_identity, is_same_object, visiting
+from cunest.views.place import Origin, Place, Visit, visiting
 from cunest.views.source import Sources
 
 _ITERATION_CHUNK = 1 << 16
-_VIEWED = (Struct, Vector, Bag, NdArray, FixedArray)
-
-
-class View:
-    """Part of a nest. It keeps the nest alive."""
-
-    __slots__ = ("_cunest_place",)
-    _cunest_place: Place
-
-    def __init__(self, place: Place) -> None:
-        object.__setattr__(self, "_cunest_place", place)
-
-    def to_host(self) -> Any:
-        """A deep copy of this part, independent of the nest."""
-        with visiting(self._cunest_place) as visit:
-            return visit.value()
-
-    def __eq__(self, other: object) -> Any:
-        """As the host's copies compare. Two views of one object are equal with no copy."""
-        if other is None:
-            return False
-        if isinstance(other, View):
-            places = self._cunest_place, other._cunest_place
-            if not isinstance(self, ArrayView) and is_same_object(*places):
-                return True
-            if any(map(has_only_identity, places)):
-                return False
-            other = other.to_host()
-        return self.to_host() == other
-
-    def __ne__(self, other: object) -> Any:
-        equal = self == other
-        return ~equal if isinstance(equal, np.ndarray) else not equal
-
-    def __repr__(self) -> str:
-        return text.describe(self._cunest_place)
-
-    def __reduce__(self) -> NoReturn:
-        raise ArgumentError("a view cannot be pickled or copied; use its nest, or view.to_host()")
+_VIEWED = (Struct, Vector, Bag, NdArray, FixedArray, Tuple)
 
 
 class StructView(View):
@@ -121,6 +97,43 @@ class ListView(View):
 
         _change(place, assign)
 
+    def __delitem__(self, index: Any) -> None:
+        """Drop an item or a slice, and free their containers."""
+        place = self._cunest_place
+        with place.origin.nest.settled():
+            if not isinstance(index, slice):
+                index = slice(at := checked_index(index, len(self), place), at + 1)
+            edit.remove(place, index)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """A copy. Structs of numbers give a structured array."""
+        if copy is False:
+            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        place = self._cunest_place
+        own = None if isinstance(place.type, Bag | Tuple) else dtype_of(item_type(place.type))
+        if own is None or isinstance(item_type(place.type), Enum):
+            return np.asarray(self.to_host(), dtype)
+        with place.origin.nest.settled():
+            address, _, shape, strides = elements(self)
+            whole = np.dtype((np.void, own.itemsize))
+            array = DeviceArray(address, shape, strides, whole, False, None)
+            data = strided.to_host(place.origin.nest.device, array)
+        return np.asarray(np.frombuffer(data, own), dtype)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return arrow.stream_of(self.to_arrow(), requested_schema)
+
+    def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
+        """A copy: a `pyarrow.Table` if the items are structs, else a `pyarrow.Array`.
+
+        `columns` names the only fields to copy.
+        """
+        return tables.to_arrow(self._cunest_place, columns)
+
+    def column(self, field: str) -> ColumnView:
+        """One field of every item, such as `"energy"` or `"position.x"`, with no copy."""
+        return ColumnView(self._cunest_place, field)
+
     def __iter__(self) -> Iterator[Any]:
         """Like a list's, it also gives the items that are appended meanwhile."""
         start = 0
@@ -132,6 +145,29 @@ class ListView(View):
         """Deep-copy one more item in. If the list moves, its nest's pointers into it follow."""
         place = self._cunest_place
         _change(place, functools.partial(edit.append, place, value))
+
+    def insert(self, index: SupportsIndex, value: object) -> None:
+        """Deep-copy an item in before `index`, which may lie beyond either end."""
+        place = self._cunest_place
+        if (number := integer(index)) is None:
+            raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
+        _change(place, functools.partial(edit.insert, place, number, value))
+
+    def pop(self, index: SupportsIndex = -1) -> Any:
+        """Drop an item, and give a deep copy of it."""
+        place = self._cunest_place
+        with visiting(place) as visit:
+            at = checked_index(index, visit.shape()[0], place)
+            visit.enter(place.item(at))
+            value = visit.value()
+            edit.remove(place, slice(at, at + 1))
+        return value
+
+    def clear(self) -> None:
+        """Drop every item, and free their containers."""
+        if isinstance((place := self._cunest_place).type, Bag):
+            return write(place, [])
+        edit.resize(place, 0)
 
     def extend(self, values: Iterable[object]) -> None:
         """Deep-copy more items in: all of them or, on an error, none."""
@@ -196,10 +232,10 @@ class RowView(ListView):
         yield from self.to_host().tolist()
 
 
-class ArrayView(ListView):
+class ArrayView(Numbers, ListView):
     """A list or array of numbers, or the part of an N-D array that some leading indices pick."""
 
-    __slots__ = ("_leading", "_pin")
+    __slots__ = ("_leading",)
 
     def __init__(self, place: Place, leading: tuple[int, ...] = ()) -> None:
         super().__init__(place)
@@ -211,52 +247,18 @@ class ArrayView(ListView):
         assert isinstance(item, Scalar)
         return item.dtype
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return elements(self).shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def to_host(self) -> Any:
         return self[:] if self._leading else super().to_host()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
-        return np.asarray(self[:], dtype)
+    def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
+        rows = super().to_arrow(columns)
+        for index in self._leading:
+            rows = rows[index].values
+        return rows
 
-    def __dlpack__(
-        self,
-        *,
-        stream: object = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        nest = self._cunest_place.origin.nest
-        with nest.settled():
-            array = self._pinned()
-            return export.capsule(nest, array, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.device_of(self._cunest_place.origin.nest.device)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        nest = self._cunest_place.origin.nest
-        if self.__dlpack_device__()[0] != dlpack.CUDA:
-            raise AttributeError("__cuda_array_interface__")
-        with nest.settled():
-            array = self._pinned()
-        # This protocol has no owner. Its consumers keep the view, so the view keeps the memory.
-        self._pin = array.owner
-        return export.cuda_interface(array)
-
-    def _pinned(self) -> DeviceArray:
-        address, _, shape, strides = elements(self)
-        pin = self._cunest_place.origin.nest.pin()
-        return DeviceArray(address, shape, strides, self.dtype, False, pin)
+    def _elements(self) -> Elements:
+        with visiting(self._cunest_place) as visit:
+            return part_of(visit, self._leading)[0]
 
     def __getitem__(self, index: Any) -> Any:
         """A number, a view of a row, or a NumPy copy of a slice of the first axis."""
@@ -269,17 +271,14 @@ class ArrayView(ListView):
             array = np.empty(shape, self.dtype)
             device.receive(array, address, device.own_stream)
         if rows is None:
-            return array.item()
+            return array[()] if self.dtype.kind in "mM" else array.item()
         return array if rows.step == 1 else array[:: rows.step].copy()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Assign a number, or an array with the shape of a row or of a slice, in place."""
         place = self._cunest_place
         device = place.origin.nest.device
-        if isinstance(value, View):
-            value = value.to_host()
-        elif (source := device_array(value, device, device.own_stream)) is not None:
-            value = copies.to_host(device, source, device.own_stream)
+        value = self._on_host(value)
         with visiting(place) as visit, Writer(place.origin.nest, device.own_stream) as writer:
             address, shape, rows, leading = select(visit, self._leading, index)
             if rows is not None and rows.step != 1:
@@ -297,8 +296,8 @@ class ArrayView(ListView):
             yield from (ArrayView(self._cunest_place, (*self._leading, i)) for i in range(length))
             return
         start = 0
-        while chunk := self[start : start + _ITERATION_CHUNK].tolist():
-            yield from chunk
+        while len(chunk := self[start : start + _ITERATION_CHUNK]):
+            yield from chunk if self.dtype.kind in "mM" else chunk.tolist()
             start += len(chunk)
 
     def __repr__(self) -> str:
@@ -315,18 +314,21 @@ def read(place: Place) -> Any:
         place.origin.nest.check_open()
         return _view(place)
     with visiting(place) as visit:
-        return _present(visit) if isinstance(place.type, Pointer) else visit.value()
+        return _present(visit) if isinstance(place.type, Pointer | Union) else visit.value()
 
 
 def copy_of(value: object, type: Type) -> object:
     """What a new nest gets for a view. An array needs none, since it is copied on the device."""
-    return (
-        value.to_host() if isinstance(value, View) and not isinstance(value, ArrayView) else value
-    )
+    if not isinstance(value, View):
+        return value
+    stays = isinstance(value, ArrayView) and value.dtype.kind not in "mM"
+    return value if stays and not isinstance(type, Union) else value.to_host()
 
 
 def own_type(value: object) -> Type | None:
     """The type of a view, unless it is a row or depends on the counts around it."""
+    if isinstance(value, ColumnView):
+        return array_of(Scalar(value.dtype), 1 + len(value._inner))
     if not isinstance(value, View) or (isinstance(value, ArrayView) and value._leading):
         return None
     type = value._cunest_place.type
@@ -337,16 +339,18 @@ def write(place: Place, value: object) -> None:
     _change(place, functools.partial(edit.assign, place, value))
 
 
-def elements(view: ListView) -> Elements:
+def elements(view: ListView | Numbers) -> Elements:
     """Where the view's items are now."""
+    if isinstance(view, Numbers):
+        return view._elements()
     with visiting(view._cunest_place) as visit:
-        return part_of(visit, view._leading if isinstance(view, ArrayView) else ())[0]
+        return part_of(visit, ())[0]
 
 
 def _view(place: Place) -> View:
     if isinstance(place.type, Struct):
         return StructView(place)
-    if not isinstance(item_type(place.type), Scalar):
+    if isinstance(place.type, Tuple) or not isinstance(item_type(place.type), Scalar):
         return ListView(place)
     if isinstance(place.type, Bag):
         return RowView(place) if isinstance(place.type, Row) else ListView(place)
@@ -354,7 +358,10 @@ def _view(place: Place) -> View:
 
 
 def _present(visit: Visit) -> Any:
-    type = visit.place.type
+    while isinstance(type := visit.place.type, Union):
+        if (member := visit.member()) is None:
+            return None
+        visit.enter(visit.place.item(member))
     if isinstance(type, _VIEWED):
         return _view(visit.place)
     if not isinstance(type, Pointer) or type.extent == "c-string" or not visit.words()[0]:
@@ -388,6 +395,8 @@ def _change(place: Place, change: Callable[[Adapt], None]) -> None:
     def adapt(value: object, type: Type) -> object:
         if not isinstance(value, View):
             return value
+        if isinstance(value, ColumnView):
+            return sources.copy_of(value, value._cunest_place)
         leading = value._leading if isinstance(value, ArrayView) else ()
         return sources.stand_in(value, value._cunest_place, leading, type)
 

@@ -34,14 +34,22 @@ __device__ void with_unit(u64 bytes, Copy copy) {
     if (bytes == 16) copy(Unit16());
 }
 
-extern "C" __global__ void copy_slots(Slots to, Slots from, u64 count, u64 units_each, u64 unit) {
+// Either side may have a list of the slots to use, in place of the first `count`.
+extern "C" __global__ void copy_slots(Slots to, const u64* to_rows, Slots from,
+                                      const u64* from_rows, u64 count, u64 units_each, u64 unit) {
     const u64 i = thread_index(), slot = units_each == 1 ? i : i / units_each;
     if (slot >= count) return;
     with_unit(unit, [&](auto zero) {
         using Unit = decltype(zero);
         const u64 k = i - slot * units_each;
-        reinterpret_cast<Unit*>(to[slot])[k] = reinterpret_cast<const Unit*>(from[slot])[k];
+        reinterpret_cast<Unit*>(to[to_rows ? to_rows[slot] : slot])[k] =
+            reinterpret_cast<const Unit*>(from[from_rows ? from_rows[slot] : slot])[k];
     });
+}
+
+extern "C" __global__ void spread_bits(Slots to, const u8* bits, u64 skipped, u64 count) {
+    const u64 i = thread_index(), bit = skipped + i;
+    if (i < count) *to[i] = bits[bit / 8] >> bit % 8 & 1;
 }
 
 // Offsets of 32 or 64 bits, as the 64-bit ones that the other kernels take.

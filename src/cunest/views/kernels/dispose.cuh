@@ -8,12 +8,15 @@
 
 namespace cunest::lists {
 
-enum Kind : u32 { kEnd, kSequence, kBag };
+enum Kind : u32 { kEnd, kSequence, kBag, kMember };
 
 constexpr u32 kPlain = ~0u;
 
 // One container in a type. A type's parts are adjacent, and the list's own element comes first.
 // They are followed by a kEnd, whose `items` and `item_bytes` describe that type itself.
+//
+// A kMember goes before the parts of a union's member. They count only if the tag at its `offset`
+// is its `detail`, and its `items` is how many they are.
 struct Part {
     Kind kind;
     u32 offset;
@@ -75,6 +78,10 @@ __device__ __attribute__((noinline)) inline void dispose(char* item) {
     u64 earlier = 0;  // items before this one
     for (u32 at = 0;;) {
         Part part = kParts[at];
+        if (part.kind == kMember) {
+            at += u8(item[part.offset]) == part.detail ? 1 : 1 + part.items;
+            continue;
+        }
         char* finished;
         if (part.kind != kEnd) {
             const Taken taken = take_block(part, item + part.offset);

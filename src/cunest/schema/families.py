@@ -1,0 +1,86 @@
+"""Sorts the classes of the values at one depth into those that one type can hold."""
+
+import array
+import enum
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from cunest.errors import SchemaError
+from cunest.schema import records
+from cunest.schema.annotations import type_of
+from cunest.schema.model import Struct
+from cunest.schema.rounding import Describe
+
+NUMBERS = (int, float, complex, np.number, np.bool_)
+LISTS = (list, tuple, range)
+ARRAYS = (np.ndarray, array.array, memoryview)
+
+# In order, since NumPy's durations are integers too.
+_FAMILIES: list[tuple[Any, str]] = [
+    (np.timedelta64, "duration"),
+    (np.datetime64, "date"),
+    (NUMBERS, "number"),
+    (str, "str"),
+    ((bytes, bytearray), "bytes"),
+    ((*LISTS, *ARRAYS), "sequence"),
+    (dict, "dict"),
+    (np.void, "void"),
+]
+
+
+def families_of(
+    kinds: Iterable[type], level: Callable[[], Iterable[Any]], describe: Describe
+) -> list[list[type]]:
+    """In the order of `kinds`. The first family has any class that it might convert."""
+    families: dict[object, list[type]] = {}
+    for kind in kinds:
+        family = family_of(kind)
+        if isinstance(family, type) and describe(next(v for v in level() if type(v) is kind)):
+            family = None
+        if kind is np.ndarray and not any(each.ndim for each in level() if type(each) is kind):
+            family = "number"
+        if families and family not in families:
+            first, (leader, *_) = next(iter(families.items()))
+            if None in (first, family) or _converts(first, leader, kind, level):
+                family = first
+        families.setdefault(family, []).append(kind)
+    return list(families.values())
+
+
+def family_of(kind: type) -> object:
+    """An enum or a record class is a family of its own."""
+    if issubclass(kind, enum.Enum) or _is_record(kind):
+        return kind
+    return next((name for bases, name in _FAMILIES if issubclass(kind, bases)), None)
+
+
+def _is_record(kind: type) -> bool:
+    """A named tuple whose fields have no layout is a plain tuple."""
+    if not records.adapter_of(kind):
+        return False
+    try:
+        return not issubclass(kind, tuple) or bool(type_of(kind))
+    except SchemaError:
+        return False
+
+
+def _converts(family: object, leader: type, kind: type, level: Callable[[], Iterable[Any]]) -> bool:
+    """Whether the type that is read from `leader` takes the values of `kind` too."""
+    if not isinstance(family, type):
+        if family == "sequence" and issubclass(kind, bytes | bytearray):
+            return leader is np.ndarray and next(iter(level())).dtype.char in "bB"
+        return any(name == family and issubclass(kind, bases) for bases, name in _FAMILIES)
+    if kind.__name__ == leader.__name__:
+        return True
+    if issubclass(leader, enum.Enum):
+        is_numbered = all(isinstance(member.value, int) for member in leader)
+        return is_numbered and family_of(kind) == "number"
+    if issubclass(kind, leader):
+        return len(records.declared_in(kind)) == len(records.declared_in(leader))
+    if kind is not tuple or bool(getattr(leader, "__parameters__", None)):
+        return False
+    return isinstance(struct := type_of(leader), Struct) and (
+        struct.reflected or issubclass(leader, tuple)
+    )
