@@ -30,6 +30,9 @@ class Kind(NamedTuple):
     values: st.SearchStrategy
     family: object
 
+    def __repr__(self):
+        return repr(self.annotation)
+
 
 class Suit(enum.StrEnum):
     CLUBS = "c"
@@ -100,7 +103,8 @@ LEAVES = [
 
 def importable(make):
     """Pickle finds a class by its module and name."""
-    cls = globals()[name := f"Made{next(_numbers)}"] = make(name)
+    name = f"Made{next(_numbers)}"
+    cls = globals()[name] = make(name)
     cls.__module__ = __name__
     return cls
 
@@ -171,9 +175,10 @@ def nestings(inner):
     )
 
 
-def kinds(depth=3):
-    leaves = st.sampled_from(LEAVES)
-    return nestings(leaves | kinds(depth - 1)) if depth else leaves
+@st.composite
+def kinds(draw, depth=3):
+    is_leaf = depth == 0 or (depth < 3 and draw(st.integers(0, 2)) == 2)
+    return draw(st.sampled_from(LEAVES) if is_leaf else nestings(kinds(depth - 1)))
 
 
 def spelled(value):
@@ -181,7 +186,7 @@ def spelled(value):
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {value.shape} {value.tobytes()}"
     if isinstance(value, dict):
-        return repr({key: spelled(item) for key, item in value.items()})
+        return repr({key: spelled(value[key]) for key in sorted(value)})
     names = [
         *getattr(type(value), "model_fields", ()),
         *getattr(value, "__struct_fields__", ()),

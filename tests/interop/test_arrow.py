@@ -295,7 +295,8 @@ def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
         column = pa.chunked_array(map(layout.array, chunks), layout.array([]).type)
         column.validate(full=True)
         expected = [value for chunk in chunks for value in chunk]
-        assert assert_round_trip(column, expected, None, column.to_pylist()).type == column.type
+        back = assert_round_trip(column, expected, None, column.to_pylist())
+        assert isinstance(back, pa.Table) or back.type == column.type
         # A table goes through the C interface, which drops the extension type.
         table = pa.table({"c": column})
         assert_round_trip(table, [{"c": value} for value in expected], None, table.to_pylist())

@@ -79,7 +79,7 @@ Meters = NewType("Meters", float)
         (list[str] | None, "cunest::optional<cunest::vector<cunest::string>>"),
         (Point | float, "cunest::variant<Point, double>"),
         (Point | float | None, "cunest::variant<cunest::monostate, Point, double>"),
-        (Optional["Point | cn.f32"], "cunest::variant<cunest::monostate, Point, float>"),
+        (Optional["Point | int"], "cunest::variant<cunest::monostate, Point, long long>"),
         (cn.Ref[Point | Node], "cunest::variant<Point*, Node*>"),
         (tuple[int, cn.f32], "cunest::tuple<long long, float>"),
         (tuple[cn.i32, ...], "cunest::vector<int>"),

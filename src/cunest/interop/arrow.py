@@ -78,8 +78,9 @@ def to_arrow(
     except BadRow:
         refuse_rows(path, download)
     source = source and source.items()
-    rows = arrow_schema.restored(rows, source)
-    if not (isinstance(type.item, model.Struct) and pa.types.is_struct(rows.type)):
+    is_table = isinstance(type.item, model.Struct)
+    rows = arrow_schema.restored(rows, source.decoded() if source and is_table else source)
+    if not (is_table and pa.types.is_struct(rows.type)):
         return rows
     table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])
     # pandas and Awkward describe the columns there, so it holds only for the same columns.

@@ -28,6 +28,15 @@ def is_list(kind: pa.DataType) -> bool:
     return _has_offsets(kind) or _is_list_view(kind) or bool(_is.is_fixed_size_list(kind))
 
 
+def can_join(kind: pa.DataType) -> bool:
+    """pyarrow changes the values when it joins dictionaries of half floats."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return can_join(kind.storage_type)
+    if _is.is_dictionary(kind):
+        return not _is.is_float16(kind.value_type) and can_join(kind.value_type)
+    return all(can_join(kind.field(k).type) for k in range(kind.num_fields))
+
+
 def plain(array: pa.Array) -> pa.Array:
     """The same values, with no extension type, dictionary, runs, string view or map at the top."""
     array = _unwrapped(array)
@@ -125,7 +134,13 @@ def members_of(union: pa.Array) -> tuple[NDArray[Any], list[pa.Array]]:
     """The child's number for each row, and each child with just the values of its rows."""
     numbers, positions = _choices(union)
     children = map(union.field, range(union.type.num_fields))
-    return numbers, [_take(c, pa.array(positions[numbers == k])) for k, c in enumerate(children)]
+    return numbers, [_selected(c, positions[numbers == k]) for k, c in enumerate(children)]
+
+
+def _selected(array: pa.Array, rows: NDArray[Any]) -> pa.Array:
+    first = int(rows[0]) if len(rows) else 0
+    is_run = 0 <= first <= len(array) - len(rows) and (np.diff(rows) == 1).all()
+    return array.slice(first, len(rows)) if is_run else _take(array, pa.array(rows))
 
 
 def dense_union(names: list[str], numbers: NDArray[Any], members: list[pa.Array]) -> pa.Array:

@@ -48,7 +48,8 @@ def chunks_of(column: pa.ChunkedArray) -> Chunks:
 
 
 def _joined(chunks: Chunks) -> Chunks:
-    if len(chunks) > 1 and sum(map(len, chunks)) < _FEWEST_ROWS_IN_CHUNK * len(chunks):
+    are_short = len(chunks) > 1 and sum(map(len, chunks)) < _FEWEST_ROWS_IN_CHUNK * len(chunks)
+    if are_short and arrow_columns.can_join(chunks[0].type):
         with suppress(pa.ArrowException):
             return [pa.concat_arrays(chunks)]
     return chunks

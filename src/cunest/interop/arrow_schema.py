@@ -104,7 +104,8 @@ def restored(array: pa.Array, source: Source | None, masked: int = 0) -> pa.Arra
     elif columns.is_text(array.type) != columns.is_text(columns.plain(columns.empty(kind)).type):
         return array
     is_small = kind in (pa.string(), pa.binary())
-    if is_small and array.type in (pa.large_string(), pa.large_binary()):
+    is_large = array.type in (pa.large_string(), pa.large_binary())
+    if is_small and is_large and len(columns.split(array)[1]) > columns.MOST_SMALL_OFFSETS:
         return array
     with suppress(pa.ArrowException):  # a time too fine, or bytes of another length
         return array.cast(kind) if not kind.num_fields else array

@@ -40,7 +40,9 @@ def difference(expected: Type, got: Type) -> str | None:
             continue
         seen.add((a, b))
         if outline(a) != outline(b):
-            return _explain(a, b, where)
+            is_array = isinstance(a, Struct) and isinstance(b, Struct) and b.dtype is not None
+            advice = f"; cn.to_device(array, list[{cpp_name(a)}]) converts it" if is_array else ""
+            return _explain(a, b, where) + advice
         if (wanted := _meaning(a)) and (given := _meaning(b)) and wanted != given:
             return f"{where + ': ' if where else ''}expected {wanted}, got {given}"
         if isinstance(a, Struct) and isinstance(b, Struct):
@@ -90,10 +92,9 @@ def _explain(a: Type, b: Type, where: str) -> str:
     wanted, given = ([field.name for field in struct.fields] for struct in (a, b))
     if wanted != given:
         return f"{a.name}: expected the fields ({', '.join(wanted)}), got ({', '.join(given)})"
-    advice = f"; cn.to_device(array, list[{a.name}]) converts it" if b.dtype is not None else ""
     for x, y in zip(a.fields, b.fields, strict=True):
         if x.type.size != y.type.size:
             return _explain(x.type, y.type, f"{a.name}.{x.name}")
         if x.offset != y.offset:
-            return f"{a.name}.{x.name}: expected at offset {x.offset}, got {y.offset}{advice}"
-    return f"{a.name}: expected {a.size} bytes, got {b.size}{advice}"
+            return f"{a.name}.{x.name}: expected at offset {x.offset}, got {y.offset}"
+    return f"{a.name}: expected {a.size} bytes, got {b.size}"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cunest._native import LARGEST_PACKED
 from cunest.errors import DataError
 from cunest.schema.dtypes import dtype_of
 from cunest.schema.model import Enum, NdArray, Scalar, Struct, Vector
@@ -19,7 +20,8 @@ def as_structs(struct: Struct, array: NDArray[Any]) -> NDArray[Any] | None:
     if dtype is None or Enum in inline_kinds(struct):
         return None
     if array.dtype == dtype:
-        return array
+        # As in `fit_array`, only a long one is read with its strides.
+        return array if array.nbytes > LARGEST_PACKED else np.ascontiguousarray(array)
     converted = np.zeros(array.shape, dtype)
     return converted if _fill(converted, struct, array, "") else None
 
