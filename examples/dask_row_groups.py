@@ -37,7 +37,7 @@ __global__ void find_peaks(cunest::vector<Trace>& traces, float level) {
 }"""
 
 
-def find_peaks(path: Path, group: int):
+def find_peaks(path: Path, group: int) -> cn.Nest[list[Trace]]:
     # After the first task, the module comes from the cache on disk.
     module = cn.Module(SOURCE, types=[Trace])
     table = pq.ParquetFile(path).read_row_group(group, columns=["samples"])
@@ -46,7 +46,7 @@ def find_peaks(path: Path, group: int):
     return nest
 
 
-def count_peaks(nest) -> int:
+def count_peaks(nest: cn.Nest[list[Trace]]) -> int:
     _, peaks = nest.root.flatten("peaks")
     return len(peaks)
 

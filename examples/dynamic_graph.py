@@ -86,7 +86,8 @@ def module() -> cn.Module:
 
 def compressed_rows(edges: Edges, vertices: int) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     keys = np.unique(edges[:, 0].astype(np.int64) * vertices + edges[:, 1])
-    return np.searchsorted(keys, np.arange(vertices + 1) * vertices), np.int32(keys % vertices)
+    offsets = np.searchsorted(keys, np.arange(vertices + 1) * vertices)
+    return offsets.astype(np.int64), (keys % vertices).astype(np.int32)
 
 
 class Graph:

@@ -89,7 +89,7 @@ def muons_of(table: pa.Table) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets - offsets[0], muons)
 
 
-def pair_masses(events: pa.Array, calibration) -> pa.Array:
+def pair_masses(events: pa.Array, calibration: cn.Nest[Calibration]) -> pa.Array:
     """A list of masses for each event."""
     with (
         cn.to_device(events, list[list[Muon]]) as muons,
@@ -103,7 +103,7 @@ def masses_in_numpy(events: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.flo
     """How many pairs each event has, and all their masses in order."""
     counts = events.value_lengths().to_numpy()
     pt, eta, phi, mass, charge = (c.to_numpy().astype(float) for c in events.flatten().flatten())
-    pt *= np.float32(CALIBRATION.scales)[np.searchsorted(CALIBRATION.edges, abs(eta))]
+    pt *= np.array(CALIBRATION.scales, np.float32)[np.searchsorted(CALIBRATION.edges, abs(eta))]
     momenta = np.stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)])
     energies = np.hypot(pt * np.cosh(eta), mass)
     later = np.repeat(np.cumsum(counts), counts) - np.arange(len(pt)) - 1
@@ -136,7 +136,7 @@ def random_events(count: int) -> pa.Table:
         "Muon_eta": np.float32(rng.uniform(-2.4, 2.4, n)),
         "Muon_phi": np.float32(rng.uniform(-np.pi, np.pi, n)),
         "Muon_mass": np.full(n, 0.10566, np.float32),
-        "Muon_charge": rng.choice(np.int32([-1, 1]), n),
+        "Muon_charge": rng.choice(np.array([-1, 1], np.int32), n),
     }
     return pa.table({name: pa.ListArray.from_arrays(offsets, v) for name, v in values.items()})
 

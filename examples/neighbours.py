@@ -25,13 +25,13 @@ struct Grid {
     const float* points;
     const long long* keys;
     const int* ids;
-    int count;
+    int size;
     long long side;
     double radius;
 
     __device__ int first_from(long long key) const {
         int low = 0;
-        for (int high = count; low < high;) {
+        for (int high = size; low < high;) {
             int middle = low + (high - low) / 2;
             if (keys[middle] < key) low = middle + 1; else high = middle;
         }
@@ -55,7 +55,7 @@ struct Grid {
 
 __global__ void find_neighbours(cunest::vector<cunest::vector<int>>& lists, Grid grid) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= grid.count) return;
+    if (i >= grid.size) return;
     grid.for_each_neighbour(i, [&](int id) { lists[grid.ids[i]].push_back(id); });
 }
 """
@@ -65,7 +65,7 @@ class Grid(NamedTuple):
     points: torch.Tensor
     keys: torch.Tensor
     ids: torch.Tensor
-    count: int
+    size: int
     side: int
     radius: float
 
@@ -110,7 +110,7 @@ def agrees_with_scipy(
 def load(path: Path | None) -> NDArray[np.float32]:
     if path is None:
         return np.random.default_rng(0).normal(0, 0.3, (20_000, 3)).astype(np.float32)
-    points = np.load(path).astype(np.float32)
+    points: NDArray[np.float32] = np.load(path).astype(np.float32)
     if points.shape[1:] != (3,) or not len(points) or not np.isfinite(points).all():
         sys.exit(f"{path}: expected N x 3 finite coordinates, got an array of shape {points.shape}")
     return points

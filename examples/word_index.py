@@ -9,6 +9,7 @@ digits, underscores and characters beyond ASCII. Lines are numbered from 1 throu
 from __future__ import annotations
 
 import argparse
+import io
 import re
 import sys
 import sysconfig
@@ -138,7 +139,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
     paths = parser.parse_args().files or standard_library()
-    sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     print(f"Back end: {cn.backend()}")
     try:

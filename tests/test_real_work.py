@@ -71,3 +71,13 @@ def test_dynamic_graph_where_changes_collide(tmp_path):
 def test_dask_moves_nests_between_workers():
     pytest.importorskip("distributed")
     assert "agrees with NumPy" in run("dask_row_groups")
+
+
+def test_ray_tracer_writes_a_picture(tmp_path):
+    assert "agree with NumPy" in run("ray_tracer", tmp_path / "scene.ppm", "--width", 160)
+    header, _, pixels = (tmp_path / "scene.ppm").read_bytes().partition(b"\n")
+    assert header == b"P6 160 120 255"
+    picture = np.frombuffer(pixels, np.uint8).reshape(120, 160, 3).astype(int)
+    (sky_red, _, sky_blue), (ball_red, _, ball_blue) = picture[0, 80], picture[80, 78]
+    assert sky_blue > sky_red
+    assert ball_red > 1.5 * ball_blue

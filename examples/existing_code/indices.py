@@ -23,7 +23,8 @@ module = cn.Module(SOURCE, counts={"Table.rows": "n_rows"})
 Row, Table = module.structs.Row, module.structs.Table
 
 lists = [[1, 2, 3], None, [40], None, [5, 6]]
-rows, values = [], []
+values: list[int] = []
+rows = []
 for items in lists:
     rows.append(Row(start=-1) if items is None else Row(start=len(values), length=len(items)))
     values += items or []

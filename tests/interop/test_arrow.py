@@ -297,9 +297,10 @@ def test_any_nesting_of_any_encodings_gives_the_values_it_was_made_from(seed):
         expected = [value for chunk in chunks for value in chunk]
         back = assert_round_trip(column, expected, None, column.to_pylist())
         assert isinstance(back, pa.Table) or back.type == column.type
-        # A table goes through the C interface, which drops the extension type.
-        table = pa.table({"c": column})
-        assert_round_trip(table, [{"c": value} for value in expected], None, table.to_pylist())
+        # A reader goes through the C interface, which drops the extension type.
+        table, rows = pa.table({"c": column}), [{"c": value} for value in expected]
+        assert assert_round_trip(table, rows, None, table.to_pylist()).schema == table.schema
+        assert_round_trip(table.to_reader(), rows, None, table.to_pylist())
 
 
 @pytest.mark.parametrize("encode", [pa.Array.dictionary_encode, pc.run_end_encode])

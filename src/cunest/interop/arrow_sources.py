@@ -23,7 +23,11 @@ def column_of(source: Any) -> tuple[pa.ChunkedArray, dict[bytes, bytes] | None]:
         source = awkward.to_arrow(source, extensionarray=False)
     elif isinstance(source, Mapping):
         source = _table_of(source)
-    if hasattr(source, "__arrow_c_stream__"):
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        # Arrow's C interface would drop extension types, and the names of a map's entries.
+        batches = source.to_batches() if isinstance(source, pa.Table) else [source]
+        column = pa.chunked_array([b.to_struct_array() for b in batches], pa.struct(source.schema))
+    elif hasattr(source, "__arrow_c_stream__"):
         column = source if isinstance(source, pa.ChunkedArray) else pa.chunked_array(source)
     else:
         column = pa.chunked_array([source if isinstance(source, pa.Array) else pa.array(source)])
