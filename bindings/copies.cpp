@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/copy/maps.hpp"
 #include "core/copy/trace.hpp"
 #include "nests.hpp"
 #include "new_array.hpp"
@@ -63,7 +64,8 @@ nb::tuple traced(PyReader& self, const Plan& plan, u64 address, u64 count, Reach
     Reader& reader = self.reader();
     const Trace found =
         without_gil([&] { return trace(plan.root(), reader, address, count, reach); });
-    return nb::make_tuple(as_bytes(found.blocks), as_bytes(found.links), as_bytes(found.loans));
+    return nb::make_tuple(as_bytes(found.blocks), as_bytes(found.links), as_bytes(found.loans),
+                          as_bytes(found.patches));
 }
 
 void gather(PyReader& self, nb::handle target, nb::handle pieces) {
@@ -79,6 +81,37 @@ void gather(PyReader& self, nb::handle target, nb::handle pieces) {
         reader.copy(to.data() + piece.offset, piece.address, piece.size);
         pulse.beat();
     }
+}
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+void read_map(MapReader* self, PyReader& from, const Plan& plan, u64 address) {
+    std::unique_ptr<char[]> spare;
+    const u64 table = load<u64>(from.reader().bytes_at(address, 8, spare));
+    new (self) MapReader(from.reader(), plan.root(), table);
+}
+
+void bind_maps(nb::module_& m) {
+    using nb::keep_alive;
+    nb::class_<MapReader>(m, "MapReader")
+        .def("__init__", &read_map, keep_alive<1, 2>(), keep_alive<1, 3>())
+        .def_prop_ro("size", &MapReader::size)
+        .def_prop_ro("has_index", [](MapReader& self) { return self.table.bits != 0; })
+        .def("find", [](MapReader& self, nb::bytes key) { return self.find(view_of(key)); });
+    const auto begin = [](MapEdit* self, PyReader& reader, PyWriter& to, const Plan& plan, u64 at) {
+        new (self) MapEdit(reader.reader(), to.writer(), plan.root(), at);
+    };
+    nb::class_<MapEdit>(m, "MapEdit")
+        .def("__init__", begin, keep_alive<1, 2>(), keep_alive<1, 3>(), keep_alive<1, 4>())
+        .def("insert", [](MapEdit& self, nb::bytes key) { return self.insert(view_of(key)); })
+        .def("erase", [](MapEdit& self, nb::bytes key) { self.erase(view_of(key)); })
+        .def("index", &MapEdit::index)
+        .def("apply", [](MapEdit& self, PyWriter& to, u64 address, nb::bytes data,
+                         bool may_dangle) {
+            Change& change = self.change;
+            change.address = address, change.data = view_of(data), change.may_dangle = may_dangle;
+            without_gil([&] { to.writer().apply(change); });
+        });
 }
 
 void bind_reader(nb::module_& m) {
@@ -162,6 +195,12 @@ void bind_packer(nb::module_& m) {
                            nb::list trail, u64 address) {
         Packer(plan, &to.writer(), fitter, trail).pack_items(value, address);
     });
+    m.def(
+        "pack_key",
+        [](const Plan& plan, nb::handle value, Fitter& fitter) {
+            return Packer(plan, nullptr, fitter, {}).pack_key(value);
+        },
+        arg(), arg().none(), arg());
     m.def("new_array", [](nb::handle dtype, const std::vector<npy_intp>& shape) {
         if (!PyArray_DescrCheck(dtype.ptr())) throw nb::type_error("expected a dtype");
         u64 bytes = nb::cast<u64>(dtype.attr("itemsize"));
@@ -185,6 +224,7 @@ void bind_copies(nb::module_& m) {
         .value("ARRAY", Shape::kArray)
         .value("SEQUENCE", Shape::kSequence)
         .value("SEGMENTS", Shape::kSegments)
+        .value("MAP", Shape::kMap)
         .value("POINTER", Shape::kPointer)
         .value("UNION", Shape::kUnion)
         .value("OPAQUE", Shape::kOpaque);
@@ -204,6 +244,7 @@ void bind_copies(nb::module_& m) {
         .value("BYTES", Form::kBytes)
         .value("TARGET", Form::kTarget)
         .value("UNION", Form::kUnion)
+        .value("MAP", Form::kMap)
         .value("NONE", Form::kNone);
     nb::enum_<Storage>(m, "Storage")
         .value("ATTRIBUTES", Storage::kAttributes)
@@ -217,6 +258,7 @@ void bind_copies(nb::module_& m) {
     nb::class_<Plan>(m, "Plan").def(nb::init<nb::list, nb::object, nb::object, bool>());
     bind_reader(m);
     bind_writer(m);
+    bind_maps(m);
     bind_packer(m);
 }
 

@@ -31,7 +31,7 @@ inline int member_for(PyObject* value, const Node& node, const Fitter& fitter,
     return 0;
 }
 
-// A struct or a sequence.
+// A struct, a sequence or a dict.
 struct Holder {
     PyObject* object;
     const Node* node;
@@ -106,6 +106,8 @@ private:
             visit_items(adapted(value, node).ptr(), node, holder, offset);
         } else if (node.form == Form::kUnion) {
             visit_member(value, node, holder, offset);
+        } else if (node.form == Form::kMap && node.item->length == 1) {
+            return;  // a pointer leads to a copy of a key
         } else if (!is_list_or_tuple(value) || Py_SIZE(value) > 0) {
             meet(value, node);
         }
@@ -131,7 +133,10 @@ private:
         Py_ssize_t i = 0;
         for (; i < Py_SIZE(items.ptr()); ++i) {
             const nb::object value = nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i));
-            if (node.shape != Shape::kRecord) {
+            if (node.shape == Shape::kMap) {
+                const Node& entry = *node.item;
+                visit(value.ptr(), entry.item_at(1), holder, i * entry.size + entry.offset_at(1));
+            } else if (node.shape != Shape::kRecord) {
                 visit(value.ptr(), *node.item, holder, offset + i * node.item->size);
             } else if (u64(i) < node.length) {
                 visit(value.ptr(), node.item_at(i), holder, offset + node.offset_at(i));

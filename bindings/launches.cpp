@@ -264,10 +264,10 @@ void launch_with_keywords(const Configured& shape, nb::args args, nb::kwargs key
 }
 
 Configured covering(Configured shape, nb::pointer_and_handle<PyNest> nest, nb::object locate,
-                    bool is_bag, nb::object sizer) {
+                    u32 kind, nb::object sizer) {
     const Kernel* kernel =
         sizer.is_none() ? nullptr : &nb::cast<PyFunction&>(sizer).function.kernel;
-    shape.config.covers = {0, is_bag, kernel};
+    shape.config.covers = {0, kind, kernel};
     shape.covered = nb::borrow(nest.h), shape.locate = locate, shape.sizer = sizer;
     return shape;
 }

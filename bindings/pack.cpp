@@ -105,6 +105,8 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
             return fill_fixed(value, node, at, around);
         case Form::kUnion:
             return fill_union(value, node, at, around);
+        case Form::kMap:
+            return fill_map(value, node, at);
         case Form::kTarget:
             return fill_pointer(value, node, at, around);
         case Form::kStr:
@@ -128,6 +130,10 @@ void Packer::fill_other(PyObject* value, const Node& node, char* at, Around arou
         return fill_array(reinterpret_cast<PyArrayObject*>(fitted.ptr()), node, at, around.owner);
     }
     fill_sequence(value, fitted.ptr(), node, at, {around.owner, true});
+}
+
+void Packer::fill_part(PyObject* value, const Node& node, char* at) {
+    if (!fill_quickly(value, node, at)) fill(value, node, at, {nullptr, true});
 }
 
 void Packer::fill_fitted_number(PyObject* value, const Node& node, char* at) {
@@ -204,26 +210,20 @@ void Packer::fill_pointer(PyObject* value, const Node& node, char* at, Around ar
     start({fitted, &target, spot, kSingle, true}, around.owner);
 }
 
-void Packer::fill_text(PyObject* value, const Node& node, char* at) {
-    nb::object encoded;
-    const char* text;
-    u64 length;
-    const bool is_str = node.form == Form::kStr && PyUnicode_Check(value);
-    if (is_str && PyUnicode_IS_COMPACT_ASCII(value)) {
-        text = static_cast<const char*>(PyUnicode_DATA(value));
-        length = PyUnicode_GET_LENGTH(value);
-    } else {
-        if (is_str) {
-            encoded = nb::steal(PyUnicode_AsEncodedString(value, "utf-8", "surrogateescape"));
-            if (!encoded) PyErr_Clear();
-        } else if (node.form == Form::kBytes && PyBytes_Check(value)) {
-            encoded = nb::borrow(value);
-        }
-        if (!encoded) encoded = fit(value, node);
-        if (is_foreign(encoded)) return fill_foreign(encoded, node, at, nullptr);
-        text = PyBytes_AS_STRING(encoded.ptr());
-        length = PyBytes_GET_SIZE(encoded.ptr());
+nb::object Packer::encoded(PyObject* value, const Node& node) {
+    if (node.form == Form::kStr && PyUnicode_Check(value)) {
+        if (PyUnicode_IS_COMPACT_ASCII(value)) return nb::borrow(value);
+        PyObject* bytes = PyUnicode_AsEncodedString(value, "utf-8", "surrogateescape");
+        if (bytes) return nb::steal(bytes);
+        PyErr_Clear();
     }
+    return node.form == Form::kBytes && PyBytes_Check(value) ? nb::borrow(value) : fit(value, node);
+}
+
+void Packer::fill_text(PyObject* value, const Node& node, char* at) {
+    const nb::object held = encoded(value, node);
+    if (is_foreign(held)) return fill_foreign(held, node, at, nullptr);
+    const auto [text, length] = text_in(held.ptr());
     if (node.shape == Shape::kSequence && length == 0) return;
     if (node.shape == Shape::kPointer && std::memchr(text, 0, length)) {
         fail(Error::kData, "a C string cannot hold a NUL character");
@@ -305,9 +305,11 @@ void Packer::run(const Job& job, const char* owner) {
     const Node& item = *job.item;
     const Around around{owner, job.shared};
     const u64 total = job.count == kSingle ? 1 : job.count;
-    const auto fill_part = [&](char* at, u64 first, u64 count) {
+    const auto fill_piece = [&](char* at, u64 first, u64 count) {
         if (item.form != Form::kNumber || item.nullable) std::memset(at, 0, count * item.size);
-        if (job.count != kSingle) {
+        if (job.map) {
+            fill_entries(job.value.ptr(), item, at, first, count);
+        } else if (job.count != kSingle) {
             fill_items(job.value.ptr(), item, at, first, count, total, around);
         } else if (item.form == Form::kObject) {
             fill_struct(job.value.ptr(), item, at, false);
@@ -316,7 +318,7 @@ void Packer::run(const Job& job, const char* owner) {
         }
     };
     if (job.spot.host) {
-        fill_part(job.spot.host, 0, total);
+        fill_piece(job.spot.host, 0, total);
         return writer_->finish(job.spot);
     }
     constexpr u64 kPieceBytes = 1 << 20;
@@ -324,7 +326,7 @@ void Packer::run(const Job& job, const char* owner) {
     const std::unique_ptr<char[]> piece(new char[step * item.size]);
     for (u64 first = 0; first < total; first += step) {
         const u64 count = std::min(step, total - first);
-        fill_part(piece.get(), first, count);
+        fill_piece(piece.get(), first, count);
         writer_->write(job.spot.after(first * item.size), piece.get(), count * item.size);
     }
 }

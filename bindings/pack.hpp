@@ -7,11 +7,17 @@
 
 namespace cunest::bindings {
 
+// The characters of an ASCII str, or of bytes, and how many they are.
+inline std::pair<const char*, u64> text_in(PyObject* held) {
+    if (PyBytes_Check(held)) return {PyBytes_AS_STRING(held), PyBytes_GET_SIZE(held)};
+    return {static_cast<const char*>(PyUnicode_DATA(held)), PyUnicode_GET_LENGTH(held)};
+}
+
 // The loops handle the values that need no conversion. Any other goes to `fitter.fit(type, value)`
 // (transfer/fitting.py), which returns one that they handle, or raises.
 //
-// When an error passes, `trail` gets the way back from the bad value: names and indices, then
-// `(object,)` if the way ends at a queued object and not at the root.
+// When an error passes, `trail` gets the way back from the bad value: names, indices and
+// `[key, is_in_key]`, then `(object,)` if the way ends at a queued object and not at the root.
 class Packer {
 public:
     // With no `writer`, nothing is allocated: `fitter` gives the bytes of every pointer.
@@ -28,6 +34,8 @@ public:
     nb::bytes pack_inline(nb::handle value, u64 address, nb::bytes owner);
     // Writes the items of `value`, a fitted list or array, from `address` on.
     void pack_items(nb::handle value, u64 address);
+    // The bytes that a map's key is known by: see core/copy/maps.hpp.
+    nb::bytes pack_key(nb::handle value);
 
 private:
     // A block's contents: `count` items of a sequence, or one value.
@@ -37,6 +45,7 @@ private:
         Spot spot;
         i64 count;
         bool shared;
+        nb::object map{};  // the dict or set, if `value` has its keys and values in turn
     };
     static constexpr i64 kSingle = -1;
 
@@ -62,7 +71,15 @@ private:
     void fill_sequence(PyObject* value, PyObject* items, const Node& node, char* at, Around around);
     void fill_array(PyArrayObject* array, const Node& node, char* at, const char* owner);
     void fill_foreign(nb::handle value, const Node& node, char* at, const char* owner);
+    void fill_map(PyObject* value, const Node& node, char* at);
+    void fill_entries(PyObject* parts, const Node& entry, char* at, u64 first, u64 count);
+    void fill_part(PyObject* value, const Node& node, char* at);
 
+    // An ASCII str as it is, and anything else as bytes, or as what the fitter finds on the device.
+    nb::object encoded(PyObject* value, const Node& node);
+    nb::object parts_of(PyObject* value, const Node& node);
+    nb::object without_repeats(nb::object parts, const Node& entry);
+    void append_key(PyObject* value, const Node& node, std::string& key);
     std::string bytes_of(nb::handle value, u64 address, const char* owner);
     u64 target_address(PyObject* value, const Node& node);
     // `known`, if any, gets the address before the object's own pointers are followed.

@@ -92,7 +92,7 @@ u64 Packer::holder_address(Holder& holder) {
 }
 
 Spot Packer::claim_items(Holder& holding, u64 count) {
-    if (count != holding.length) fail(Error::kData, "the list changed during the upload");
+    if (count != holding.length) fail(Error::kData, "it changed during the upload");
     if (++holding.copies > 1) {
         if (holding.wanted) fail_held_twice();
         return take_items(*holding.node, count);
@@ -111,7 +111,7 @@ Spot Packer::take_items(const Node& node, u64 count) {
         fail(Error::kMemory, std::to_string(count) + " elements are more than a device can hold");
     }
     const Spot spot = writer_->take(node.prefix() + bytes, node.item->align);
-    if (node.shape != Shape::kSegments) return spot;
+    if (!node.prefix()) return spot;
     const detail::BagSegment segment{nullptr, 0, count, count};
     writer_->write(spot, reinterpret_cast<const char*>(&segment), sizeof segment);
     return spot.after(node.prefix());
@@ -147,7 +147,8 @@ void Packer::drain() {
         try {
             run(queue_.front(), nullptr);
         } catch (const std::exception&) {
-            trail_.append(nb::make_tuple(queue_.front().value));
+            const Job& job = queue_.front();
+            trail_.append(nb::make_tuple(job.map ? job.map : job.value));
             throw;
         }
     }

@@ -18,6 +18,7 @@ enum class Form {
     kBytes,
     kTarget,
     kUnion,
+    kMap,
     kNone
 };
 
@@ -69,13 +70,14 @@ struct Node : Layout {
     Code code;         // of a number or an enum
     bool nullable;     // None stands for zero bytes
     bool has_holders;  // it can lead to a struct that is both pointed to and held by value
+    bool in_key;       // it is a map's key, or part of one
     nb::object type;   // the model's
     Storage storage;
     nb::object cls;      // a struct's or enum's
     nb::object descr;    // a number's dtype, or that which a struct was made from
     nb::object members;  // an enum's by number; a union's numbers, by the class of a value
     nb::object numbers;  // an enum's, by label, if its members are not their numbers
-    nb::object wrap;     // makes a sequence the class that it comes back as, or is None
+    nb::object wrap;     // makes a sequence, or a map's keys, what comes back; or is None
     // What the class has and the struct lacks: a name or a position, and what makes its value.
     std::vector<std::pair<nb::object, nb::object>> absent;
     std::vector<Attribute> attributes;
@@ -111,6 +113,14 @@ public:
 private:
     std::vector<Node> nodes_;
 };
+
+// The step of a trail to the value of `key`, or with `in_key` to that key itself.
+inline nb::list step_to(PyObject* key, bool in_key) {
+    nb::list step;
+    step.append(nb::handle(key));
+    step.append(in_key);
+    return step;
+}
 
 // The value of the plan's type at `address`. `owner` is the struct around it.
 //

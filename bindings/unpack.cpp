@@ -1,4 +1,5 @@
 // Device bytes to new Python objects.
+#include "core/copy/maps.hpp"
 #include "new_array.hpp"
 #include "records.hpp"
 #include "scalars.hpp"
@@ -72,6 +73,8 @@ private:
                 return live < 0 ? nb::none()
                                 : value(*node.attributes[live].node, at, address, nullptr);
             }
+            case Form::kMap:
+                return map(node, load<u64>(at));
             case Form::kNone:
                 fail(Error::kSchema, node.text);
             default:
@@ -117,7 +120,8 @@ private:
         pulse_.beat();
         nb::object object = new_record(node, empty_);
         if (known) *known = object.ptr();
-        if (depth_ >= kDeepest && !node.flat) {
+        // A key must be whole before it is hashed.
+        if (depth_ >= kDeepest && !node.flat && !node.in_key) {
             queue_.push_back({object, &node, address});
         } else {
             ++depth_;
@@ -196,6 +200,37 @@ private:
             count += items.count;
         }
         return list;
+    }
+
+    nb::object map(const Node& node, u64 table) {
+        MapReader map(reader_, node, table);
+        const Node& entry = *node.item;
+        const bool is_dict = node.wrap.is_none();
+        const nb::object all = own(is_dict ? PyDict_New() : PyList_New(0));
+        for (const Items& items : map.segments) claim(node, items);
+        std::unique_ptr<char[]> spare;
+        Py_ssize_t count = 0;
+        map.each([&](u64 address) {
+            pulse_.beat();
+            const char* at = reader_.bytes_at(address, entry.size, spare);
+            const nb::object key = value(entry.item_at(0), at, address, nullptr);
+            if (!is_dict) return nb::borrow<nb::list>(all).append(key);
+            try {
+                const u64 offset = entry.offset_at(1);
+                const nb::object held =
+                    value(entry.item_at(1), at + offset, address + offset, nullptr);
+                const auto set = [&] { return PyDict_SetItem(all.ptr(), key.ptr(), held.ptr()); };
+                if (into_python(set)) throw nb::python_error();
+                if (PyDict_GET_SIZE(all.ptr()) != ++count) {
+                    fail(Error::kData,
+                         "in Python this key equals another, whose value would be lost");
+                }
+            } catch (const std::exception&) {
+                trail_.append(step_to(key.ptr(), false));
+                throw;
+            }
+        });
+        return is_dict ? all : call(node.wrap, all);
     }
 
     nb::object joined(const Node& item, const std::vector<Items>& segments, npy_intp count) {

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cunest/heap/lookup.hpp>
+#include <cunest/map_layout.hpp>
 #include <optional>
 #include <stdexcept>
 #include <string>

@@ -101,6 +101,20 @@ LEAVES = [
 ]
 
 
+@dataclasses.dataclass(frozen=True)
+class Label:
+    suit: Suit
+    text: str
+
+
+KEYS = [
+    *(kind for kind in LEAVES if any(kind.family is f for f in (int, str, bytes, Suit, Level, MS))),
+    Kind(tuple[cn.i8, cn.i8], st.tuples(SMALL, SMALL), tuple),
+    Kind(tuple[cn.i8, bytes], st.tuples(SMALL, st.binary(max_size=3)), tuple),
+    Kind(Label, st.builds(Label, st.sampled_from(Suit), st.text("aé", max_size=3)), Label),
+]
+
+
 def importable(make):
     """Pickle finds a class by its module and name."""
     name = f"Made{next(_numbers)}"
@@ -163,6 +177,13 @@ def nestings(inner):
     def boxed(item):
         return Kind(Box[item.annotation], st.builds(Box, item.values, st.none()), Box)
 
+    def mapped(key, item):
+        values = st.dictionaries(key.values, item.values, max_size=3)
+        return Kind(dict[key.annotation, item.annotation], values, dict)
+
+    def keys(cls, key):
+        return Kind(cls[key.annotation], st.lists(key.values, max_size=3).map(cls), set)
+
     several = st.lists(inner, min_size=1, max_size=3)
     libraries = st.sampled_from(["dataclass", "tuple", "dict", "attrs", "msgspec", "pydantic"])
     return st.one_of(
@@ -172,6 +193,8 @@ def nestings(inner):
         st.builds(record, libraries, several),
         *(inner.map(make) for make in (tuples, pairs, boxed)),
         several.map(mixed),
+        st.builds(mapped, st.sampled_from(KEYS), inner),
+        st.builds(keys, st.sampled_from([set, frozenset]), st.sampled_from(KEYS)),
     )
 
 
@@ -186,7 +209,9 @@ def spelled(value):
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {value.shape} {value.tobytes()}"
     if isinstance(value, dict):
-        return repr({key: spelled(value[key]) for key in sorted(value)})
+        return repr(sorted((spelled(key), spelled(held)) for key, held in value.items()))
+    if isinstance(value, set | frozenset):
+        return f"{type(value).__name__}({sorted(map(spelled, value))})"
     names = [
         *getattr(type(value), "model_fields", ()),
         *getattr(value, "__struct_fields__", ()),

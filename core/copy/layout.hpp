@@ -15,6 +15,7 @@ enum class Shape {
     kArray,     // `length` items in place
     kSequence,  // owns one block of items: a `NdArrayLayout` of `length` axes, or a `VectorLayout`
     kSegments,  // owns a chain of blocks, each with a `BagSegment` and items
+    kMap,       // owns a `MapTable`, and such a chain of entries: records of a key and a value
     kPointer,   // leads to items that it does not own
     kUnion,     // one of `fields`, which the byte at `length` numbers
     kOpaque,    // cannot be copied. With a `length` it is a span, which starts with an address.
@@ -80,7 +81,8 @@ struct Layout {
 
     // Where the items start in one of its blocks.
     u64 prefix() const {
-        return shape == Shape::kSegments ? round_up(sizeof(detail::BagSegment), item->align) : 0;
+        const bool is_chain = shape == Shape::kSegments || shape == Shape::kMap;
+        return is_chain ? round_up(sizeof(detail::BagSegment), item->align) : 0;
     }
 
     // Which of `fields` the union at `at` holds, or -1. Throws `Error::kPointer` for a bad tag.

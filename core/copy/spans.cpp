@@ -145,6 +145,9 @@ void SpanWriter::apply(const Change& change) {
     holes_.commit();
     nest.device.at_once([&](Stream own) {
         nest.context.staging.send(change.address, change.data.data(), change.data.size(), own);
+        for (const auto& [address, data] : change.others) {
+            nest.context.staging.send(address, data.data(), data.size(), own);
+        }
     });
     if (!change.followers.empty())
         nest.context.arena.shift_pointers(change.followers, change.shift);

@@ -36,6 +36,8 @@ struct Change {
     u64 shift = 0;
     // Other pointers may be left dangling. They are refused only while the room is not used again.
     bool may_dangle = false;
+    // Further addresses, and their bytes.
+    std::vector<std::pair<u64, std::string>> others{};
 };
 
 // The caller holds the nest. A window is sent once it is full and each of its blocks is finished,

@@ -1,5 +1,7 @@
 #include "trace.hpp"
 
+#include "maps.hpp"
+
 namespace cunest::core {
 namespace {
 
@@ -81,13 +83,9 @@ private:
     }
 
     void follow(const Layout& layout, const char* at, u64 address, const char* owner) {
+        if (layout.shape == Shape::kMap) return follow_map(layout, load<u64>(at), address);
         if (layout.shape == Shape::kSegments) {
-            const std::vector<Items> segments = reader_.segments(layout, at);
-            for (auto items = segments.rbegin(); items != segments.rend(); ++items) {
-                enter(layout, *items, {address, items->block}, nullptr);
-                address = items->block + offsetof(detail::BagSegment, older);
-            }
-            return;
+            return enter_chain(layout, reader_.segments(layout, at), address);
         }
         const Items items = reader_.items(layout, at, owner);
         if (!items.address) return;
@@ -101,6 +99,39 @@ private:
             layout.shape == Shape::kSequence ? address + Header::capacity_at(layout.length) : 0;
         trace_.loans.push_back(
             {address, items.address, count * layout.item->size, capacity_at, count});
+    }
+
+    void follow_map(const Layout& layout, u64 table, u64 address) {
+        if (!table) return;
+        MapReader map(reader_, layout, table);
+        if (reach_ == Reach::kImage) {
+            add_block(table, detail::table_bytes(0, map.table.capacity));
+            patch_index_out(map);
+        } else {
+            for (const Extent& block : map.tables()) add_block(block.address, block.size);
+        }
+        if (reach_ == Reach::kImage || reach_ == Reach::kLinks)
+            trace_.links.push_back({address, table});
+        enter_chain(layout, map.segments, table + offsetof(detail::MapTable, newest));
+    }
+
+    void patch_index_out(const MapReader& map) {
+        if (map.table.bits == 0) return;
+        const auto plain = detail::plain_table(nullptr, map.table.capacity, map.size());
+        for (u64 at = offsetof(detail::MapTable, retired); at < sizeof plain; at += 8) {
+            const u64 word = load<u64>(reinterpret_cast<const char*>(&plain) + at);
+            trace_.patches.push_back({map.address + at, word});
+        }
+        const Items& newest = map.segments.back();
+        trace_.patches.push_back(
+            {newest.block + offsetof(detail::BagSegment, count), newest.count});
+    }
+
+    void enter_chain(const Layout& layout, const std::vector<Items>& segments, u64 address) {
+        for (auto items = segments.rbegin(); items != segments.rend(); ++items) {
+            enter(layout, *items, {address, items->block}, nullptr);
+            address = items->block + offsetof(detail::BagSegment, older);
+        }
     }
 
     void enter(const Layout& layout, const Items& items, Link link, const char* owner) {

@@ -10,7 +10,7 @@ enum class Reach {
     kOwned,  // the storage of containers, as a destructor would free it; bad pointers are skipped
     kAll,    // every block that the value leads to; bad pointers are skipped
     kLinks,  // the same, with each pointer that is good, and each span
-    kImage,  // the same, with each loan; a bad pointer is an error
+    kImage,  // the same, with each loan and patch; a bad pointer is an error
 };
 
 struct Link {
@@ -23,10 +23,16 @@ struct Loan {
     u64 capacity_at, capacity;
 };
 
+// A word that an image has in place of the nest's. With these, a map's table has no index.
+struct Patch {
+    u64 address, word;
+};
+
 struct Trace {
     std::vector<Extent> blocks;  // each once
     std::vector<Link> links;
     std::vector<Loan> loans;
+    std::vector<Patch> patches;
 };
 
 // From `count` values of that layout at `address`. Their own block is left out for `kOwned`.

@@ -132,7 +132,7 @@ public:
         }
         cpu::Index grid = c.grid;
         if (c.covers.address)
-            grid.x = detail::blocks_to_cover((void*)c.covers.address, c.covers.is_bag, c.block.x);
+            grid.x = detail::blocks_to_cover((void*)c.covers.address, c.covers.kind, c.block.x);
         const auto poll = Interruptible::is_on() && !c.runs_whole ? is_interrupted : nullptr;
         const cpu::LaunchConfig config{grid,     c.block, c.shared, c.shared + c.padding,
                                        workers_, gather_, poll};

@@ -37,6 +37,13 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_l
         case heap::kWrongMember:
             return {"uninit-read", "asked for member " + a + " of a variant that holds member " +
                                        b + "; use get_if"};
+        case heap::kFailedInsert:
+            return {"heap-exhausted",
+                    std::string("ran out of memory in `map[key]`, whose value is a container; ") +
+                        (has_limits ? "raise the nest's limit" : "free blocks sooner") +
+                        ", or use find_or_insert(key) and test for null"};
+        case heap::kNoKey:
+            return {"out-of-bounds", "used `at` with a key that is not in the map; use find"};
         case heap::kBadTag:
             return {"out-of-bounds", "found the tag " + a + " in an optional or a variant of " + b +
                                          " members; it was overwritten, or never constructed"};

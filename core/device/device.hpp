@@ -53,7 +53,7 @@ struct LaunchConfig {
     // With an address, the grid covers the container there, as long as it is when the kernel runs.
     struct {
         u64 address = 0;
-        bool is_bag = false;
+        u32 kind = detail::kCoversVector;
         const Kernel* sizer = nullptr;  // a GPU needs the kernel of grid.cu
     } covers{};
     void** arguments = nullptr;  // in place of `params`, for a program's own kernel

@@ -44,8 +44,8 @@ public:
         const struct {
             void* handle;
             u64 container;
-            u32 is_bag, threads;
-        } params{value.handle, config.covers.address, config.covers.is_bag, config.block.x};
+            u32 kind, threads;
+        } params{value.handle, config.covers.address, config.covers.kind, config.block.x};
         void* sizer = add(*config.covers.sizer,
                           {{1, 1, 1}, {1, 1, 1}, 0, 0, 0, &params, sizeof params}, last_);
         check_("cuGraphAddDependencies", cu_.cuGraphAddDependencies(graph_, &sizer, &node, 1));

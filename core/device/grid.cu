@@ -1,8 +1,8 @@
 // Gives the next node of its graph a grid that covers a container, as long as that is now.
-#include <cunest/layouts.hpp>
+#include <cunest/map_layout.hpp>
 
 extern "C" __global__ void size_grid(cudaGraphDeviceNode_t node, const void* container,
-                                     unsigned is_bag, unsigned threads) {
-    cudaGraphKernelNodeSetGridDim(
-        node, dim3(cunest::detail::blocks_to_cover(container, is_bag, threads)));
+                                     unsigned kind, unsigned threads) {
+    cudaGraphKernelNodeSetGridDim(node,
+                                  dim3(cunest::detail::blocks_to_cover(container, kind, threads)));
 }

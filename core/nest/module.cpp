@@ -153,7 +153,7 @@ void Module::launch_sized(Function& function, const LaunchConfig& config, Nest& 
         function.kernel, config, {static_cast<const char*>(config.params), config.param_bytes}};
     const auto key = [](const Step& s) {
         return std::tie(s.params, s.config.padding, s.config.shared, s.config.block.x,
-                        s.config.covers.address, s.config.covers.is_bag);
+                        s.config.covers.address, s.config.covers.kind);
     };
     if (!function.sized || key(function.sized->steps[0]) != key(step)) {
         function.sized = device_.instantiate({step});

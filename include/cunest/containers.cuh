@@ -3,9 +3,11 @@
 
 #include "bag.cuh"
 #include "complex.cuh"
+#include "map.cuh"
 #include "ndarray.cuh"
 #include "optional.cuh"
 #include "rows.cuh"
+#include "set.cuh"
 #include "span.cuh"
 #include "string.cuh"
 #include "tuple.cuh"

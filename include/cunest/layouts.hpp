@@ -2,6 +2,12 @@
 // In each layout, zero bytes are an empty container.
 #pragma once
 
+#if defined(__CUDACC__) && !defined(CUNEST_CPU)
+#define CUNEST_SHARED __host__ __device__ inline
+#else
+#define CUNEST_SHARED inline
+#endif
+
 namespace cunest::detail {
 
 using u8 = unsigned char;
@@ -47,19 +53,5 @@ struct BagSegment {
     u64 capacity;  // elements that fit in this one
     u64 count;     // places handed out; it may pass `capacity`, which then is the true number
 };
-
-// How many blocks of `threads` cover a vector, an array's first axis or a bag. No grid is empty.
-#ifdef __CUDACC__
-__device__
-#endif
-    inline u32 blocks_to_cover(const void* container, bool is_bag, u32 threads) {
-    u64 length = is_bag ? 0 : static_cast<const VectorLayout<void>*>(container)->size;
-    if (const BagSegment* newest = is_bag ? *static_cast<BagSegment* const*>(container) : nullptr) {
-        length =
-            newest->before + (newest->count < newest->capacity ? newest->count : newest->capacity);
-    }
-    const u64 blocks = (length + threads - 1) / threads, most = 0x7fffffff;
-    return u32(blocks == 0 ? 1 : blocks < most ? blocks : most);
-}
 
 }  // namespace cunest::detail

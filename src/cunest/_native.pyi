@@ -21,9 +21,9 @@ MAX_PACKED_SLABS: int
 LARGEST_PACKED: int
 BAG_HEADER: int
 
-Shape = enum.Enum("Shape", "BYTES RECORD ARRAY SEQUENCE SEGMENTS POINTER UNION OPAQUE")
+Shape = enum.Enum("Shape", "BYTES RECORD ARRAY SEQUENCE SEGMENTS MAP POINTER UNION OPAQUE")
 Count = enum.Enum("Count", "ONE TERMS BLOCK TERMINATED")
-Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET UNION NONE")
+Form = enum.Enum("Form", "NUMBER ENUM OBJECT TUPLE LIST ARRAY STR BYTES TARGET UNION MAP NONE")
 Storage = enum.Enum("Storage", "ATTRIBUTES ITEMS KEYS")
 Reach = enum.Enum("Reach", "OWNED ALL LINKS IMAGE")
 Moves = enum.Enum("Moves", "NOTHING ITEMS ALL")
@@ -137,7 +137,7 @@ class Reader(_With):
         """The checked address and count of a container's or a pointer's items, by segment."""
 
     def trace(self, plan: Plan, address: int, count: int, reach: Reach, /) -> tuple[bytes, ...]:
-        """The blocks, links and loans of core/copy/trace.hpp."""
+        """The blocks, links, loans and patches of core/copy/trace.hpp."""
 
     def gather(self, target: Any, pieces: Any, /) -> None:
         """Copy into `target` each of `pieces`, which are triples of u64: address, size, offset."""
@@ -154,6 +154,21 @@ class Writer(_With):
     def apply(self, address: int, data: Any, *change: Any) -> None:
         """Then `freed`, `may_dangle`, `followers` and `shift`: see core/copy/spans.hpp."""
 
+class MapReader:
+    """See core/copy/maps.hpp. Neither this nor a `MapEdit` may outlive the reader's `with`."""
+
+    size: int
+    has_index: bool
+    def __init__(self, reader: Reader, plan: Plan, address: int, /) -> None: ...
+    def find(self, key: bytes, /) -> int: ...
+
+class MapEdit:
+    def __init__(self, reader: Reader, writer: Writer, plan: Plan, address: int, /) -> None: ...
+    def insert(self, key: bytes, /) -> int: ...
+    def erase(self, key: bytes, /) -> None: ...
+    def index(self) -> None: ...
+    def apply(self, writer: Writer, address: int, data: bytes, may_dangle: bool, /) -> None: ...
+
 class Fitter:
     def __init__(self, fit: _Convert, *others: _Convert) -> None: ...
 
@@ -166,6 +181,7 @@ def pack_inline(
 def pack_items(
     plan: Plan, value: object, writer: Writer, fitter: Fitter, trail: list[Any], address: int, /
 ) -> None: ...
+def pack_key(plan: Plan, value: object, fitter: Fitter, /) -> bytes: ...
 def new_array(dtype: np.dtype[Any], shape: Sequence[int], /) -> np.ndarray[Any, Any]:
     """As `np.empty`, but a large one has memory that a download fills quickly."""
 
@@ -207,7 +223,7 @@ class Lookup(_With):
 
 class Configured:
     def __call__(self, *args: object, **keywords: object) -> None: ...
-    def covering(self, nest: Nest, at: _Convert, is_bag: bool, sizer: Function | None) -> Self: ...
+    def covering(self, nest: Nest, at: _Convert, kind: int, sizer: Function | None) -> Self: ...
 
 class Arguments:
     values: tuple[object, ...]

@@ -22,6 +22,12 @@ struct Places {
     u32 count;
 };
 
+// The first-level cache may hold an older value of a word that other threads write.
+template <class T>
+__device__ T fresh(const T& word) {
+    return *static_cast<const volatile T*>(&word);
+}
+
 struct Segments {
     BagSegment** newest;
     u32 item_bytes;
@@ -61,10 +67,6 @@ struct Segments {
     }
 
 private:
-    __device__ static u64 fresh(const u64& word) {
-        return *static_cast<const volatile u64*>(&word);
-    }
-
     __device__ u64 newest_now() const {
         return reinterpret_cast<u64>(*static_cast<BagSegment* volatile*>(newest));
     }

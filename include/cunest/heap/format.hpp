@@ -15,12 +15,6 @@
 
 #include "../layouts.hpp"
 
-#if defined(__CUDACC__) && !defined(CUNEST_CPU)
-#define CUNEST_SHARED __host__ __device__ inline
-#else
-#define CUNEST_SHARED inline
-#endif
-
 namespace cunest::heap {
 
 using detail::u16;
@@ -234,7 +228,9 @@ enum FaultKind : u32 {
     kOverwritten,   // a: the slab whose records make no sense
     kNoValue,       // of an optional, or behind a variant's null pointer
     kWrongMember,   // a: the variant's member that was asked for, b: its live one
-    kBadTag,        // a: a variant's tag, b: how many members it has
+    kFailedInsert,  // in a map's operator[]
+    kNoKey,
+    kBadTag,  // a: a variant's tag, b: how many members it has
 };
 
 struct Fault {

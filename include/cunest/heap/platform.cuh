@@ -43,6 +43,7 @@ using cpu::Unchecked;
 CUNEST_ATOMICS(u32)
 CUNEST_ATOMICS(u64)
 
+CUNEST_HOT u64 load_acquire(const u64* at) { return load(at); }
 CUNEST_HOT void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 CUNEST_HOT u32 lane() { return cpu::lane_index(); }
 CUNEST_HOT u32 processor() { return cpu::worker_index(); }
@@ -112,6 +113,13 @@ CUNEST_HOT void on_free(void*) {}
     }
 CUNEST_ATOMICS(u32, "32", "r")
 CUNEST_ATOMICS(u64, "64", "l")
+
+// Later plain loads see what was written before the fence that preceded this value's store.
+CUNEST_HOT u64 load_acquire(const u64* at) {
+    u64 value;
+    asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+    return value;
+}
 
 CUNEST_HOT void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
@@ -205,6 +213,11 @@ struct Group {
     u32 lanes;
 
     CUNEST_HOT Group(u32 mask, u32 key) : lanes(__match_any_sync(mask, key)) {}
+    // The lanes that are here, and name the same object.
+    CUNEST_HOT static Group of(const void* object) {
+        return Group(__match_any_sync(__activemask(), reinterpret_cast<u64>(object)));
+    }
+    CUNEST_HOT explicit Group(u32 lanes) : lanes(lanes) {}
     CUNEST_HOT u32 size() const { return __popc(lanes); }
     CUNEST_HOT u32 rank() const { return __popc(lanes & ((1u << lane()) - 1)); }
     CUNEST_HOT u32 leader() const { return __ffs(lanes) - 1; }

@@ -81,6 +81,8 @@ def encode(root: Type) -> tuple[bytes, tuple[type, ...]]:
                 return ["string", binary]
             case model.Bag(item):
                 return ["bag", numbers[item]]
+            case model.Map(as_class=cls):
+                return [cls.__name__, *(numbers[part] for part in type.item.items)]
             case model.NdArray(item, ndim):
                 return ["ndarray", numbers[item], ndim]
             case model.Span(item, ndim):
@@ -224,6 +226,10 @@ class _Decoder:
                 return model.String(binary)
             case ["bag", item]:
                 return model.Bag(self._type(item))
+            case ["dict", key, value]:
+                return model.Map(self._type(key), self._type(value))
+            case ["set" | "frozenset" as name, key]:
+                return model.Map(self._type(key), None, set if name == "set" else frozenset)
             case ["rows", row]:
                 return model.Rows(_of(model.Row, self._type(row)))
             case ["row", item]:

@@ -56,9 +56,9 @@ def _write(
     reader: Reader, types: bytes, type: Type, root: int, *outline: bytes
 ) -> NDArray[np.uint8]:
     """Each use of a borrowed array becomes a block of its own, after the nest's."""
-    blocks, links, loans = (
+    blocks, links, loans, patches = (
         np.frombuffer(table, np.int64).reshape(-1, width)
-        for table, width in zip(outline, (2, 2, 5), strict=True)
+        for table, width in zip(outline, (2, 2, 5, 2), strict=True)
     )
     held, held_sizes = blocks[np.argsort(blocks[:, 0])].T
     loan_from, loan_to, loan_sizes, capacity_at, capacity = loans.T
@@ -93,6 +93,7 @@ def _write(
     words = words_in(data)
     words[position_of(links[:, 0])] = links[:, 1] - held[linked]
     words[position_of(loan_from)] = 0
+    words[position_of(patches[:, 0])] = patches[:, 1]
     words[position_of(capacity_at[capacity_at != 0])] = capacity[capacity_at != 0]
     return buffer
 

@@ -162,7 +162,7 @@ def _item_bytes(type: Type) -> int:
 
 def _owns_memory(type: Type) -> bool:
     owners = (model.Vector, model.String, model.Bag, model.NdArray, model.Rows, model.Row)
-    return not inline_kinds(type).isdisjoint(owners)
+    return not inline_kinds(type).isdisjoint((*owners, model.Map))
 
 
 def _refuse_copy(value: object, arguments: Arguments) -> bytes:

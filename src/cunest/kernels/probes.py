@@ -152,6 +152,8 @@ def _inner(graph: Graph, index: int, expression: str) -> Iterator[tuple[int, str
     node = graph[index]
     if node.kind in ("vector", "bag", "Row", "span") and node.inner is not None:
         yield bare(graph, node.inner), f"{_NAMESPACE}::Item<{expression}>::type"
+    if node.kind in ("map", "set") and node.inner is not None:
+        yield node.inner, f"{expression}::entry_type"
     if node.kind == "rows" and node.inner is not None:
         yield node.inner, f"{expression}::row"
     for number, member in enumerate(node.members):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import collections.abc
 import dataclasses
 import enum
@@ -20,6 +21,7 @@ from cunest.schema import forward, markers, model, records, unions
 from cunest.schema.dtypes import scalar_of, type_of_dtype
 from cunest.schema.enums import enum_of, literal_of
 from cunest.schema.identifiers import check_identifier, field_names
+from cunest.schema.keys import key_problem
 from cunest.schema.model import Field, Pointer, Scalar, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.refusals import refusal
@@ -42,6 +44,14 @@ _PLAIN: dict[type, Type] = {
     bytes: model.String(binary=True),
 }
 _LISTS = (list, collections.abc.Sequence, collections.abc.MutableSequence)
+_DICTS = (
+    dict,
+    collections.defaultdict,
+    collections.OrderedDict,
+    collections.abc.Mapping,
+    collections.abc.MutableMapping,
+)
+_SETS = (set, frozenset, collections.abc.Set, collections.abc.MutableSet)
 _NEED_DTYPE = (np.void, np.record, np.datetime64, np.timedelta64)
 
 _lock = threading.RLock()
@@ -109,11 +119,15 @@ class _Reader:
         self._new: dict[tuple[type, tuple[Type, ...]], Struct] = {}
         self._found: list[Struct] = []
         self._known: dict[str, type] = {}
+        self._keys: list[tuple[Type, _Place]] = []
 
     def finish(self) -> None:
         structs = self._found
         for struct in structs:
             struct.fields = self._fields(struct)
+        for key, place in self._keys:
+            if problem := key_problem(key):
+                raise place.error(problem)
         if len(inline_order(structs)) < len(structs):
             unions.mark_cycles(structs)
         for struct in structs:
@@ -146,6 +160,13 @@ class _Reader:
             return unions.union_of([literal], len(values) < len(args))
         if origin in _LISTS and len(args) == 1:
             return model.Vector(self.read(args[0], place.inside()))
+        if origin in _DICTS and len(args) == 2:
+            return model.Map(self._key(args[0], place), self.read(args[1], place.inside()))
+        if origin is collections.Counter and len(args) == 1:
+            return model.Map(self._key(args[0], place), _PLAIN[int])
+        if origin in _SETS and len(args) == 1:
+            cls = frozenset if origin is frozenset else set
+            return model.Map(self._key(args[0], place), None, cls)
         if origin is tuple:
             return self._tuple(args, place)
         if origin in (np.ndarray, np.recarray):
@@ -215,6 +236,10 @@ class _Reader:
                 else:
                     raise place.error(f"Ref points to a dataclass, not to {type_name(found)}")
         return found
+
+    def _key(self, annotation: Any, place: _Place) -> Type:
+        self._keys.append((key := self.read(annotation, place.inside()), place))
+        return key
 
     def _union(self, args: tuple[Any, ...], place: _Place) -> Type:
         choices = [self._resolve(arg, place) for arg in args]

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from cunest.schema import model
 from cunest.schema.annotations import type_of
 from cunest.schema.identifiers import MADE_MODULE, field_names
+from cunest.schema.keys import key_problem
 from cunest.schema.layout import fingerprint
 from cunest.schema.model import Enum, Field, Opaque, Pointer, Scalar, Struct, Type
 from cunest.schema.names import cpp_name
@@ -73,7 +74,7 @@ def _python_side(type: object) -> object:
 def _dataclass(struct: Struct) -> type[Any]:
     fields = [(field.name, cpp_name(field.type), _default(field.type)) for field in struct.fields]
     doc = f"C++'s `{struct.name}`. A field that is left out or None is zero."
-    return new_dataclass(struct.name, fields, doc)
+    return new_dataclass(struct.name, fields, doc, is_key=not key_problem(struct))
 
 
 def _default(type: Type) -> Any:
@@ -106,6 +107,8 @@ def _zero(type: Type) -> Any:
             return value
         case model.Vector() | model.Bag() | model.NdArray():
             return []
+        case model.Map():
+            return type.as_class()
         case model.String(binary):
             return b"" if binary else ""
     return None

@@ -20,6 +20,8 @@ _CONTAINERS: dict[Container, str] = {
     "vector": "VectorLayout<",
     "string": "VectorLayout<",
     "bag": "item_type_",
+    "map": "entry_type_",
+    "set": "entry_type_",
     "rows": "VectorLayout<",
     "Row": "item_type_",
     "ndarray": "NdArrayLayout<",

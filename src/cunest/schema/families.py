@@ -2,7 +2,7 @@
 
 import array
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ _FAMILIES: list[tuple[Any, str]] = [
     (str, "str"),
     ((bytes, bytearray), "bytes"),
     ((*LISTS, *ARRAYS), "sequence"),
-    (dict, "dict"),
+    (Mapping, "dict"),
+    (Set, "set"),
     (np.void, "void"),
 ]
 

@@ -7,7 +7,9 @@ model, which takes more than the compiler knows: the user's counts and Python cl
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-Container: TypeAlias = Literal["vector", "string", "bag", "rows", "Row", "ndarray", "span"]
+Container: TypeAlias = Literal[
+    "vector", "string", "bag", "map", "set", "rows", "Row", "ndarray", "span"
+]
 Kind: TypeAlias = (
     Literal["scalar", "enum", "array", "pointer", "reference", "struct", "opaque", "incomplete"]
     | Literal["tuple", "variant"]
@@ -48,7 +50,7 @@ class Node:
     size: int = 0
     align: int = 1
     inner: int | None = None
-    """The target, the item, or an enum's base."""
+    """The target, the item, a map's entry, or an enum's base."""
     length: int = 0
     """An array's length, or the dimensions of an ndarray or span."""
     const: bool = False

@@ -8,11 +8,12 @@ a number in silence, so that is ruled out here.
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
@@ -26,7 +27,8 @@ from cunest.schema.classes import Column, row_struct
 from cunest.schema.dtypes import type_of_dtype
 from cunest.schema.families import ARRAYS, LISTS, NUMBERS, families_of, family_of
 from cunest.schema.identifiers import field_name
-from cunest.schema.model import FixedArray, Scalar, String, Tuple, Type, Union, Vector
+from cunest.schema.keys import key_problem
+from cunest.schema.model import FixedArray, Map, Scalar, String, Tuple, Type, Union, Vector
 from cunest.schema.refusals import refusal
 from cunest.schema.rounding import Describe, always_holds, first_rounded
 
@@ -35,6 +37,7 @@ _Level: TypeAlias = Callable[[], Iterable[Any]]
 
 _WIDEST = {"f": Scalar(np.dtype(np.float64)), "c": Scalar(np.dtype(np.complex128))}
 _MOST_KEYS = 4096
+_TALLIES = (collections.Counter, collections.defaultdict)
 
 
 class _TooDeep(Exception):
@@ -103,8 +106,12 @@ def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place
         return _exact(item, itertools.chain(() if is_sure else level(), strays), place)
     if family in ("str", "bytes"):
         return String(binary=family == "bytes")
-    if family == "dict" and place.depth:
-        return _dicts([row for row in level() if isinstance(row, dict)], place)
+    if family in ("dict", "set"):
+        cls = Mapping if family == "dict" else Set
+        found: list[Any] = list({id(v): v for v in level() if isinstance(v, cls)}.values())
+        if family == "dict" and place.depth and _are_rows(found):
+            return _rows(found, place)
+        return _map(found, place)
     if family == "sequence":
         if isinstance(first, LISTS) and np.ndarray not in kinds:
             return _sequence(level, kinds, strays, place)
@@ -225,13 +232,38 @@ def _of_dtype(dtype: np.dtype[Any], place: _Place) -> Type:
         raise place.error(error) from None
 
 
-def _dicts(rows: list[dict[Any, Any]], place: _Place) -> Type:
-    """Rows with names. A key that some lack is optional, and stays absent from those."""
-    if place.depth >= 3:
-        rows = list(dict(zip(map(id, rows), rows, strict=True)).values())
+def _map(maps: list[Any], place: _Place) -> Type:
+    is_set = isinstance(maps[0], Set)
+    if not any(maps):
+        example = "set[int]" if is_set else "dict[str, int]"
+        raise place.error(
+            f"an empty {type(maps[0]).__name__} does not tell its type; "
+            f"pass the type as well, as in cn.to_device(value, {example})"
+        )
+    key = _of_level(lambda: itertools.chain(*maps), [], place.inside(" (a key)"))
+    if problem := key_problem(key):
+        raise place.error(problem)
+    if is_set:
+        return Map(key, None, frozenset if isinstance(maps[0], frozenset) else set)
+    values = [each.values() for each in maps]
+    return Map(key, _of_level(lambda: itertools.chain(*values), [], place.inside()))
+
+
+def _are_rows(dicts: list[Mapping[Any, Any]]) -> bool:
+    """Rows have names for keys, and those that are not empty have one in common."""
+    if any(issubclass(cls, _TALLIES) for cls in set(map(type, dicts))):
+        return False
+    counts = collections.Counter(itertools.chain.from_iterable(dicts))
+    return (
+        len(counts) <= _MOST_KEYS
+        and all(isinstance(key, str) for key in counts)
+        and sum(map(bool, dicts)) in counts.values()
+    )
+
+
+def _rows(rows: list[Mapping[Any, Any]], place: _Place) -> Type:
+    """A key that some lack is optional, and stays absent from those."""
     keys = dict.fromkeys(itertools.chain.from_iterable(rows))
-    if len(keys) > _MOST_KEYS or not all(isinstance(key, str) for key in keys):
-        raise place.error(refusal(dict))
     columns = []
     for key in keys:
         values = [row[key] for row in rows if key in row]

@@ -81,6 +81,8 @@ def outline(type: Type) -> str:
             return f"tuple {len(items)}"
         case model.Union(members, nullable):
             return f"union {len(members)} {nullable}"
+        case model.Map(_, None):
+            return "Set"
         case model.NdArray() | model.Span():
             return f"{type.__class__.__name__} {type.ndim}"
     return type.__class__.__name__

@@ -1,7 +1,7 @@
 """The one type model: how a value lies in device memory, and what it becomes in Python.
 
 Annotations, debug information and Arrow schemas all turn into these classes. The containers'
-layouts are those of `cunest/layouts.hpp`.
+layouts are those of `cunest/layouts.hpp` and `cunest/map_layout.hpp`.
 """
 
 from __future__ import annotations
@@ -156,6 +156,30 @@ class Rows(Vector):
 
 
 @dataclass(frozen=True)
+class Entry(Tuple):
+    """A map's key and value, or a set's key alone."""
+
+    @property
+    def align(self) -> int:
+        return max(4, super().align)
+
+
+@dataclass(frozen=True)
+class Map:
+    """`cunest::map<key, value>`, or with no `value` `cunest::set<key>`."""
+
+    key: Type
+    value: Type | None
+    as_class: type = dict
+    size = POINTER_BYTES
+    align = POINTER_BYTES
+
+    @property
+    def item(self) -> Entry:
+        return Entry((self.key,) if self.value is None else (self.key, self.value))
+
+
+@dataclass(frozen=True)
 class NdArray:
     """`cunest::ndarray<item, ndim>`: a C-contiguous array."""
 
@@ -263,6 +287,7 @@ Type: TypeAlias = (
     | Vector
     | String
     | Bag
+    | Map
     | NdArray
     | Span
     | Pointer

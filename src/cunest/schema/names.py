@@ -59,6 +59,8 @@ def type_name(type: Type) -> str:
             return "bytes" if binary else "str"
         case model.Bag(item):
             return f"Bag[{type_name(item)}]"
+        case model.Map():
+            return f"{type.as_class.__name__}[{', '.join(map(type_name, type.item.items))}]"
         case model.NdArray(item, ndim):
             return f"{ndim}-D NDArray[{type_name(item)}]"
         case model.Span(item, ndim):
@@ -102,6 +104,9 @@ def cpp_name(type: Type, variable: str = "", scope: str = "") -> str:
             base = "cunest::string"
         case model.Bag(item):
             base = f"cunest::bag<{cpp_name(item, scope=scope)}>"
+        case model.Map(_, value):
+            parts = ", ".join(cpp_name(each, scope=scope) for each in type.item.items)
+            base = f"cunest::{'set' if value is None else 'map'}<{parts}>"
         case model.NdArray(item, ndim):
             base = f"cunest::ndarray<{cpp_name(item)}, {ndim}>"
         case model.Span(item, ndim):

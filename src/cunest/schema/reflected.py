@@ -70,6 +70,8 @@ class Translator:
                 return Opaque(node.name, 0, 1, "the source declares it and does not define it")
             case "reference":
                 return Opaque("reference", node.size, node.align, "a reference cannot be rebound")
+            case "map" | "set":
+                return self._map(node)
         assert node.inner is not None
         inner = self._type(node.inner, counts[1:] if node.kind == "pointer" else counts)
         match node.kind:
@@ -96,6 +98,15 @@ class Translator:
                     return inner
                 return Enum(node.name, make_enum(node.name, node.values), inner)
         return Opaque(node.name, node.size, node.align, "its items are not plain numbers")
+
+    def _map(self, node: Node) -> Type:
+        assert node.inner is not None
+        match [self._type(member.type) for member in self.graph[node.inner].members]:
+            case [key, value]:
+                return model.Map(key, value)
+            case [key]:
+                return model.Map(key, None, set)
+        return Opaque(node.name, node.size, node.align, "the compiler did not describe its entries")
 
     def _struct(self, index: int) -> Struct:
         if index not in self._structs:

@@ -1,5 +1,6 @@
 """What to use in place of a type that has no layout in device memory."""
 
+import collections
 import collections.abc
 import ctypes
 import datetime
@@ -11,8 +12,8 @@ from typing import Any, get_origin
 import numpy as np
 
 _REMEDIES: list[tuple[Any, str]] = [
-    (collections.abc.Mapping, "use a TypedDict, or a list of (key, value) tuples"),
-    (collections.abc.Set, "use a list, or cn.Bag"),
+    (collections.abc.Mapping, "use dict[K, V], or a TypedDict"),
+    (collections.abc.Set, "use set[K]"),
     (np.datetime64, 'give its unit, as in Annotated[np.datetime64, np.dtype("datetime64[ms]")]'),
     (np.timedelta64, 'give its unit, as in Annotated[np.timedelta64, np.dtype("timedelta64[ms]")]'),
     (np.void, "give its dtype, as in Annotated[NDArray[np.void], dtype]"),
@@ -28,7 +29,15 @@ _REMEDIES: list[tuple[Any, str]] = [
     (tuple, "use a NamedTuple, whose fields have types"),
     (collections.abc.Iterable, "use a list"),
 ]
-_NEED_ITEMS = {list: "list[int]", tuple: "tuple[int, int]", np.ndarray: "NDArray[np.float32]"}
+_NEED_ITEMS: dict[type, str] = {
+    list: "list[int]",
+    tuple: "tuple[int, int]",
+    np.ndarray: "NDArray[np.float32]",
+    dict: "dict[str, int]",
+    set: "set[int]",
+    frozenset: "frozenset[int]",
+    collections.Counter: "Counter[str]",
+}
 
 
 def refusal(annotation: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from cunest.errors import SchemaError
 from cunest.schema.enums import numbers_by_name
 from cunest.schema.identifiers import PADDING, check_identifier
+from cunest.schema.keys import key_problem
 from cunest.schema.model import Enum, Pointer, Scalar, Struct, Type, Union
 from cunest.schema.names import cpp_name
 from cunest.schema.structs import natural_layout
@@ -48,6 +49,7 @@ def render(types: Iterable[Type]) -> str:
     lines += dict.fromkeys(map(_struct, ordered))
     lines += [_assertions(struct) for struct in structs]
     lines += [_field_list(s) for s in structs if not inline_kinds(s) <= _COPIED_BYTEWISE]
+    lines += [_field_list(s, "KeyFields", "KeyList") for s in structs if not key_problem(s)]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -105,11 +107,11 @@ def _struct(struct: Struct) -> str:
     return f"#pragma pack(push, 1)\n{text}\n#pragma pack(pop)" if is_packed else text
 
 
-def _field_list(struct: Struct) -> str:
-    """What lets kernels copy a struct that holds containers: see detail/elements.cuh."""
+def _field_list(struct: Struct, trait: str = "Fields", base: str = "FieldList") -> str:
+    """What lets kernels copy or hash a struct: see detail/elements.cuh and detail/hash_keys.cuh."""
     members = ", ".join(f"&::{struct.name}::{field.name}" for field in struct.fields)
-    fields = f"cunest::detail::Fields<::{struct.name}>"
-    return f"template <> struct {fields} : ::cunest::detail::FieldList<{members}> {{}};"
+    name = f"cunest::detail::{trait}<::{struct.name}>"
+    return f"template <> struct {name} : ::cunest::detail::{base}<{members}> {{}};"
 
 
 def _assertions(struct: Struct) -> str:

@@ -52,9 +52,13 @@ def inherited_layout(cls: type) -> Struct | None:
     return getattr(cls, _LAYOUT, None)
 
 
-def new_dataclass(name: str, fields: Iterable[tuple[Any, ...]], doc: str | None = None) -> type:
+def new_dataclass(
+    name: str, fields: Iterable[tuple[Any, ...]], doc: str | None = None, is_key: bool = False
+) -> type:
     """Each of `fields` is a name, an annotation and perhaps a default."""
     namespace = {"__doc__": doc or f"The struct {name}."}
-    cls = dataclasses.make_dataclass(name, fields, bases=(MadeStruct,), namespace=namespace)
+    cls = dataclasses.make_dataclass(
+        name, fields, bases=(MadeStruct,), namespace=namespace, unsafe_hash=is_key
+    )
     cls.__module__ = MADE_MODULE
     return cls

@@ -72,6 +72,8 @@ def with_pointers(type: Type) -> Type:
             return by_pointer(union) if cyclic else union
         case model.Tuple(items):
             return model.Tuple(tuple(map(with_pointers, items)))
+        case model.Map(_, value) if value is not None:
+            return dataclasses.replace(type, value=with_pointers(value))
         case model.Vector(item) | model.Bag(item) | model.FixedArray(item):
             inner = with_pointers(item)
             return type if inner is item else dataclasses.replace(type, item=inner)

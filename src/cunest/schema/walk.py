@@ -22,6 +22,8 @@ def children(type: Type) -> tuple[Type, ...]:
         return (type.target,)
     if isinstance(type, Tuple | Union):
         return type.items if isinstance(type, Tuple) else type.members
+    if isinstance(type, model.Map):
+        return type.item.items
     if isinstance(type, FixedArray | model.Vector | model.Bag | model.NdArray | model.Span):
         return (type.item,)
     return ()

@@ -3,7 +3,7 @@
 import array
 import enum
 import reprlib
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from cunest.schema.enums import is_literal, plain_labels
 from cunest.schema.model import Enum, Opaque, Pointer, Scalar, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import never_zero, takes_none
+from cunest.transfer.maps import fit_map
 from cunest.transfer.misfits import described, misfit
 from cunest.transfer.numeric import as_array, fit_array, fit_number, missing_in
 from cunest.transfer.rows import fit_record
@@ -61,6 +62,8 @@ def fit(type: Type, value: Any) -> object:
             return _fixed(type, value)
         case model.Tuple():
             return _mixed(type, value)
+        case model.Map():
+            return fit_map(type, value)
         case model.NdArray(item, ndim):
             return fit_array(type, item, ndim, value)
         case model.Vector(item) | model.Bag(item) | Pointer(item):
@@ -69,7 +72,9 @@ def fit(type: Type, value: Any) -> object:
 
 
 def items_of(value: object) -> Collection[object]:
-    """The objects in a value that could stand for a list of them, or none."""
+    """The objects in a value that could stand for a list of them, or a dict's values, or none."""
+    if isinstance(value, Mapping):
+        return value.values()
     if hasattr(value, "__array__"):
         try:
             objects = np.asarray(value)

@@ -52,7 +52,9 @@ def _classes(member: Type) -> list[tuple[type, bool]]:
     match member:
         case Struct() | Pointer(Struct(), "one"):
             struct: Any = member if isinstance(member, Struct) else member.target
-            return [(struct.cls, True)]
+            return [(struct.cls, True), (dict, False)]
+        case model.Map(as_class=cls):
+            return [(cls, True)]
         case Union(members):
             return [claim for each in members for claim in _classes(each)]
         case Enum(_, cls, _, labels):
@@ -86,6 +88,8 @@ def _rank(type: Type, value: Any) -> int:
             return max(_rank(member, value) for member in members)
         case Struct():
             return _of_record(type, value)
+        case model.Map():
+            return _of_map(type, value)
         case model.Span() | model.Opaque():
             return NONE
     return _of_sequence(type, value)
@@ -146,6 +150,15 @@ def _of_record(struct: Struct, value: Any) -> int:
             return SAME if value.__class__.__name__ == struct.cls.__name__ else CONVERTED
     ranks = (_rank(t, part) for t, part in pairs if is_flat(t) or isinstance(t, String))
     return max(NEAR, min([best, *ranks]))
+
+
+def _of_map(type: model.Map, value: Any) -> int:
+    if not isinstance(value, Set if type.value is None else Mapping):
+        return NONE
+    ranks = [_rank(type.key, key) for key in value]
+    if type.value is not None and isinstance(value, Mapping):
+        ranks += [_rank(type.value, each) for each in value.values()]
+    return max(NEAR, min([SAME if isinstance(value, type.as_class) else CONVERTED, *ranks]))
 
 
 def _of_sequence(type: Any, value: Any) -> int:

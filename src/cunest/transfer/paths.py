@@ -5,19 +5,21 @@ that object is found here, by a search, so that a transfer that succeeds pays no
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
 from cunest.errors import ArgumentError, DataError, Error, PointerError, SchemaError
-from cunest.schema.model import Bag, FixedArray, Pointer, Struct, Tuple, Type, Union, Vector
+from cunest.schema.model import Bag, FixedArray, Map, Pointer, Struct, Tuple, Type, Union, Vector
 from cunest.schema.records import adapter_of
 from cunest.schema.walk import is_plain, item_type
 from cunest.transfer.fitting import items_of
 from cunest.transfer.members import choose
 from cunest.transfer.rows import field_in
 
-Key: TypeAlias = str | int
+Key: TypeAlias = str | int | list[Any]
+"""A field, an index, or a map's key and whether the path ends in that key itself."""
 
 PLACED_ERRORS = (ArgumentError, DataError, PointerError, SchemaError)
 """The errors that are about one value, and so get its path."""
@@ -28,8 +30,7 @@ _MOST_PARTS = 24
 def spell(keys: Iterable[Key]) -> str:
     """The keys as Python would index with them. Long paths are abridged."""
     parts: list[str] = []
-    for key, group in itertools.groupby(keys):
-        part = f".{key}" if isinstance(key, str) else f"[{key}]"
+    for part, group in itertools.groupby(map(_spelled, keys)):
         times = sum(1 for _ in group)
         parts += [part] * times if times <= 8 else [f"({part} {times:,} times)"]
     if len(parts) > _MOST_PARTS:
@@ -38,13 +39,19 @@ def spell(keys: Iterable[Key]) -> str:
     return "".join(parts)
 
 
+def _spelled(key: Key) -> str:
+    if isinstance(key, list):
+        return f" (the key {reprlib.repr(key[0])})" if key[1] else f"[{reprlib.repr(key[0])}]"
+    return f".{key}" if isinstance(key, str) else f"[{key}]"
+
+
 def with_path(error: Error, name: str, trail: list[Any], root: object, type: Type) -> Error:
     """`error` with the path of a loop's `trail` in front. `name` is the path of `root`."""
     keys = trail[::-1]
     if keys and isinstance(keys[0], tuple):
         queued, *unfinished = keys[0]
         keys[:1] = _search(unfinished[0] if unfinished else root, type, queued)
-    return error.__class__(f"{name + spell(keys) or 'the root'}: {error}")
+    return error.__class__(f"{(name + spell(keys)).lstrip() or 'the root'}: {error}")
 
 
 def find_cycle(root: object, type: Type) -> list[Key] | None:
@@ -116,6 +123,10 @@ def _parts(value: object, type: Type) -> Iterator[tuple[Key, object, Type]]:
                 part = None if is_plain(field.type) else field_in(value, field, at)
                 if part is not None:
                     yield field.name, part, _member(field.type, part)
+    elif isinstance(type, Map):
+        if isinstance(value, Mapping) and type.value and not is_plain(type.value):
+            held = ((key, part) for key, part in value.items() if part is not None)
+            yield from (([key, False], part, _member(type.value, part)) for key, part in held)
     elif isinstance(type, Tuple):
         pairs = enumerate(zip(items_of(value), type.items, strict=False))
         yield from ((i, part, _member(item, part)) for i, (part, item) in pairs if part is not None)

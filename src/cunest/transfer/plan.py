@@ -14,10 +14,12 @@ from cunest._native import Form, Shape, Storage
 from cunest.errors import SchemaError
 from cunest.schema import model, records
 from cunest.schema.cycles import on_cycles
+from cunest.schema.keys import key_problem
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import is_plain, never_zero, takes_none
 from cunest.transfer.fitting import Foreign, member_of
+from cunest.transfer.maps import collected
 from cunest.transfer.members import sure_members
 from cunest.transfer.rows import declared_in, declared_name
 
@@ -65,6 +67,7 @@ class Step:
     tracked: bool = False
     recursive: bool = False
     has_holders: bool = False
+    in_key: bool = False
     cls: Any = None
     members: dict[Any, Any] | None = None
     numbers: dict[object, int] | None = None
@@ -87,6 +90,7 @@ def plan_of(type: Type, owner: Struct | None = None) -> _native.Plan:
     """The plan for `type`. `owner` is the struct of which it is a field, for counts to refer to."""
     builder = _Builder(type, owner)
     _find_sharing(builder.steps)
+    _find_keys(builder.steps)
     return _native.Plan(builder.steps, Foreign, member_of, builder.plain_attributes)
 
 
@@ -166,6 +170,12 @@ class _Builder:
                 step.shape, step.form, step.text = Shape.SEGMENTS, _form_of_items(item), "row"
             case model.Bag(item):
                 step.shape, step.form, step.text = Shape.SEGMENTS, Form.LIST, "bag"
+            case model.Map(key) if problem := key_problem(key):
+                step.text = problem
+            case model.Map(_, value, cls):
+                step.shape, step.form, item = Shape.MAP, Form.MAP, type.item
+                step.text = "set" if value is None else "map"
+                step.wrap = None if cls is dict else functools.partial(collected, cls)
             case model.NdArray(item, ndim):
                 step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():
@@ -268,7 +278,7 @@ def _find_sharing(steps: list[Step]) -> None:
     for number, step in enumerate(steps):
         if step.form is Form.TARGET:
             steps[step.item].tracked = True
-        elif step.form is Form.LIST:
+        elif step.form in (Form.LIST, Form.MAP):
             step.recursive = number in cyclic
 
     parents: list[list[int]] = [[] for _ in steps]
@@ -284,6 +294,12 @@ def _find_sharing(steps: list[Step]) -> None:
         if step.recursive and step.shape is Shape.POINTER:
             for number in _closure([step.item], above_structs):
                 steps[number].tracked |= steps[number].form is Form.OBJECT
+
+
+def _find_keys(steps: list[Step]) -> None:
+    keys = [steps[step.item].fields[0].step for step in steps if step.form is Form.MAP]
+    for number in _closure(keys, lambda each: steps[each].children()):
+        steps[number].in_key = True
 
 
 def _closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:

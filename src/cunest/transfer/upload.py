@@ -225,13 +225,17 @@ def zeroed(nest: Nest, type: Type, shape: tuple[int, ...] | None, stream: int) -
     return root, header
 
 
+def pack_key(value: object, type: Type) -> bytes:
+    """The bytes that a map knows a key by."""
+    return _native.pack_key(plan_of(type), value, _native.Fitter(fit, choose))
+
+
 def pack_value(value: object, type: Type, foreign: Callable[[Any, Type], bytes]) -> bytes:
     """The bytes of a by-value argument. `foreign` gives each pointer, span or container."""
 
     def fit_part(type: Type, value: object) -> object:
-        if isinstance(
-            type, Pointer | model.Span | Vector | model.NdArray | model.Bag | model.String
-        ):
+        owners = Vector | model.NdArray | model.Bag | model.Map | model.String
+        if isinstance(type, Pointer | model.Span | owners):
             return Foreign(foreign(value, type))
         return fit(type, value)
 

@@ -21,8 +21,8 @@ from cunest.views.place import Place, Visit, visiting
 
 def assign(place: Place, value: object, adapt: Adapt) -> None:
     """Copy `value` in, and free the storage of the containers that it replaces."""
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, adapt)
+    with visiting(place) as visit, writer_for(place) as writer:
+        edit = Edit(visit, writer, adapt)
         at = visit.location
         old = download.owned(visit.reader, place.type, at.address, 1, at.owner)
         data = edit.upload().inline(value, place.type, at.address, at.owner, at.around)
@@ -35,8 +35,8 @@ def append(place: Place, value: object, adapt: Adapt) -> None:
 
 def extend(place: Place, values: object, adapt: Adapt) -> None:
     name = ".extend(items)"
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, adapt)
+    with visiting(place) as visit, writer_for(place) as writer:
+        edit = Edit(visit, writer, adapt)
         vector, upload = _Vector(edit), edit.upload(name)
         try:
             items = upload.fit(vector.type, values)
@@ -53,8 +53,8 @@ def extend(place: Place, values: object, adapt: Adapt) -> None:
 
 def resize(place: Place, size: int) -> None:
     """New items are zero. Dropped ones free their containers."""
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, None)
+    with visiting(place) as visit, writer_for(place) as writer:
+        edit = Edit(visit, writer, None)
         vector = _Vector(edit)
         item, added = vector.type.item, size - vector.size
         if added >= 0:
@@ -65,8 +65,8 @@ def resize(place: Place, size: int) -> None:
 
 
 def insert(place: Place, index: int, value: object, adapt: Adapt) -> None:
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, adapt)
+    with visiting(place) as visit, writer_for(place) as writer:
+        edit = Edit(visit, writer, adapt)
         vector = _Vector(edit)
         at = slice(index, None).indices(vector.size)[0]
         upload = edit.upload(f"[{at}]")
@@ -82,8 +82,8 @@ def insert(place: Place, index: int, value: object, adapt: Adapt) -> None:
 
 def remove(place: Place, index: slice) -> None:
     """The items free their containers."""
-    with visiting(place) as visit, _writer(place) as writer:
-        edit = _Edit(visit, writer, None)
+    with visiting(place) as visit, writer_for(place) as writer:
+        edit = Edit(visit, writer, None)
         vector = _Vector(edit)
         rows = range(vector.size)[index]
         if not (rows := rows[::-1] if rows.step < 0 else rows):
@@ -98,7 +98,7 @@ def remove(place: Place, index: slice) -> None:
         vector.rebuild([*map(range, ends, [*(gap.start for gap in gaps), vector.size])], old)
 
 
-class _Edit:
+class Edit:
     """Nothing that it adds to the nest stays, unless it is finished."""
 
     def __init__(self, visit: Visit, writer: Writer, adapt: Adapt | None) -> None:
@@ -106,8 +106,8 @@ class _Edit:
         self.device = visit.place.origin.nest.device
         self.stream = self.device.own_stream
         type = visit.place.type
-        self._may_dangle = not is_flat(type) and may_point_into(visit.place.origin.types(), type)
-        if not (self._may_dangle or is_flat(type)):
+        self.may_dangle = not is_flat(type) and may_point_into(visit.place.origin.types(), type)
+        if not (self.may_dangle or is_flat(type)):
             writer.use_holes()
 
     def upload(self, suffix: str = "") -> Upload:
@@ -119,21 +119,25 @@ class _Edit:
         self, data: bytes, old: list[list[int]], followers: Sequence[int] = (), shift: int = 0
     ) -> None:
         """Write the place's new bytes, and free the blocks that it no longer leads to."""
-        if old:
+        self.prepare(bool(old))
+        address = self.visit.location.address
+        self.writer.apply(address, data, old, self.may_dangle, followers, shift)
+
+    def prepare(self, frees: bool) -> None:
+        """For the moment before a change is applied."""
+        if frees:
             provide_service(self.device)
         self.visit.forget_paths()
-        address = self.visit.location.address
-        self.writer.apply(address, data, old, self._may_dangle, followers, shift)
 
 
-def _writer(place: Place) -> Writer:
+def writer_for(place: Place) -> Writer:
     return Writer(place.origin.nest, place.origin.nest.device.own_stream)
 
 
 class _Vector:
     """The checked header of a vector that may change its size."""
 
-    def __init__(self, edit: _Edit) -> None:
+    def __init__(self, edit: Edit) -> None:
         visit, place = edit.visit, edit.visit.place
         if not isinstance(place.type, Vector):
             raise DataError(

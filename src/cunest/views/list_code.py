@@ -114,6 +114,8 @@ def _parts(root: Type, start: int = 0) -> Iterator[_Part]:
                 yield _Part("kSequence", at, type.size - 8, None)
             case model.Bag(item):
                 yield _Part("kBag", at, item.align, item)
+            case model.Map():
+                yield _Part("kMap", at, type.item.align, type.item)
             case model.Scalar() | model.Enum() | model.Pointer() | model.Span() | model.Opaque():
                 pass
             case _:

@@ -7,6 +7,7 @@ pointer or header that was followed to find one.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -16,13 +17,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cunest._native import Moves, Nest, Reader
+from cunest._native import MapReader, Moves, Nest, Reader
 from cunest.errors import PointerError
 from cunest.schema.model import (
     Bag,
     Enum,
     Field,
     FixedArray,
+    Map,
     NdArray,
     Pointer,
     Scalar,
@@ -34,7 +36,7 @@ from cunest.schema.model import (
     Vector,
 )
 from cunest.schema.names import type_name
-from cunest.schema.walk import held_by, item_type
+from cunest.schema.walk import children, held_by, item_type
 from cunest.transfer import paths
 from cunest.transfer.download import unpack
 from cunest.transfer.plan import has_counts, plan_of
@@ -84,9 +86,17 @@ class Location:
     around: bytes = b""
 
 
+@dataclass(frozen=True, slots=True)
+class Key:
+    """A map's key: the bytes that the map knows it by, and the value that they were made from."""
+
+    data: bytes
+    value: object = dataclasses.field(compare=False)
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Place:
-    """A value that lies at `key` in `parent`: in a field, at an index, or behind a pointer (None).
+    """A value that lies at `key` in `parent`: at a field, index or key, or behind a pointer (None).
 
     The index in a union is the number of its member, which must be the live one.
 
@@ -97,7 +107,7 @@ class Place:
     type: Type
     fixed: int | None
     parent: Place | None = None
-    key: Field | int | None = None
+    key: Field | int | Key | None = None
     remembered: tuple[Followed, int, Location] | None = None
     """Where it was found, and from which address of the origin."""
 
@@ -116,6 +126,9 @@ class Place:
             fixed = self.fixed + index * item.size
         return Place(self.origin, item, fixed, self, index)
 
+    def entry(self, key: Key) -> Place:
+        return Place(self.origin, children(self.type)[1], None, self, key)
+
     def target(self) -> Place:
         return Place(self.origin, item_type(self.type), None, self)
 
@@ -129,7 +142,11 @@ class Place:
     def __str__(self) -> str:
         steps = itertools.pairwise(self.chain())
         keys = [b.key for a, b in steps if b.key is not None and not isinstance(a.type, Union)]
-        return self.origin.name + paths.spell(k.name if isinstance(k, Field) else k for k in keys)
+        return self.origin.name + paths.spell(map(_step, keys))
+
+
+def _step(key: Field | int | Key) -> paths.Key:
+    return [key.value, False] if isinstance(key, Key) else key if isinstance(key, int) else key.name
 
 
 def visiting(place: Place) -> AbstractContextManager[Visit, None]:
@@ -158,7 +175,7 @@ def _moves_structs(type: Type, around: Type | None) -> bool:
     if isinstance(around, Struct) and any(has_counts(field.type) for field in around.fields):
         return True
     return any(
-        isinstance(each, Vector | Bag)
+        isinstance(each, Vector | Bag | Map)
         and not isinstance(each.item, Scalar | Enum | String | Pointer)
         for each in held_by(type)
     )
@@ -200,7 +217,7 @@ class Visit:
                     self.location.address, type, self.reader.read(location.address, type.size)
                 )
         elif isinstance(type, Tuple):
-            assert key is not None
+            assert isinstance(key, int)
             self.location = Location(location.address + type.fields[key].offset)
         elif isinstance(type, Union):
             if (live := self.member()) != key:
@@ -211,7 +228,11 @@ class Visit:
             self._followed.addresses.add(location.address + type.tag_offset)
             self.location = Location(location.address)
         else:
-            address = self._item_address(key, child.type.size)
+            address = (
+                self._value_address(key)
+                if isinstance(key, Key)
+                else self._item_address(key, child.type.size)
+            )
             self.location = Location(address, location.owner, location.around)
             if not isinstance(child.type, _ENDS):
                 self._followed.addresses.add(location.address)
@@ -260,6 +281,20 @@ class Visit:
                 return address + left * size
             left -= count
         raise IndexError(f"{self.place}: index {index} is out of range for {index - left} items")
+
+    def _value_address(self, key: Key) -> int:
+        type = self.place.type
+        assert isinstance(type, Map)
+        if not (entry := self.table().find(key.data)):
+            raise KeyError(key.value)
+        return entry + type.item.fields[1].offset
+
+    def table(self) -> MapReader:
+        """That of the map here."""
+        try:
+            return MapReader(self.reader, plan_of(self.place.type), self.location.address)
+        except PointerError as error:
+            raise PointerError(f"{self.place}: {error}") from None
 
     def runs(self) -> list[tuple[int, int]]:
         """The checked address and count of the items here. Only a bag has other than one run."""

@@ -7,7 +7,7 @@ from typing import Any
 from cunest._native import Nest
 from cunest.errors import DataError
 from cunest.schema.layout import difference
-from cunest.schema.model import Pointer, Struct, Type, Union
+from cunest.schema.model import Map, Pointer, Struct, Type, Union
 from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.transfer.fitting import Foreign
@@ -61,7 +61,7 @@ def _pointer_to(source: Place, leading: tuple[int, ...], type: Pointer) -> Forei
     item: Type
     shape: tuple[int, ...]
     with visiting(source) as visit:
-        if isinstance(source.type, Struct):
+        if isinstance(source.type, Struct | Map):
             address, item, shape, fits = visit.location.address, source.type, (1,), True
         else:
             address, item, shape, _ = part_of(visit, leading)[0]

@@ -5,13 +5,15 @@ import math
 import reprlib
 
 from cunest.errors import Error
-from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Struct, Tuple, Union, Vector
+from cunest.schema.model import Bag, FixedArray, Map, NdArray, Pointer, Struct, Tuple, Union, Vector
 from cunest.schema.names import type_name
 from cunest.transfer import paths
+from cunest.views import maps
 from cunest.views.place import Place, Visit, visiting
 
 _MOST_ITEMS = 6
 _MOST_FIELDS = 12
+_MOST_KEYS_READ = 10_000
 
 
 def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
@@ -35,6 +37,14 @@ def _glance(visit: Visit, depth: int) -> str:
         fields = type.fields[: _MOST_FIELDS if depth else 0]
         parts = [f"{f.name}={_child(visit, place.field(f), depth)}" for f in fields]
         return f"{type.name}({', '.join(parts + ['...'] * (len(parts) < len(type.fields)))})"
+    if isinstance(type, Map):
+        size = visit.table().size
+        keys = maps.keys(visit)[:_MOST_ITEMS] if depth and size <= _MOST_KEYS_READ else []
+        parts = [reprlib.repr(key) for key in keys]
+        if type.value is not None:
+            values = (_child(visit, place.entry(maps.key_for(place, k)), depth) for k in keys)
+            parts = list(map("{}: {}".format, parts, values))
+        return f"{{{', '.join(parts + [f'... {size:,} keys'] * (len(parts) < size))}}}"
     if isinstance(type, Union):
         member = visit.member()
         return "None" if member is None else _child(visit, place.item(member), depth + 1)

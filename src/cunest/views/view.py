@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSet,
+    Sequence,
+    Set,
+    ValuesView,
+)
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -21,6 +32,7 @@ from cunest.schema.model import (
     Bag,
     Enum,
     FixedArray,
+    Map,
     NdArray,
     Pointer,
     Row,
@@ -31,12 +43,12 @@ from cunest.schema.model import (
     Union,
     Vector,
 )
-from cunest.schema.walk import item_type
+from cunest.schema.walk import children, item_type
 from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
-from cunest.views import edit, lists, tables, text
+from cunest.views import edit, lists, maps, tables, text
 from cunest.views.base import Numbers, View
 from cunest.views.column import ColumnView
 from cunest.views.index import ROOT, Elements, checked_index, integer, part_of, select
@@ -44,7 +56,7 @@ from cunest.views.place import Origin, Place, Visit, visiting
 from cunest.views.source import Sources
 
 _ITERATION_CHUNK = 1 << 16
-_VIEWED = (Struct, Vector, Bag, NdArray, FixedArray, Tuple)
+_VIEWED = (Struct, Vector, Bag, Map, NdArray, FixedArray, Tuple)
 
 
 class StructView(View):
@@ -304,6 +316,99 @@ class ArrayView(Numbers, ListView):
         return text.describe(self._cunest_place, self._leading)
 
 
+class _KeyedView(View):
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        with visiting(self._cunest_place) as visit:
+            return visit.table().size
+
+    def __contains__(self, key: object) -> bool:
+        return maps.find(self._cunest_place, key) is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        """The keys as they are now."""
+        with visiting(self._cunest_place) as visit:
+            return iter(maps.keys(visit))
+
+    def clear(self) -> None:
+        """Drop every entry, and free all the memory."""
+        write(self._cunest_place, {} if isinstance(self, Mapping) else set())
+
+
+class MapView(_KeyedView, MutableMapping[Any, Any]):
+    """A dict. Its values are read as a struct's fields are: as views, but for numbers and text."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: object) -> Any:
+        place = self._cunest_place
+        with place.origin.nest.settled():
+            if (found := maps.find(place, key)) is None:
+                raise KeyError(key)
+            return read(place.entry(found))
+
+    def __setitem__(self, key: object, value: object) -> None:
+        _change(self._cunest_place, functools.partial(maps.put, self._cunest_place, key, value))
+
+    def __delitem__(self, key: object) -> None:
+        if not maps.erase(self._cunest_place, key):
+            raise KeyError(key)
+
+    def items(self) -> ItemsView[Any, Any]:
+        """The entries as they are now."""
+        return self._entries().items()
+
+    def values(self) -> ValuesView[Any]:
+        return self._entries().values()
+
+    def setdefault(self, key: object, default: object = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: object, *default: object) -> Any:
+        """Drop an entry, and give a deep copy of its value."""
+        place = self._cunest_place
+        with place.origin.nest.settled():
+            if default and key not in self:
+                return default[0]
+            value = self[key]
+            value = value.to_host() if isinstance(value, View) else value
+            del self[key]
+        return value
+
+    def popitem(self) -> tuple[Any, Any]:
+        with self._cunest_place.origin.nest.settled():
+            for key in reversed(list(self)):
+                return key, self.pop(key)
+        raise KeyError(f"{self._cunest_place} is empty")
+
+    def _entries(self) -> dict[Any, Any]:
+        place = self._cunest_place
+        type = children(place.type)[1]
+        with place.origin.nest.settled():
+            if isinstance(type, _VIEWED):
+                return {key: _view(place.entry(maps.key_for(place, key))) for key in self}
+            return dict(self.to_host()) if _has_no_view(type) else {key: self[key] for key in self}
+
+
+class SetView(_KeyedView, MutableSet[Any]):
+    """A set, or a frozenset, which can change on the device too."""
+
+    __slots__ = ()
+
+    def add(self, value: object) -> None:
+        _change(self._cunest_place, functools.partial(maps.put, self._cunest_place, value, None))
+
+    def discard(self, value: object) -> None:
+        maps.erase(self._cunest_place, value)
+
+    @classmethod
+    def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:
+        return set(keys)
+
+
 def root_of(nest: Nest) -> Place:
     return Place(Origin(nest, "root", nest.type), nest.type, nest.address)
 
@@ -350,6 +455,8 @@ def elements(view: ListView | Numbers) -> Elements:
 def _view(place: Place) -> View:
     if isinstance(place.type, Struct):
         return StructView(place)
+    if isinstance(place.type, Map):
+        return SetView(place) if place.type.value is None else MapView(place)
     if isinstance(place.type, Tuple) or not isinstance(item_type(place.type), Scalar):
         return ListView(place)
     if isinstance(place.type, Bag):
@@ -372,6 +479,12 @@ def _present(visit: Visit) -> Any:
         return visit.value()
     visit.enter(visit.place.target())
     return StructView(visit.place)
+
+
+def _has_no_view(type: Type) -> bool:
+    if isinstance(type, Union):
+        return all(map(_has_no_view, type.members))
+    return not isinstance(type, (*_VIEWED, Pointer))
 
 
 def _field_names(view: StructView) -> list[str]:

@@ -8,7 +8,7 @@
 
 namespace cunest::lists {
 
-enum Kind : u32 { kEnd, kSequence, kBag, kMember };
+enum Kind : u32 { kEnd, kSequence, kBag, kMap, kMember };
 
 constexpr u32 kPlain = ~0u;
 
@@ -20,7 +20,7 @@ constexpr u32 kPlain = ~0u;
 struct Part {
     Kind kind;
     u32 offset;
-    u32 detail;  // kSequence: where its header has the capacity. kBag: its items' alignment.
+    u32 detail;  // kSequence: where its header has the capacity. Else its items' alignment.
     u32 items;   // the first part of its items' type, or kPlain if they own nothing
     u32 item_bytes;
 };
@@ -58,17 +58,25 @@ __device__ inline Taken take_block(const Part& part, char* slot) {
         const bool owned = word_at(slot + part.detail) != 0;
         return {owned ? pointer_at(slot) : nullptr, word_at(slot + 8), slot};
     }
-    auto* segment = reinterpret_cast<BagSegment*>(pointer_at(slot));
+    // Without its tables a map is a bag, whose pointer is made odd to say so.
+    u64 word = word_at(slot);
+    if (part.kind == kMap && word != 0 && word % 2 == 0) {
+        auto* table = reinterpret_cast<detail::MapTable*>(word);
+        word = u64(table->newest);
+        table->newest->count = detail::filled(*table, *table->newest);
+        detail::release_tables(table);
+    }
+    auto* segment = reinterpret_cast<BagSegment*>(word & ~1ull);
     if (segment == nullptr) return {};
-    set_word(slot, u64(segment->older));
+    set_word(slot, u64(segment->older) | 1);
     return {items_of(segment, part.detail), filled(segment), reinterpret_cast<char*>(segment)};
 }
 
 __device__ inline char* block_around(const Part& part, char* items) {
-    return part.kind == kBag ? items - round_up(sizeof(BagSegment), part.detail) : items;
+    return part.kind != kSequence ? items - round_up(sizeof(BagSegment), part.detail) : items;
 }
 
-__device__ inline bool has_many_blocks(const Part& part) { return part.kind == kBag; }
+__device__ inline bool has_many_blocks(const Part& part) { return part.kind != kSequence; }
 
 // -------------------------------------------------------------------------------------------------
 

@@ -1,0 +1,189 @@
+// Find, insert and erase for any number of threads at once. hash_growth.cuh explains tickets.
+//
+// `Lookup` has one key and knows the type of the entries:
+//     entries()         their size and alignment
+//     hash_of()         a function that gives the hash of any entry's key
+//     hash              that of its own key
+//     matches(entry)    whether the entry has its key
+//     drop_key(entry)   destroys the key of an erased entry
+#pragma once
+
+#include "hash_growth.cuh"
+
+namespace cunest::detail {
+
+// A map this short is searched entry by entry until something changes it.
+constexpr u32 kMostUnindexed = 8;
+
+struct Probe {
+    char* entry;   // null if the key is not there
+    u64 at;        // the entry's slot, or the empty one that ends the search
+    u64 slot;      // its value
+    bool pending;  // another thread may be inserting this key
+};
+
+template <class Lookup>
+__device__ Probe probe(Table table, u64 at, const Lookup& key) {
+    for (bool pending = false;; at = (at + 1) & table.mask()) {
+        // Acquire, so that the entry and all that it owns are read as their maker left them.
+        const u64 slot = heap::load_acquire(table.slots() + at);
+        if (slot == 0) return {nullptr, at, 0, pending};
+        if (tag_of(slot) != tag_of(key.hash)) continue;
+        pending |= (slot & kAddressMask) == kPending;
+        if (has_entry(slot) && key.matches(entry_in(slot)))
+            return {entry_in(slot), at, slot, false};
+    }
+}
+
+template <class Lookup>
+__device__ char* search_entries(Table table, const Lookup& key) {
+    heap::fence();  // as the acquire in `probe`
+    CUNEST_ROLLED
+    for (u64 position = 0; position < table.header->capacity; ++position) {
+        if (table.states()[position] != kLive) continue;
+        char* entry = table.entry_at(key.entries(), position);
+        if (key.matches(entry)) return entry;
+    }
+    return nullptr;
+}
+
+// The lanes that want a ticket of one table share an atomic operation.
+__device__ inline u64 draw_ticket(MapTable* table) {
+    const heap::Group group = heap::Group::of(table);
+    const u32 lanes = heap::per_lane(group.lanes);
+    u64 first = 0;
+    if (group.rank() == 0) first = heap::fetch_add(&table->tickets, -u64(group.size()));
+    return __shfl_sync(lanes, first, group.leader()) - group.rank();
+}
+
+// Adds `amount` for each lane, and `extra` for each that is `counted`.
+__device__ inline void add_together(u64* word, u64 amount, bool counted, u64 extra) {
+    const heap::Group group = heap::Group::of(word);
+    const u32 flagged = __popc(__ballot_sync(heap::per_lane(group.lanes), counted) & group.lanes);
+    if (group.rank() == 0) heap::fetch_add(word, amount * group.size() + extra * flagged);
+}
+
+// False if there is no memory for an index.
+template <class Lookup>
+__device__ bool await_index(MapTable** handle, Table table, const Lookup& key) {
+    return await_growth(handle, table, draw_ticket(table.header), key.entries(), key.hash_of());
+}
+
+template <class Lookup>
+__device__ char* find_entry(MapTable** handle, const Lookup& key) {
+    for (;;) {
+        const Table table = Table::of(handle);
+        if (table.bits) return probe(table, table.home(key.hash), key).entry;
+        if (table.header == nullptr) return nullptr;
+        const bool is_short = fresh(table.header->capacity) <= kMostUnindexed;
+        if (is_short || !await_index(handle, table, key)) return search_entries(table, key);
+    }
+}
+
+struct Inserted {
+    char* entry;  // null if there was no memory
+    bool is_new;
+};
+
+// With a ticket for `position`. False if the caller must look again: the entry is in use, or
+// another thread may be inserting the key. It never waits for another thread, since the leader of
+// a growth may be waiting for this ticket.
+template <class Lookup, class Make>
+__device__ bool use_ticket(Table table, u64 position, u64 at, const Lookup& key, Make& make,
+                           Inserted& result) {
+    u8* state = table.states() + position;
+    const u8 old = fresh(*state);
+    char* entry =
+        old == kUnused || old == kStale ? table.entry_at(key.entries(), position) : nullptr;
+    bool has_slot = false;
+    while (entry != nullptr) {
+        // Threads with one key meet at the first empty slot, since no slot becomes empty again.
+        has_slot = heap::compare_swap(table.slots() + at, 0ull, tag_of(key.hash) | kPending) == 0;
+        if (has_slot) break;
+        const Probe found = probe(table, at, key);
+        result.entry = found.entry, at = found.at;
+        if (found.entry != nullptr || found.pending) break;
+    }
+    if (has_slot) {
+        if (old == kStale)
+            heap::fence(), key.drop_key(entry);  // the fence as the acquire in `probe`
+        result.is_new = make(entry);
+        result.entry = result.is_new ? entry : nullptr;
+        *state = result.is_new ? kLive : kErased;
+        if (!result.is_new) heap::fetch_or(&table.header->erased, kErasedOtherwise);
+    } else if (entry != nullptr && old == kUnused) {
+        key.entries().zero(entry);
+    }
+    heap::fence();  // the entry is whole before its slot leads to it, and before a leader goes on
+    if (has_slot)
+        heap::store(table.slots() + at, result.is_new ? slot_for(key.hash, entry) : kTombstone);
+    add_together(&table.header->settled, 1, result.is_new, kOneLive);
+    return has_slot || result.entry != nullptr;
+}
+
+// `make(entry)` constructs the key and the value. If that fails, it leaves zero bytes.
+template <class Lookup, class Make>
+__device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make) {
+    for (u32 round = 0;;) {
+        const Table table = Table::of(handle);
+        if (table.header == nullptr) {
+            if (!opaque(&start_map)(handle, key.entries())) return {};
+            continue;
+        }
+        Probe found{};
+        if (table.bits) {
+            found = probe(table, table.home(key.hash), key);
+        } else if (fresh(table.header->capacity) <= kMostUnindexed) {
+            found.entry = search_entries(table, key);
+        }
+        if (found.entry != nullptr) return {found.entry, false};
+        if (found.pending) {
+            heap::pause(round++);
+            continue;
+        }
+        const u64 ticket = draw_ticket(table.header);
+        if (const i64 left = tickets_left(ticket); left > 0) {
+            // The capacity was stored before these tickets were, and cannot change under one.
+            Inserted result{};
+            const u64 position = fresh(table.header->capacity) - left;
+            if (use_ticket(table, position, found.at, key, make, result)) return result;
+        } else if (!await_growth(handle, table, ticket, key.entries(), key.hash_of())) {
+            return {table.bits ? nullptr : search_entries(table, key), false};
+        }
+    }
+}
+
+// No insert runs beside an erase, so no thread is left in a table that inserts have retired. One
+// with no index stays: threads that erase may just have replaced it.
+__device__ __attribute__((noinline)) inline void release_retired(MapTable* table) {
+    MapTable* old = fresh(table->retired);
+    while (old != nullptr && fresh(old->bits) != 0) {
+        MapTable* older = fresh(old->retired);
+        release_block(old);
+        old = older;
+    }
+    table->retired = old;
+}
+
+// The entry, for exactly one of the threads that erase its key. That one must zero the value.
+template <class Lookup>
+__device__ char* erase_entry(MapTable** handle, const Lookup& key) {
+    Table table;
+    while ((table = Table::of(handle)).bits == 0) {
+        if (table.header == nullptr || !await_index(handle, table, key)) return nullptr;
+    }
+    const Probe found = probe(table, table.home(key.hash), key);
+    if (found.entry == nullptr) return nullptr;
+    if (heap::compare_swap(table.slots() + found.at, found.slot, kTombstone) != found.slot)
+        return nullptr;
+    MapTable* header = table.header;
+    table.states()[table.position_of(key.entries(), found.entry)] = kErased;
+    add_together(&header->settled, 0, true, -kOneLive);
+    if (!(heap::load(&header->erased) & kErasedByCall) &&
+        !(heap::fetch_or(&header->erased, kErasedByCall) & kErasedByCall)) {
+        opaque (&release_retired)(header);
+    }
+    return found.entry;
+}
+
+}  // namespace cunest::detail

@@ -1,0 +1,30 @@
+"""Which types can be the keys of a map or a set."""
+
+from cunest.schema.model import Enum, FixedArray, Scalar, String, Struct, Tuple, Type
+from cunest.schema.names import type_name
+from cunest.schema.walk import children
+
+_KEYS = "a key is an integer, an enum, a str, bytes, or a tuple or a frozen dataclass of these"
+
+
+def key_problem(key: Type) -> str | None:
+    """Why `key` cannot be one, and what to use instead. Its structs must have their fields."""
+    waiting, seen = [key], {key}
+    for part in waiting:
+        if problem := _own_problem(part):
+            holds = "" if part is key else f", since it holds {type_name(part)}"
+            return f"{type_name(key)} cannot be a key{holds}; {problem}"
+        waiting += [child for child in dict.fromkeys(children(part)) if child not in seen]
+        seen.update(children(part))
+    return None
+
+
+def _own_problem(type: Type) -> str | None:
+    match type:
+        case Scalar(dtype) if dtype.kind in "fc":
+            return "round it to an integer"
+        case Struct(dtype=None) if not type.reflected and type.cls.__hash__ is None:
+            return f"make {type.name} frozen, as in @dataclass(frozen=True)"
+        case Scalar() | Enum() | String() | FixedArray() | Tuple() | Struct(dtype=None):
+            return None
+    return _KEYS
