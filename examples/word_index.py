@@ -1,12 +1,10 @@
-"""Index the words of text files in a hash table that a kernel builds with `new`.
+"""Index the words of text files in a dict that a kernel fills.
 
     python examples/word_index.py [FILE...]
 
 Without files it reads the source of Python's standard library. A word is a run of ASCII letters,
 digits, underscores and characters beyond ASCII. Lines are numbered from 1 through all the files.
 """
-
-from __future__ import annotations
 
 import argparse
 import io
@@ -17,66 +15,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import cunest as cn
-
-
-@dataclass(slots=True)
-class Word:
-    text: str
-    lines: cn.Bag[cn.i32]
-    next: Word | None
-
 
 SOURCE = r"""
 __device__ bool in_word(unsigned char c) {
     return c >= 0x80 || c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
 }
 
-__device__ unsigned hash_of(cunest::string_view text) {
-    unsigned hash = 2166136261u;
-    for (unsigned char c : text) hash = (hash ^ c) * 16777619u;
-    return hash;
-}
-
-// Chains grow at the front, with no lock. Threads that race to add one word all make a node for it;
-// one wins, and the others find that node and delete their own.
-__device__ Word* find_or_add(Word** chain, cunest::string_view text) {
-    using Bits = unsigned long long;
-    Word* mine = nullptr;
-    Word* searched = nullptr;
-    Word* first = *(Word* volatile*)chain;
-    for (;;) {
-        __threadfence();  // pairs with the one below: the nodes under `first` are complete
-        for (Word* word = first; word != searched; word = word->next) {
-            if (word->text != text) continue;
-            delete mine;
-            return word;
-        }
-        if (!mine) {
-            mine = new Word();
-            mine->text.assign(text);
-        }
-        mine->next = searched = first;
-        __threadfence();
-        first = (Word*)atomicCAS((Bits*)chain, (Bits)searched, (Bits)mine);
-        if (first == searched) return mine;
-    }
-}
-
-// `new` allocates in the first nest among the arguments, so the table comes first.
-__global__ void index_lines(cunest::vector<Word*>& table,
+__global__ void index_lines(cunest::map<cunest::string, cunest::bag<int>>& index,
                             const cunest::vector<cunest::string>& lines) {
     size_t i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= lines.size()) return;
     cunest::string_view line = lines[i];
     for (size_t start = 0, end; start < line.size(); start = end + 1) {
         for (end = start; end < line.size() && in_word(line[end]);) ++end;
-        if (end == start) continue;
-        cunest::string_view text = line.substr(start, end - start);
-        find_or_add(&table[hash_of(text) % table.size()], text)->lines.push(i + 1);
+        if (end > start) index[line.substr(start, end - start)].push(i + 1);
     }
 }
 """
@@ -100,24 +55,18 @@ def read_lines(paths: list[Path]) -> list[str]:
 
 def index_on_device(lines: list[str]) -> dict[str, list[int]]:
     with stage("compile"):
-        module = cn.Module(SOURCE, types=[Word])
+        module = cn.Module(SOURCE)
     with stage("upload"):
         text = cn.to_device(lines, list[str])
-        table = cn.zeros(Word | None, max(1024, len(lines) // 2))
+        index = cn.zeros(dict[str, cn.Bag[cn.i32]])
         cn.synchronize()
-    with text, table:
+    with text, index:
         with stage("kernel"):
-            module.kernels.index_lines.forall(len(lines))(table, text)
-            table.synchronize()
+            module.kernels.index_lines.forall(len(lines))(index, text)
+            index.synchronize()
         with stage("download"):
-            chains = table.to_host()
-    index = {}
-    for word in chains:
-        while word is not None:
-            assert word.text not in index
-            index[word.text] = sorted(word.lines)
-            word = word.next
-    return index
+            found = index.to_host()
+    return {word: sorted(numbers) for word, numbers in found.items()}
 
 
 def index_in_python(lines: list[str]) -> dict[str, list[int]]:

@@ -47,6 +47,13 @@ def test_neighbours_with_repeated_points(tmp_path):
     assert "agree with SciPy" in run("neighbours", tmp_path / "points.npy")
 
 
+def test_voxel_grid_of_points_on_both_sides_of_zero(tmp_path):
+    np.save(tmp_path / "in.npy", [[0.25, 0, 0], [-0.25, 0, 0], [0.75, 0.5, 0], [1e6, 0, 0]] * 500)
+    output = run("voxel_grid", tmp_path / "in.npy", "--size", 1, "--output", tmp_path / "out.npy")
+    assert "2,000 points in 3 voxels" in output
+    assert np.load(tmp_path / "out.npy").tolist() == [[-0.25, 0, 0], [0.5, 0.25, 0], [1e6, 0, 0]]
+
+
 def test_muon_pairs_of_known_events(tmp_path):
     pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     charges = [[1, -1, 1], [], [1, 1], [-1, 1]]

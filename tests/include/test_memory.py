@@ -90,6 +90,7 @@ def nests_of_example(name, *arguments):
         ("find_peaks", []),
         ("muon_pairs", ["pyarrow"]),
         ("neighbours", ["torch", "scipy"]),
+        ("voxel_grid", []),
         ("word_index", []),
     ],
 )
