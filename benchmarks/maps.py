@@ -114,6 +114,8 @@ def small_maps(count: int) -> None:
             assert nest.to_host() == expected
             mib = nest.stats().reserved_bytes / 2**20
             print(f"{count:,} maps of three i32 pairs, {name}: {mib:.0f} MiB reserved")
+        cn.trim()
+        print(f"  the first, after cn.trim(): {filled.stats().reserved_bytes / 2**20:.0f} MiB")
 
 
 def transfers(count: int) -> None:

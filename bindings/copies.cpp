@@ -171,6 +171,20 @@ void bind_writer(nb::module_& m) {
     });
 }
 
+// As `set(map(type, values))`, which takes longer than the upload of those values.
+nb::set classes_in(nb::iterable values) {
+    nb::set classes;
+    PyTypeObject* last = nullptr;  // the set keeps it alive
+    Pulse pulse;
+    for (nb::handle value : values) {
+        pulse.beat();
+        if (Py_TYPE(value.ptr()) == last) continue;
+        last = Py_TYPE(value.ptr());
+        classes.add(value.type());
+    }
+    return classes;
+}
+
 void bind_packer(nb::module_& m) {
     using nb::arg, nb::object;
     nb::class_<Fitter>(m, "Fitter")
@@ -201,6 +215,7 @@ void bind_packer(nb::module_& m) {
             return Packer(plan, nullptr, fitter, {}).pack_key(value);
         },
         arg(), arg().none(), arg());
+    m.def("classes_in", &classes_in);
     m.def("new_array", [](nb::handle dtype, const std::vector<npy_intp>& shape) {
         if (!PyArray_DescrCheck(dtype.ptr())) throw nb::type_error("expected a dtype");
         u64 bytes = nb::cast<u64>(dtype.attr("itemsize"));

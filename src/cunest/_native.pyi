@@ -4,7 +4,7 @@ Methods that may wait let go of the GIL, and Ctrl-C breaks off their waits. core
 """
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
@@ -182,6 +182,7 @@ def pack_items(
     plan: Plan, value: object, writer: Writer, fitter: Fitter, trail: list[Any], address: int, /
 ) -> None: ...
 def pack_key(plan: Plan, value: object, fitter: Fitter, /) -> bytes: ...
+def classes_in(values: Iterable[object], /) -> set[type]: ...
 def new_array(dtype: np.dtype[Any], shape: Sequence[int], /) -> np.ndarray[Any, Any]:
     """As `np.empty`, but a large one has memory that a download fills quickly."""
 

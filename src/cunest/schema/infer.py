@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
 
+from cunest._native import classes_in
 from cunest.errors import SchemaError
 from cunest.schema import forward, records, unions
 from cunest.schema.annotations import MAX_NESTING, array_of, instance_of, shared, type_of
@@ -71,7 +72,7 @@ def infer(value: object, describe: Describe = lambda value: None) -> Type:
 
 def _of_level(level: _Level, strays: list[Any], place: _Place) -> Type:
     """`strays` stood beside the lists further up. They have no say, but their numbers must fit."""
-    kinds = set(map(type, level()))
+    kinds = classes_in(level())
     if kinds <= {NoneType}:
         raise place.error(
             f"{'None' if kinds else 'an empty list'} does not tell its type; "
@@ -251,7 +252,7 @@ def _map(maps: list[Any], place: _Place) -> Type:
 
 def _are_rows(dicts: list[Mapping[Any, Any]]) -> bool:
     """Rows have names for keys, and those that are not empty have one in common."""
-    if any(issubclass(cls, _TALLIES) for cls in set(map(type, dicts))):
+    if any(issubclass(cls, _TALLIES) for cls in classes_in(dicts)):
         return False
     counts = collections.Counter(itertools.chain.from_iterable(dicts))
     return (
