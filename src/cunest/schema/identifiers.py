@@ -27,6 +27,9 @@ KEYWORDS = frozenset(_KEYWORDS.split())
 
 MACROS = frozenset({"EOF", "INFINITY", "NAN", "NULL", "errno"})
 
+# Beside the attributes of `type`, these are what Python and cunest look for in a dataclass.
+_SPECIAL = re.compile(r"__(annotations|cunest_.*|dataclass_.*|debug|post_init|slots|weakref)__")
+
 
 def check_identifier(name: str, where: str) -> None:
     """Raise `SchemaError` unless `name` can stand in generated C++ as it is."""
@@ -74,7 +77,7 @@ def field_name(column: str) -> str:
         letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
         name = re.sub(r"\W+", "_", "".join(letters).removeprefix("\ufeff"), flags=re.ASCII)
         name = name if name.isidentifier() else f"_{name}"
-    if name.startswith("__") and name.endswith("__"):
+    if name.startswith("__") and (hasattr(type, name) or _SPECIAL.fullmatch(name)):
         return f"{name.strip('_')}_" if name.strip("_")[:1].isalpha() else f"_{name.strip('_')}"
     reserved = name in KEYWORDS or name in MACROS or keyword.iskeyword(name) or name == "mro"
     return f"{name}_" if reserved else name

@@ -100,7 +100,7 @@ def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place
         return _record(family, level, place)
     if family in ("date", "duration", "void"):
         dtypes = {value.dtype for value in level() if isinstance(value, np.generic)}
-        return _of_dtype(first.dtype if family == "void" else np.result_type(*dtypes), place)
+        return _of_dtype(_common(dtypes, place), place)
     if family == "number":
         item = _number({kind for kind in kinds if issubclass(kind, NUMBERS)}, place)
         is_sure = len(kinds) == 1 or all(always_holds(item.dtype, kind) for kind in kinds)
@@ -198,8 +198,9 @@ def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -
     dtypes, first = _dtypes(arrays), arrays[0]
     if first.ndim == 1 and (texts := {each.kind for each in dtypes}) <= {"S", "U", "T"}:
         return Vector(String(binary="S" in texts))
-    if first.dtype.names:
-        return _array(_of_dtype(first.dtype, place), first.ndim, place, type(first))
+    if any(each.names for each in dtypes):
+        first = next(each for each in arrays if each.dtype.names)
+        return _array(_of_dtype(_common(dtypes, place), place), first.ndim, place, type(first))
     items = [_of_dtype(each, place) for each in dtypes]
     if not all(isinstance(item, Scalar) for item in items):
         raise place.error(f"an array of {first.dtype} needs one dimension; pass array.tolist()")
@@ -209,6 +210,17 @@ def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -
         raise place.error(f"no dtype holds {' and '.join(map(str, dtypes))}; use a tuple") from None
     unsure = level() if mixed or len(dtypes) > 1 else ()
     return _array(_exact(item, itertools.chain(unsure, strays), place), first.ndim, place)
+
+
+def _common(dtypes: set[np.dtype[Any]], place: _Place) -> np.dtype[Any]:
+    """Of times, or of records. NumPy's own for differing records could round their fields."""
+    if all(each.kind in "mM" for each in dtypes):
+        with suppress(OverflowError, TypeError):
+            return np.result_type(*dtypes)
+    elif len({each.newbyteorder("=") for each in dtypes}) == 1:
+        return next(iter(dtypes))
+    names = " and ".join(sorted(map(str, dtypes))[:2])
+    raise place.error(f"no dtype holds {names}; convert them with astype, or pass the type")
 
 
 def _dtypes(arrays: list[np.ndarray[Any, Any]]) -> set[np.dtype[Any]]:
