@@ -151,6 +151,8 @@ def _fixed(type: model.FixedArray, value: Any) -> Sequence[object]:
         value = np.frombuffer(text.ljust(type.length, b"\0"), item.dtype)
     elif isinstance(value, str) and item == Scalar(np.dtype(np.uint32)):
         value = [*map(ord, value.ljust(type.length, "\0"))]
+    elif isinstance(value, np.void) and value.dtype.names:
+        value = [value[name] for name in value.dtype.names]
     items = _sequence(type, item, value)
     if len(items) != type.length:
         raise DataError(f"expected {type.length} items, got {len(items)}")
@@ -184,7 +186,7 @@ def _sequence(type: Type, item: Type, value: Any) -> list[object] | NDArray[Any]
         if items.ndim == 0:
             raise misfit(type, value)
         if isinstance(item, Struct) and items.dtype.names and items.ndim == 1:
-            structs = as_structs(item, items)
+            structs = None if isinstance(type, model.FixedArray) else as_structs(item, items)
             return list(items) if structs is None else structs
         return list(items.tolist() if items.dtype.kind in "SU" else items)
     if isinstance(value, Sequence) or (type.__class__ is model.Bag and isinstance(value, Set)):
