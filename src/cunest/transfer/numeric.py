@@ -21,6 +21,11 @@ _TIMES: dict[str, Any] = {
     "M": np.datetime64 | datetime.date,
     "m": np.timedelta64 | datetime.timedelta,
 }
+_DURATIONS = {
+    "us": datetime.timedelta(microseconds=1),
+    "ms": datetime.timedelta(milliseconds=1),
+    "s": datetime.timedelta(seconds=1),
+}
 _SOURCE_KINDS = {"f": "biuf", "c": "biufc", "M": "Miu", "m": "miu"}
 
 
@@ -38,7 +43,7 @@ def fit_exactly(item: Scalar, shape: tuple[int, ...], value: object) -> NDArray[
 
 def fit_number(type: Scalar, value: Any) -> int | float | complex:
     """A time is given as the count of its units."""
-    if isinstance(value, np.ndarray) and value.ndim == 0 and not np.ma.is_masked(value):
+    if isinstance(value, np.ndarray) and value.ndim == 0 and not missing_in(value):
         value = value[()]
     if isinstance(value, np.bool_):
         value = bool(value)
@@ -68,6 +73,8 @@ def in_unit(dtype: np.dtype[Any], times: NDArray[Any]) -> NDArray[Any]:
     """NumPy would round a time to a coarser unit, and wrap it in a finer one."""
     if times.dtype == dtype:
         return times
+    if not np.can_cast(times.dtype, dtype, "same_kind"):  # NumPy has a length for a month
+        raise DataError(f"{times.dtype} cannot be converted to {dtype}")
     try:
         converted = times.astype(dtype)
         changed = (converted.astype(times.dtype) != times) & ~np.isnat(times)
@@ -81,6 +88,13 @@ def in_unit(dtype: np.dtype[Any], times: NDArray[Any]) -> NDArray[Any]:
 def _as_time(dtype: np.dtype[Any], value: Any) -> NDArray[Any]:
     if hasattr(value, "to_numpy"):  # pandas counts nanoseconds
         value = value.to_numpy()
+    elif isinstance(value, datetime.timedelta):
+        # NumPy would count its microseconds, which may wrap.
+        for unit, length in _DURATIONS.items():
+            count, rest = divmod(value, length)
+            if not rest and abs(count) < 2**63:
+                return np.array(count, f"m8[{unit}]")
+        raise DataError(f"{value} has no exact value in {dtype}")
     elif getattr(value, "tzinfo", None):
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return np.asarray(dtype.type(value))
@@ -102,11 +116,17 @@ def _check_range(dtype: np.dtype[Any], number: int, where: str) -> None:
         raise DataError(f"{shown}{where} is out of range for {dtype} ({low} to {high})")
 
 
-def missing_in(value: object) -> str | None:
+def missing_in(value: Any) -> str | None:
     """The complaint, if an array lacks elements for which `np.asarray` would make up numbers."""
-    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
-        return "the array has masked elements; fill them first, or make it a list[T | None]"
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        if value.dtype.names:
+            is_masked = b"\1" in np.ma.getmaskarray(value).tobytes()
+            return "the array has masked fields; fill them first" if is_masked else None
+        if np.ma.is_masked(value):
+            return "the array has masked elements; fill them first, or make it a list[T | None]"
     nulls = getattr(value, "null_count", 0)  # Polars counts them with a method
+    if hasattr(getattr(value, "dtype", None), "na_value"):  # one of pandas' own dtypes
+        nulls = int(np.sum(value.isna()))
     if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
         return "the array has nulls; fill or drop them first, or make it a list[T | None]"
     return None
@@ -157,7 +177,8 @@ def _nested(type: Type, item: Scalar, ndim: int, rows: Sequence[Any]) -> NDArray
         if not (kinds := {*map(builtins.type, level)}) <= {list, tuple}:
             break
         level = list(itertools.chain.from_iterable(level))
-    if all(
+    # It would also give times one unit, in which some may wrap.
+    if item.dtype.kind not in "mM" and all(
         kind is np.ndarray or issubclass(kind, int | float | complex | np.generic) for kind in kinds
     ):
         with contextlib.suppress(DataError):

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import inspect
 import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -13,7 +14,8 @@ from cunest.schema import records
 from cunest.schema.annotations import instance_of, type_of
 from cunest.schema.identifiers import field_name
 from cunest.schema.layout import difference
-from cunest.schema.model import Field, Struct, Type
+from cunest.schema.model import Bag, Field, Struct, Type, Vector
+from cunest.schema.walk import never_zero, takes_none
 from cunest.transfer.misfits import misfit
 
 
@@ -57,12 +59,38 @@ def declared_name(struct: Struct, field: Field) -> str:
     return field.key if records.storage_of(struct.cls) == "keys" else field.name
 
 
+def default_of(struct: Struct, field: Field) -> records.Default | None:
+    """A key that a dict may lack is None."""
+    default = declared_in(struct)[declared_name(struct, field)].default
+    return default or ((lambda: None) if field.omitted else None)
+
+
+def is_zero(struct: Struct, field: Field, value: object) -> bool:
+    """Whether the value is a None or an empty list that the field holds as zero bytes."""
+    if value is None:
+        return takes_none(field.type) or (struct.reflected and not never_zero(field.type))
+    return isinstance(value, list | tuple) and not value and isinstance(field.type, Vector | Bag)
+
+
 def match_columns(struct: Struct, columns: Collection[str]) -> dict[str, int | None]:
     """The column of each field, by number. Fields of one key take its columns in turn."""
     found, doubts = _matches(struct, tuple(columns))
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(doubt, stacklevel=_users_level())
     return found
+
+
+def _users_level() -> int:
+    """The `stacklevel`, for the caller, of the innermost frame that is not cunest's."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("cunest."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def columns_for(struct: Struct, columns: Collection[str]) -> dict[str, int | None]:
+    """`match_columns` with no warning."""
+    return _matches(struct, tuple(columns))[0]
 
 
 @functools.lru_cache(maxsize=256)
@@ -85,8 +113,7 @@ def _matches(struct: Struct, columns: tuple[str, ...]) -> tuple[dict[str, int | 
     declared, doubts = declared_in(struct), []
     lowered = {name.lower(): columns[n] for name, n in spare.items() if columns[n] not in declared}
     for field in struct.fields:
-        has_default = field.omitted or declared[declared_name(struct, field)].default
-        if found[field.name] is None and has_default:
+        if found[field.name] is None and default_of(struct, field):
             doubts += [
                 f"{struct.name}.{field.name} takes its default, while the column "
                 f"{lowered[near]!r} goes unused; if they are the same, rename the field or "
