@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
+from typing import Literal
 
 import numpy as np
 import pytest
@@ -213,3 +214,39 @@ def test_zeros_of_a_shape_are_an_array(shape):
 def test_an_impossible_shape_is_refused(type, shape, error):
     with pytest.raises(error):
         cn.zeros(type, shape)
+
+
+def test_a_column_takes_an_index_for_each_dimension():
+    row = make_dataclass("R", [("n", bool), ("m", tuple[(tuple[cn.i16, cn.i16, cn.i16],) * 2])])
+    expected = np.arange(24).reshape(4, 2, 3)
+    with cn.to_device([(True, each.tolist()) for each in expected], list[row]) as nest:
+        column = nest.root.column("m")
+        for index in np.s_[:, 0], np.s_[1, 1, -1], np.s_[::-2, :, 1:], np.s_[2, ::-1], np.s_[:0, 1]:
+            assert np.array_equal(column[index], expected[index])
+            column[index] = expected[index] = -expected[index] - 1
+            assert np.array_equal(column.to_host(), expected)
+        for index in 4, np.s_[:, 2], np.s_[0, 0, 0, 0]:
+            with pytest.raises(IndexError, match=r"^root\.column\('m'\): "):
+                column[index]
+
+
+def test_a_column_of_enums_is_assigned_members_and_labels():
+    row = make_dataclass("R", [("charge", Charge), ("mode", Literal["a", "b"])])
+    with cn.to_device([row(Charge.PLUS, "a")] * 3) as nest:
+        charge, mode = map(nest.root.column, ["charge", "mode"])
+        charge[:], mode[:] = Charge.MINUS, np.array(["b", "a", "b"])
+        charge[1:], mode[0] = [1, Charge.MINUS], "a"
+        with pytest.raises(cn.DataError, match=r"column\('mode'\): 'c' is not a value"):
+            mode[:] = "c"
+        assert nest.to_host() == [row(Charge(n), m) for n, m in [(-1, "a"), (1, "a"), (-1, "b")]]
+
+
+def test_a_column_goes_to_arrow_as_it_does_in_its_table():
+    pa = pytest.importorskip("pyarrow")
+    with cn.to_device(particles(3)) as nest:
+        table = nest.to_arrow().flatten()
+        for name in "alive", "at.y", "spin", "charge":
+            assert pa.chunked_array(nest.root.column(name)).equals(table[name])
+    days = pa.array([1, 2], pa.date32())
+    with cn.to_device(pa.table({"a b": pa.StructArray.from_arrays([days], ["day"])})) as nest:
+        assert nest.root.column("a_b.day").to_arrow().equals(days)

@@ -1,38 +1,108 @@
 """Nests from and to Arrow. pyarrow is optional, so what needs it is imported at the first use."""
 
 import dataclasses
+import functools
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
-from cunest._native import Nest
+import numpy as np
+
+from cunest._native import Device, Nest, Writer
+from cunest.devices.select import get_device
 from cunest.errors import ArgumentError, DataError, SchemaError
 from cunest.interop.rows import BadRow, RowReader, refuse_rows
+from cunest.interop.tabular import may_hide_nulls
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
+from cunest.schema.walk import item_type
+from cunest.transfer.download import unpack
 from cunest.transfer.new_nest import filling
+from cunest.transfer.upload import Upload
 
 Lists = model.Vector | model.Bag | model.NdArray | model.FixedArray
 
 
-def from_arrow(value: object, layout: model.Type | None, *options: object) -> Nest:
+def from_arrow(
+    value: object, layout: model.Type | None, limit: object, device: object, stream: object
+) -> Nest:
     """`to_device` for what tabular.py accepts."""
     pa = _pyarrow()
     from cunest.interop import arrow_in, arrow_schema, arrow_sources
 
     try:
-        column, metadata = arrow_sources.column_of(value)
+        row = layout.item if isinstance(layout, Lists) else None
+        convert = functools.partial(_converted, get_device(device))
+        column, metadata = arrow_sources.column_of(value, row, convert)
         chunks = arrow_in.chunks_of(column)
         root = arrow_in.root_type(chunks, layout)
         source = arrow_schema.source_of(column, metadata)
-        with filling(*options) as (nest, handle):
+        with filling(limit, device, stream) as (nest, handle):
             nest.type, nest.address = root, arrow_in.upload(nest, chunks, root, handle)
-    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+    except (pa.ArrowInvalid, pa.ArrowIndexError, pa.ArrowTypeError) as error:
         raise DataError(f"the Arrow data is not valid: {error}") from error
     except pa.ArrowNotImplementedError as error:
         raise SchemaError(f"pyarrow cannot hand over this type; cast it: {error}") from error
     nest.source = source
     return nest
+
+
+def _converted(device: Device, name: str, values: object, item: model.Type) -> Any:
+    """A column of Python values. It passes through a nest, so that the packer's rules apply."""
+    type, path, stream = model.Vector(item), f"[{name!r}]", device.own_stream
+    with closing(Nest(device)) as nest:
+        with nest.queued(stream), Writer(nest, stream) as writer:
+            address, _ = Upload(nest, writer, stream, lambda: path).root(values, type)
+        with nest.settled() as reader:
+            download = functools.partial(unpack, reader, type, address)
+            return _column(nest, chosen(type, None, path), address, path, download)
+
+
+def stand_in(device: Device, value: Any, type: model.Type) -> object:
+    """What the packer gets for a value. Another library's column is read by Arrow's rules."""
+    is_array = isinstance(type, model.Pointer) and type.extent not in ("one", "c-string")
+    if not (is_array or isinstance(type, Lists)) or not may_hide_nulls(value.__class__):
+        return value
+    if (column := _own_column(value)) is None:
+        return value
+    from cunest.interop import arrow_sources
+
+    kind, item = column.type, item_type(type)
+    has_nulls = any(map(arrow_sources.has_nulls, column.chunks))
+    if isinstance(type, model.NdArray):
+        if has_nulls:
+            raise DataError("the array has nulls; fill or drop them first")
+        return value
+    # These need no launch, which counts where each of many structs has such a field.
+    is_simple, awkward = arrow_sources.is_simple(kind), sys.modules.get("awkward")
+    if is_simple and not kind.num_fields:
+        return column if has_nulls else value
+    if not has_nulls and not (awkward and isinstance(value, awkward.Array)):
+        is_matrix = len(getattr(value, "shape", ())) == 2 and isinstance(item, Lists)
+        if is_simple or is_matrix:
+            return value
+    rows = model.Vector(item, as_array=isinstance(item, model.Scalar))
+    nest = from_arrow(column, type if isinstance(type, model.Rows) else rows, None, device, None)
+    with closing(nest), nest.settled() as reader:
+        return unpack(reader, nest.type, nest.address)
+
+
+def _own_column(value: Any) -> Any:
+    """None for what NumPy holds anyway, and for what Arrow cannot read, such as objects."""
+    if isinstance(getattr(value, "dtype", None), np.dtype):
+        return None
+    try:
+        pa = _pyarrow()
+    except ImportError:
+        return None
+    from cunest.interop import arrow_sources
+
+    try:
+        return arrow_sources.column_of(value)[0]
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return None
 
 
 def stored_source(nest: Nest) -> object:
@@ -69,23 +139,40 @@ def to_arrow(
 ) -> Any:
     """The list at `address` in an idle nest. `download` is called to explain a bad pointer."""
     pa = _pyarrow()
-    from cunest.interop import arrow_out, arrow_schema
+    from cunest.interop import arrow_schema
 
-    try:
-        with Workspace(nest.device, nest.device.own_stream) as work:
-            collector = arrow_out.Collector(work, RowReader(work, nest))
-            rows = collector.column(Slots(address, type.size), 1, type, path).values
-    except BadRow:
-        refuse_rows(path, download)
+    rows = _column(nest, type, address, path, download)
     source = source and source.items()
     is_table = isinstance(type.item, model.Struct)
-    rows = arrow_schema.restored(rows, source.decoded() if source and is_table else source)
+    old = source.decoded() if source and is_table else source
+    rows = arrow_schema.restored(rows, type.item, old)
     if not (is_table and pa.types.is_struct(rows.type)):
         return rows
     table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])
     # pandas and Awkward describe the columns there, so it holds only for the same columns.
     is_same = source and source.field.type == rows.type
     return table.replace_schema_metadata(source.field.metadata) if is_same else table
+
+
+def _column(
+    nest: Nest, type: Lists, address: int, path: str, download: Callable[[], object]
+) -> Any:
+    from cunest.interop import arrow_out
+
+    try:
+        with Workspace(nest.device, nest.device.own_stream) as work:
+            collector = arrow_out.Collector(work, RowReader(work, nest))
+            return collector.column(Slots(address, type.size), 1, type, path).values
+    except BadRow:
+        refuse_rows(path, download)
+
+
+def numbers_to_arrow(values: Any, item: model.Scalar | model.Enum, path: str, source: Any) -> Any:
+    """The host's copy of a column view."""
+    _pyarrow()
+    from cunest.interop import arrow_out, arrow_schema
+
+    return arrow_schema.restored(arrow_out.of_numbers(values, item, path), item, source)
 
 
 def stream_of(rows: Any, requested_schema: object) -> object:
@@ -102,6 +189,7 @@ def _projected(item: model.Type, columns: Sequence[str], path: str) -> Any:
     if isinstance(columns, str):
         raise ArgumentError(f"{path}: columns= takes a list of names, as in [{columns!r}]")
     fields = {f.key: f for f in reversed(item.fields)} | {f.name: f for f in item.fields}
+    columns = list(columns)
     if unknown := [name for name in columns if name not in fields]:
         names = ", ".join(field.name for field in item.fields)
         raise ArgumentError(f"{path}: {item.name} has no field {unknown[0]!r}; it has {names:.400}")

@@ -134,10 +134,10 @@ def members_of(union: pa.Array) -> tuple[NDArray[Any], list[pa.Array]]:
     """The child's number for each row, and each child with just the values of its rows."""
     numbers, positions = _choices(union)
     children = map(union.field, range(union.type.num_fields))
-    return numbers, [_selected(c, positions[numbers == k]) for k, c in enumerate(children)]
+    return numbers, [selected(c, positions[numbers == k]) for k, c in enumerate(children)]
 
 
-def _selected(array: pa.Array, rows: NDArray[Any]) -> pa.Array:
+def selected(array: pa.Array, rows: NDArray[Any]) -> pa.Array:
     first = int(rows[0]) if len(rows) else 0
     is_run = 0 <= first <= len(array) - len(rows) and (np.diff(rows) == 1).all()
     return array.slice(first, len(rows)) if is_run else _take(array, pa.array(rows))

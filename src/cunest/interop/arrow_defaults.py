@@ -1,56 +1,119 @@
-"""The column for a field that the Arrow data lacks."""
+"""Fills a field that the Arrow data lacks.
 
-import enum
-from collections.abc import Sequence
-from typing import Any
+The default is packed once, as any value is, and kernels then give each row a deep copy of that.
+"""
+
+from contextlib import closing
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
+from cunest._native import Nest, Writer
 from cunest.errors import DataError, SchemaError
-from cunest.schema import model, records
-from cunest.schema.walk import never_zero, takes_none
-from cunest.transfer.rows import declared_in, declared_name
+from cunest.interop.rows import RowReader, RowWriter, format_of, item_of, move
+from cunest.interop.workspace import Slots, Workspace
+from cunest.schema import model
+from cunest.schema.annotations import MAX_NESTING
+from cunest.schema.names import type_name
+from cunest.schema.walk import is_flat, never_zero
+from cunest.transfer.rows import default_of, is_zero
+from cunest.transfer.upload import Upload
 
 
-def default_column(
-    struct: model.Struct, field: model.Field, rows: int, where: str
-) -> Sequence[pa.Array]:
-    """The field's default for each row, or no chunk where that is zero bytes."""
-    default = declared_in(struct)[declared_name(struct, field)].default
-    if default is None and not field.omitted:
+def fill_default(
+    work: Workspace,
+    writer: RowWriter,
+    slots: Slots,
+    rows: int,
+    struct: model.Struct,
+    field: model.Field,
+    where: str,
+) -> None:
+    """The slots are zeroed."""
+    if (default := default_of(struct, field)) is None:
         raise DataError(f"{where}: the Arrow data has no such column, and the field no default")
     if part := never_zero(field.type):
         raise SchemaError(f"{where}: {part.name} cannot be copied: {part.reason}")
-    value = default() if default else None
-    if value is None and (struct.reflected or takes_none(field.type)):
-        return []
-    is_empty = isinstance(value, list | tuple) and not value
-    if is_empty and isinstance(field.type, model.Vector | model.Bag):
-        return []
-    try:
-        return [_column_of_one(value, field.type).take(np.zeros(rows, np.int32))]
-    except (pa.ArrowException, OverflowError) as error:
-        raise DataError(f"{where}: the default {value!r} cannot fill a column: {error}") from error
+    if is_zero(struct, field, value := default()):
+        return
+    with closing(Nest(work.device)) as nest, work.scope():
+        try:
+            with Writer(nest, work.stream) as packer:
+                upload = Upload(nest, packer, work.stream, lambda: f"the default of {where}")
+                address, _ = upload.root(value, field.type)
+            copier = _Copier(work, RowReader(work, nest), writer, where)
+            copier.copy(slots, Slots(address, 0), rows, field.type, 0)
+        finally:
+            work.device.synchronize(work.stream)
 
 
-def _column_of_one(value: object, type: model.Type) -> pa.Array:
-    if isinstance(value, int) and value >= 2**63:
-        return pa.array([value], pa.uint64())
-    if isinstance(type, model.Tuple) and isinstance(value, tuple):
-        value = {str(at): item for at, item in enumerate(value)}
-    return pa.array([_as_builtins(value)])
+class _Copier:
+    """Deep copies from the slots of one nest to zeroed slots of another."""
 
+    def __init__(self, work: Workspace, reader: RowReader, writer: RowWriter, where: str) -> None:
+        self._work, self._reader, self._writer, self._where = work, reader, writer, where
 
-def _as_builtins(value: Any) -> object:
-    if fields := records.declared_in(value.__class__):
-        return {field.name: _as_builtins(getattr(value, field.name)) for field in fields}
-    if isinstance(value, dict):
-        return {key: _as_builtins(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_builtins(item) for item in value]
-    if isinstance(value, complex):
-        return {"real": value.real, "imag": value.imag}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return value.value if isinstance(value, enum.Enum) else value
+    def copy(self, to: Slots, source: Slots, count: int, type_: model.Type, depth: int) -> None:
+        work = self._work
+        if is_flat(type_) or not count:
+            return work.copy(to, source, count, type_.size)
+        if depth > MAX_NESTING:
+            raise DataError(f"{self._where}: the default holds itself, or nests too deep")
+        with work.scope():
+            match type_:
+                case model.Struct() | model.Tuple():
+                    for field in type_.fields:
+                        at = field.offset
+                        self.copy(to.shifted(at), source.shifted(at), count, field.type, depth)
+                case model.FixedArray(item):
+                    for at in range(0, type_.size, item.size):
+                        self.copy(to.shifted(at), source.shifted(at), count, item, depth)
+                case model.Union():
+                    self._unions(to, source, count, type_, depth)
+                case (
+                    model.Vector()
+                    | model.Bag()
+                    | model.String()
+                    | model.NdArray()
+                    | model.Pointer(extent="one")
+                ):
+                    form, item = format_of(type_), item_of(type_)
+                    offsets = work.scratch(8 * (count + 1))
+                    rows = self._reader.measure(offsets, source, count, form)
+                    items = work.scratch(rows.items * item.size)
+                    move(work, rows._replace(address=items), gather=True)
+                    copies = self._copies(items, rows.items, item, depth + 1)
+                    if isinstance(type_, model.NdArray):
+                        work.copy(to.shifted(8), source.shifted(8), count, 8 * type_.ndim)
+                    self._writer.write(to, count, form, offsets, copies, rows.items)
+                case _ if self._bytes(source, count, type_.size).any():
+                    raise SchemaError(
+                        f"{self._where}: a default with a {type_name(type_)} cannot fill a column"
+                    )
+
+    def _copies(self, items: int, count: int, item: model.Type, depth: int) -> int:
+        """Of items that lie end to end."""
+        if is_flat(item):
+            return items
+        copies = self._work.zeros(count * item.size)
+        self.copy(Slots(copies, item.size), Slots(items, item.size), count, item, depth)
+        return copies
+
+    def _unions(self, to: Slots, source: Slots, count: int, union: model.Union, depth: int) -> None:
+        work, tags = self._work, self._bytes(source.shifted(union.tag_offset), count, 1)
+        work.copy(to.shifted(union.tag_offset), source.shifted(union.tag_offset), count, 1)
+        for tag, member in enumerate(union.members, union.nullable):
+            if (rows := np.flatnonzero(tags == tag)).size:
+                size = member.size
+                numbers, items = work.scratch(rows.nbytes), work.scratch(rows.size * size)
+                work.device.send(numbers, rows, work.stream)
+                work.gather(Slots(items, size), source, numbers, rows.size, size)
+                copies = self._copies(items, rows.size, member, depth)
+                work.scatter(to, numbers, Slots(copies, size), rows.size, size)
+
+    def _bytes(self, slots: Slots, count: int, size: int) -> NDArray[np.uint8]:
+        work, data = self._work, np.empty(count * size, np.uint8)
+        packed = work.scratch(data.nbytes)
+        work.copy(Slots(packed, size), slots, count, size)
+        work.device.receive(data, packed, work.stream)
+        return data

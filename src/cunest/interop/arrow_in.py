@@ -6,7 +6,7 @@ Each level of the type is built in scratch memory, one column at a time, and the
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from cunest._native import Nest
 from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns, arrow_types
-from cunest.interop.arrow_defaults import default_column
+from cunest.interop.arrow_defaults import fill_default
 from cunest.interop.arrow_members import null_error, shares_of
 from cunest.interop.arrow_numbers import Number, Path, holds_numbers, values_of
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
@@ -114,6 +114,8 @@ class _Filler:
                     self.rows(slots, type_, offsets, items, path)
                 case model.FixedArray() if arrow_columns.is_list(kind):
                     self._tuples(slots, type_, chunks, path)
+                case model.Tuple() if arrow_columns.is_list(kind):
+                    self._mixed(slots, type_, _as_structs(chunks, len(type_.items), path), path)
                 case model.NdArray() if arrow_columns.is_list(kind):
                     self._arrays(slots, type_, chunks, path)
                 case model.Pointer() | model.Span() | model.Opaque():
@@ -193,7 +195,7 @@ class _Filler:
     ) -> bool:
         """A number under a null does no harm, and an empty row is zero bytes already."""
         (member, *others), kind = union.members, chunks[0].type
-        if others or not union.nullable:
+        if others or not union.nullable or pa.types.is_union(kind):
             return False
         if isinstance(member, Number) and holds_numbers(kind, member):
             self._numbers(slots, member, chunks, path)
@@ -226,24 +228,43 @@ class _Filler:
 
     def _struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
         rows = sum(map(len, chunks))
-        if (
-            len(struct.fields) >= _FEWEST_FIELDS_TO_JOIN
+        try:
+            numbers = match_columns(struct, [field.name for field in chunks[0].type])
+        except DataError as error:
+            raise DataError(f"{path(0)}: {error}") from None
+        columns: dict[model.Field, Chunks] = {
+            field: [chunk.field(number) for chunk in chunks]
+            for field in struct.fields
+            if (number := numbers[field.name]) is not None
+        }
+        is_wide = (
+            len(columns) >= _FEWEST_FIELDS_TO_JOIN
             and rows < _FEWEST_ROWS_IN_CHUNK
             and rows * struct.size <= _MOST_BYTES_TO_JOIN
-        ):
-            return self._wide_struct(slots, struct, chunks, path)
-        for field, column in zip(struct.fields, _columns_for(struct, chunks, path), strict=True):
-            self.fill(slots.shifted(field.offset), field.type, column, _of([field], rows, path))
+        )
+        if is_wide:
+            self._wide_struct(slots, struct, columns, rows, path)
+        for field in struct.fields:
+            here, inner = slots.shifted(field.offset), _of([field], rows, path)
+            if field not in columns:
+                fill_default(self._work, self._writer, here, rows, struct, field, inner(0))
+            elif not is_wide:
+                self.fill(here, field.type, columns[field], inner)
 
-    def _wide_struct(self, slots: Slots, struct: model.Struct, chunks: Chunks, path: Path) -> None:
+    def _wide_struct(
+        self,
+        slots: Slots,
+        struct: model.Struct,
+        columns: dict[model.Field, Chunks],
+        rows: int,
+        path: Path,
+    ) -> None:
         """The host deals the values out to their fields: nothing points to a value's own bytes."""
-        work, rows = self._work, sum(map(len, chunks))
+        work = self._work
         groups: dict[tuple[model.Type, pa.DataType], list[tuple[model.Field, Chunks]]] = {}
-        for field, column in zip(struct.fields, _columns_for(struct, chunks, path), strict=True):
-            if column:
-                # An extension type has no hash, but a list of it has.
-                key = (field.type, pa.list_(column[0].type))
-                groups.setdefault(key, []).append((field, column))
+        for field, column in columns.items():
+            # An extension type has no hash, but a list of it has.
+            groups.setdefault((field.type, pa.list_(column[0].type)), []).append((field, column))
         records = np.zeros((rows, struct.size), np.uint8)
         for (type_, _), members in groups.items():
             fields = [field for field, _ in members]
@@ -268,18 +289,16 @@ class _Filler:
         self.rows(slots, pointer, [arrow_columns.offsets_of(present)], items, path, target_path)
 
     def _tuples(self, slots: Slots, array: model.FixedArray, chunks: Chunks, path: Path) -> None:
-        lengths = _lengths(chunks)
-        if (wrong := np.flatnonzero(lengths != array.length)).size:
-            row = int(wrong[0])
-            raise DataError(f"{path(row)}: expected {array.length} items, got {lengths[row]}")
-        column = self._work.zeros(len(lengths) * array.size)
+        _check_lengths(chunks, array.length, path)
+        rows = sum(map(len, chunks))
+        column = self._work.zeros(rows * array.size)
         self.fill(
             Slots(column, array.item.size),
             array.item,
             [arrow_columns.items_of(chunk) for chunk in chunks],
             lambda n: f"{path(n // array.length)}[{n % array.length}]",
         )
-        self._work.copy(slots, Slots(column, array.size), len(lengths), array.size)
+        self._work.copy(slots, Slots(column, array.size), rows, array.size)
 
     def _arrays(self, slots: Slots, array: model.NdArray, chunks: Chunks, path: Path) -> None:
         """Lists nested `ndim` deep, of one length at each depth within a row."""
@@ -302,18 +321,26 @@ class _Filler:
         self.rows(slots, array, [arrow_columns.offsets_of(counts)], chunks, path)
 
 
-def _columns_for(struct: model.Struct, chunks: Chunks, path: Path) -> Iterator[Chunks]:
-    """For each field in turn."""
-    rows = sum(map(len, chunks))
-    try:
-        numbers = match_columns(struct, [field.name for field in chunks[0].type])
-    except DataError as error:
-        raise DataError(f"{path(0)}: {error}") from None
-    for field in struct.fields:
-        if (number := numbers[field.name]) is None:
-            yield default_column(struct, field, rows, _of([field], rows, path)(0))
-        else:
-            yield [chunk.field(number) for chunk in chunks]
+def _check_lengths(chunks: Chunks, length: int, path: Path) -> None:
+    lengths = _lengths(chunks)
+    if (wrong := np.flatnonzero(lengths != length)).size:
+        row = int(wrong[0])
+        raise DataError(f"{path(row)}: expected {length} items, got {lengths[row]}")
+
+
+def _as_structs(lists: Chunks, length: int, path: Path) -> Chunks:
+    """With a field for each position."""
+    _check_lengths(lists, length, path)
+    return [
+        pa.StructArray.from_arrays(
+            [
+                arrow_columns.selected(items, np.arange(at, len(items), length))
+                for at in range(length)
+            ],
+            [*map(str, range(length))],
+        )
+        for items in map(arrow_columns.items_of, lists)
+    ]
 
 
 def _from(path: Path, first: int) -> Path:

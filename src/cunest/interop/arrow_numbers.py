@@ -13,7 +13,7 @@ from cunest.interop import arrow_columns, arrow_types
 from cunest.schema import model
 from cunest.schema.enums import plain_labels
 from cunest.schema.names import type_name
-from cunest.transfer.fitting import member_of
+from cunest.transfer.fitting import fit, member_of
 from cunest.transfer.numeric import in_unit, integer_range
 
 Number = model.Scalar | model.Enum
@@ -23,6 +23,8 @@ Path = Callable[[int], str]
 
 def holds_numbers(kind: pa.DataType, type_: Number) -> bool:
     """Whether a plain column of that kind is for `values_of`."""
+    if isinstance(type_, model.Enum) and is_mixed(type_):
+        return bool(pa.types.is_union(kind) or not kind.num_fields)
     if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
         return bool(arrow_columns.is_text(kind) or kind == labels.type)
     if isinstance(type_, model.Scalar) and type_.dtype.kind == "c" and pa.types.is_struct(kind):
@@ -36,12 +38,28 @@ def labels_of(enum: model.Enum) -> pa.Array | None:
     return pa.array(labels) if {*map(type, labels)} in ({str}, {bool}) else None
 
 
+def is_mixed(enum: model.Enum) -> bool:
+    """Whether its values are of several of Arrow's types, so that its column is a union."""
+    kinds = {*map(type, plain_labels(enum).values())}
+    return len(kinds) > 1 and kinds <= {bool, int, float, str, bytes}
+
+
+def mixed_labels(enum: model.Enum) -> pa.Array:
+    labels = list(plain_labels(enum).values())
+    kinds = list(dict.fromkeys(map(type, labels)))
+    numbers = np.array([kinds.index(type(label)) for label in labels])
+    members = [pa.array([label for label in labels if type(label) is kind]) for kind in kinds]
+    return arrow_columns.dense_union([kind.__name__ for kind in kinds], numbers, members)
+
+
 def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
     """`column` as `type_`. What stands for a null has no meaning, unless it is a time's NaT."""
     kind = column.type
     dtype = type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
     if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
         return _numbered(column, type_, labels, path)
+    if isinstance(type_, model.Enum) and is_mixed(type_):
+        return _numbered_by_value(column, type_, path)
     if pa.types.is_struct(kind):
         return _complex(column, dtype, path)
     if pa.types.is_decimal(kind):
@@ -103,6 +121,29 @@ def _numbered(column: pa.Array, enum: model.Enum, labels: pa.Array, path: Path) 
         row = pc.index(pc.and_(numbers.is_null(), column.is_valid()), True).as_py()
         raise DataError(f"{path(row)}: {column[row].as_py()!r} is not a value of {type_name(enum)}")
     return np.asarray(numbers.fill_null(0).to_numpy(), enum.base.dtype)
+
+
+def _numbered_by_value(column: pa.Array, enum: model.Enum, path: Path) -> NDArray[Any]:
+    numbers = np.zeros(len(column), enum.base.dtype)
+    is_union = pa.types.is_union(column.type)
+    choices, children = arrow_columns.members_of(column) if is_union else (numbers.copy(), [column])
+    for choice, child in enumerate(map(arrow_columns.plain, children)):
+        rows = np.flatnonzero(choices == choice)
+        if is_union and (child.null_count or child.type.num_fields) and len(child):
+            row = rows[arrow_columns.validity_of(child).argmin()]
+            raise DataError(f"{path(row)}: expected {type_name(enum)}, got {column[row].as_py()}")
+        if child.null_count == len(child):
+            continue
+        found = child.dictionary_encode()
+        indices, table = found.indices.fill_null(0).to_numpy(), []
+        for index, value in enumerate(found.dictionary.to_pylist()):
+            try:
+                table.append(fit(enum, value))
+            except DataError as error:
+                row = rows[pc.index(found.indices, index).as_py()]
+                raise DataError(f"{path(row)}: {error}") from None
+        numbers[rows] = np.array(table)[indices]
+    return numbers
 
 
 def _complex(column: pa.Array, dtype: np.dtype[Any], path: Path) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns
 from cunest.interop.arrow_columns import dense_union, offsets_of, packed
-from cunest.interop.arrow_numbers import first_stranger, labels_of
+from cunest.interop.arrow_numbers import first_stranger, is_mixed, labels_of, mixed_labels
 from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
@@ -189,6 +189,14 @@ class Collector:
         return targets.take(pa.array(starts[:-1], mask=starts[:-1] == starts[1:]))
 
 
+def of_numbers(values: NDArray[Any], item: model.Scalar | model.Enum, path: str) -> pa.Array:
+    """Each further dimension is a list of fixed size."""
+    column = _with_meaning(values.reshape(-1), None, item, path)
+    for length in reversed(values.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, length)
+    return column
+
+
 def _dtype(type_: model.Scalar | model.Enum) -> np.dtype[Any]:
     return type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
 
@@ -212,12 +220,14 @@ def _with_meaning(
 ) -> pa.Array:
     """Labels are a dictionary, and a complex number is a struct. NaT is a null."""
     absent = None if valid is None else valid == 0
-    if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
+    if isinstance(type_, model.Enum) and (is_mixed(type_) or labels_of(type_) is not None):
         used = values if absent is None else values[~absent]
         if (stranger := first_stranger(used, type_)) is not None:
             raise DataError(
                 f"{path}: {used[stranger]} is not the number of a value of {type_name(type_)}"
             )
+        if (labels := labels_of(type_)) is None:
+            return mixed_labels(type_).take(_array_of(values, valid))
         numbered = pa.DictionaryArray.from_arrays(_array_of(values, valid), labels, safe=False)
         return numbered.dictionary_decode() if labels.type == pa.bool_() else numbered
     if values.dtype.kind == "c":

@@ -17,7 +17,10 @@ import pyarrow.compute as pc
 from cunest.errors import DataError
 from cunest.interop import arrow_columns as columns
 from cunest.interop import arrow_types
+from cunest.interop.arrow_members import has_none_child, members_for
+from cunest.schema import model, walk
 from cunest.schema.identifiers import field_name
+from cunest.transfer.numeric import in_unit
 
 _is = pa.types
 
@@ -46,9 +49,23 @@ class Source(NamedTuple):
         number = _matches(kind, [name])[0] if _is.is_struct(kind) else None
         return None if number is None else source.child(number)
 
-    def member(self, number: int) -> Source | None:
+    def member(self, union: model.Union, number: int) -> Source | None:
         kind = (source := self.decoded()).field.type
-        return source.child(number) if _is.is_union(kind) and number < kind.num_fields else None
+        if not _is.is_union(kind):
+            return self if len(union.members) == 1 else None
+        nones = has_none_child(union, list(kind))
+        return source.child(number + nones) if _is_in_order(union, kind) else None
+
+    def alone(self) -> Source:
+        """As the root of another nest."""
+        depth = len(self.at)
+        own = {at[depth:]: each for at, each in self.dictionaries.items() if at[:depth] == self.at}
+        return Source(self.field, own)
+
+    def listed(self) -> Source:
+        """That of a list of such values."""
+        own = {(0, *at): each for at, each in self.alone().dictionaries.items()}
+        return Source(pa.field("", pa.list_(self.field)), own)
 
     def to_bytes(self) -> list[tuple[tuple[int, ...], bytes]]:
         """Arrow IPC streams: first the schema's, then each dictionary's."""
@@ -72,10 +89,13 @@ def source_of(column: pa.ChunkedArray, metadata: dict[bytes, bytes] | None) -> S
     )
 
 
-def restored(array: pa.Array, source: Source | None, masked: int = 0) -> pa.Array:
-    """`masked` of the array's nulls only stand under nulls further up."""
+def restored(
+    array: pa.Array, type_: model.Type, source: Source | None, masked: int = 0
+) -> pa.Array:
+    """`array` is a column of `type_`. `masked` of its nulls only stand under nulls further up."""
     if source is None:
         return array
+    type_ = _present(type_)
     kind = source.field.type
     if _is.is_dictionary(array.type):
         if not _is.is_dictionary(kind) and not columns.is_text(
@@ -84,31 +104,65 @@ def restored(array: pa.Array, source: Source | None, masked: int = 0) -> pa.Arra
             return array
         array = array.dictionary_decode()
     if _is_encoding(kind):
-        inner = restored(array, source.child(0), masked)
+        inner = restored(array, type_, source.child(0), masked)
         return _encoded(inner, source) if inner.type == source.child(0).field.type else inner
     if _is.is_null(kind):
         return pa.nulls(len(array)) if array.null_count == len(array) else array
     if _is.is_decimal(kind):
         return _decimals(array, kind)
     if _is.is_struct(array.type):
-        return _structs(array, source)
+        return _structs(array, type_, source)
     if _is.is_union(array.type):
-        return _unions(array, source, masked) if _is.is_union(kind) else array
+        if isinstance(type_, model.Union) and _is.is_union(kind) and _is_in_order(type_, kind):
+            return _unions(array, type_, source, masked)
+        return array
     if columns.is_list(array.type):
-        return _lists(array, source) if source.items() else array
+        return _lists(array, type_, source) if source.items() else array
     if (dtype := arrow_types.dtype_of(kind)) is not None:
-        if arrow_types.unit_of(array.type) is None:
-            return array.view(kind) if dtype == arrow_types.dtype_of(array.type) else array
-        if arrow_types.unit_of(kind) is None:
-            return array
-    elif columns.is_text(array.type) != columns.is_text(columns.plain(columns.empty(kind)).type):
+        if arrow_types.unit_of(kind) is not None:
+            return _times(array, kind)
+        is_same = dtype == arrow_types.dtype_of(array.type) and not _is.is_temporal(array.type)
+        return array.view(kind) if is_same else array
+    if columns.is_text(array.type) != columns.is_text(columns.plain(columns.empty(kind)).type):
         return array
     is_small = kind in (pa.string(), pa.binary())
     is_large = array.type in (pa.large_string(), pa.large_binary())
     if is_small and is_large and len(columns.split(array)[1]) > columns.MOST_SMALL_OFFSETS:
         return array
-    with suppress(pa.ArrowException):  # a time too fine, or bytes of another length
+    with suppress(pa.ArrowException):  # bytes of another length
         return array.cast(kind) if not kind.num_fields else array
+    return array
+
+
+def _present(type_: model.Type) -> model.Type:
+    """What its values are, apart from None."""
+    if isinstance(type_, model.Union) and type_.nullable and len(type_.members) == 1:
+        return _present(type_.members[0])
+    return _present(type_.target) if isinstance(type_, model.Pointer) else type_
+
+
+def _is_in_order(union: model.Union, kind: pa.DataType) -> bool:
+    """Whether each child went to the member at its own place."""
+    children = list(kind)
+    members = members_for(union, children)[has_none_child(union, children) :]
+    return members == list(range(len(union.members)))
+
+
+def _times(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """pyarrow's cast would floor a time to a date, and has none from a duration to a time."""
+    have, unit = arrow_types.unit_of(array.type), arrow_types.unit_of(kind)
+    dtype, stored = arrow_types.dtype_of(kind), array
+    assert unit is not None
+    with suppress(DataError, pa.ArrowInvalid):
+        if have is not None and have.kind == unit.kind:
+            counts = array.view(pa.from_numpy_dtype(arrow_types.dtype_of(array.type)))
+            times = counts.fill_null(0).to_numpy().astype(np.int64, copy=False).view(have)
+            absent = ~columns.validity_of(array) if array.null_count else None
+            stored = pa.array(in_unit(unit, times).view(np.int64), mask=absent)
+            stored = stored.cast(pa.from_numpy_dtype(dtype))
+        if stored.type == pa.from_numpy_dtype(dtype):
+            (old := stored.view(kind)).validate(full=True)
+            return old
     return array
 
 
@@ -201,7 +255,10 @@ def _decimals(array: pa.Array, kind: pa.DataType) -> pa.Array:
     ):
         data = columns.numbers_of(columns.items_of(array), arrow_types.WORD.dtype)
     elif _is.is_integer(array.type):
-        counts = array.cast(pa.int64()).fill_null(0).to_numpy()
+        counts = array.fill_null(0).to_numpy()
+        if counts.max(initial=0) > np.iinfo(np.int64).max:
+            return array
+        counts = counts.astype(np.int64)
         data = np.repeat(counts[:, None] >> 63, max(kind.bit_width // 64, 1), axis=1)
         data[:, 0] = counts
         if kind.bit_width == 32:
@@ -226,7 +283,7 @@ def _matches(kind: pa.StructType, names: Sequence[str]) -> list[int | None]:
     return [spare.pop(name, None) if n is None else n for name, n in zip(names, found, strict=True)]
 
 
-def _structs(array: pa.Array, source: Source) -> pa.Array:
+def _structs(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
     kind, buffers = source.field.type, [columns.bitmap_of(array)]
     names = [field.name for field in array.type]
     children = [array.field(k) for k in range(len(names))]
@@ -239,26 +296,25 @@ def _structs(array: pa.Array, source: Source) -> pa.Array:
         )
     if not _is.is_struct(kind):
         return array
-    fields = list(array.type)
+    fields, parts = list(array.type), walk.children(type_) or (type_,) * len(names)
     for at, number in enumerate(_matches(kind, names)):
         if number is not None:
             old = source.child(number)
-            children[at] = restored(children[at], old, array.null_count)
+            children[at] = restored(children[at], parts[at], old, array.null_count)
             fields[at] = _field(old, children[at], array.null_count)
     return pa.Array.from_buffers(pa.struct(fields), len(array), buffers, children=children)
 
 
-def _unions(array: pa.Array, source: Source, masked: int) -> pa.Array:
+def _unions(array: pa.Array, union: model.Union, source: Source, masked: int) -> pa.Array:
     kind = source.field.type
     numbers, members = columns.members_of(array)
+    parts = (union,) * has_none_child(union, list(kind)) + union.members
     # A union that may be None has a member of the null type, where Arrow's has null members.
-    if len(members) == kind.num_fields + 1 and _is.is_null(members[0].type):
+    if len(members) > len(parts):
         first = np.flatnonzero(numbers <= 1)
         rows = columns.offsets_of(numbers[first] == 1)[:-1]
         members[:2] = [members[1].take(pa.array(rows, mask=numbers[first] == 0))]
         numbers = np.maximum(numbers - 1, 0)
-    if len(members) != kind.num_fields:
-        return array
     fields, children, offsets = [], [], np.zeros(len(array), np.int32)
     for number, member in enumerate(members):
         chosen = numbers == number
@@ -267,7 +323,7 @@ def _unions(array: pa.Array, source: Source, masked: int) -> pa.Array:
         if kind.mode == "sparse":
             hidden += len(array) - len(member)
             member = member.take(pa.array(offsets, mask=~chosen))
-        children.append(restored(member, source.child(number), hidden))
+        children.append(restored(member, parts[number], source.child(number), hidden))
         fields.append(_field(source.child(number), children[-1], hidden))
     codes = pa.py_buffer(np.array(kind.type_codes, np.int8)[numbers])
     buffers = [None, codes] if kind.mode == "sparse" else [None, codes, pa.py_buffer(offsets)]
@@ -275,7 +331,7 @@ def _unions(array: pa.Array, source: Source, masked: int) -> pa.Array:
     return pa.Array.from_buffers(kind, len(array), buffers, children=children)
 
 
-def _lists(array: pa.Array, source: Source) -> pa.Array:
+def _lists(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
     kind, old = source.field.type, source.child(0)
     buffers, size = [columns.bitmap_of(array)], getattr(kind, "list_size", None)
     if size is not None and _is.is_fixed_size_list(array.type) and array.type.list_size == size:
@@ -291,7 +347,7 @@ def _lists(array: pa.Array, source: Source) -> pa.Array:
                 items.take(pa.array(positions, mask=np.repeat(lengths < 0, size))),
             )
     masked = array.null_count * (size or 0) if offsets is None else 0
-    items = restored(items, old, masked)
+    items = restored(items, next(iter(walk.children(type_)), type_), old, masked)
     field = _field(old, items, masked)
     if offsets is None:
         return pa.Array.from_buffers(pa.list_(field, size), len(array), buffers, children=[items])

@@ -1,6 +1,7 @@
 """A list in a nest as Arrow data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from cunest.interop import arrow
@@ -11,13 +12,24 @@ from cunest.views.place import Place, visiting
 def to_arrow(place: Place, columns: Sequence[str] | None) -> Any:
     nest, path = place.origin.nest, str(place)
     nest.check_open()
-    type, source = arrow.chosen(place.type, columns, path), _source_of(place)
+    type, source = arrow.chosen(place.type, columns, path), source_of(place)
     with visiting(place) as visit:
         return arrow.to_arrow(nest, type, visit.location.address, path, source, visit.value)
 
 
-def _source_of(place: Place) -> Any:
-    """The part of the nest's Arrow schema that the place came from, if any."""
+def source_for_copy(place: Place, fields: Sequence[Field] = ()) -> object:
+    """The Arrow schema for a new nest with a copy of the place, or of that column of it."""
+    nest = place.origin.nest
+    if nest.source is None or not (place.parent or fields):
+        return nest.source
+    with suppress(ImportError):  # a pickle is loaded without pyarrow
+        source = source_of(place, fields)
+        return source and (source.listed() if fields else source.alone())
+    return None
+
+
+def source_of(place: Place, fields: Sequence[Field] = ()) -> Any:
+    """The part of the nest's Arrow schema that the place came from, or its column at `fields`."""
     source = arrow.source_of(place.origin.nest)
     for each in place.chain()[1:]:
         around, key = each.parent.type if each.parent else None, each.key
@@ -26,7 +38,11 @@ def _source_of(place: Place) -> Any:
         if isinstance(around, Struct) and isinstance(key, Field):
             source = source.column(key.key)
         elif isinstance(around, Union):
-            source = source.member(key) if len(around.members) > 1 else source
+            source = source.member(around, key)
         elif key is not None:
             source = source.items()
+    if fields:
+        source = source and source.items()
+    for field in fields:
+        source = source and source.column(field.key)
     return source
