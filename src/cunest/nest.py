@@ -2,6 +2,7 @@
 
 import builtins
 import copyreg
+import functools
 import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ from cunest.transfer.upload import Upload, zeroed
 from cunest.views import tables
 from cunest.views.base import View
 from cunest.views.index import ROOT, elements_in
-from cunest.views.view import ArrayView, copy_of, own_type, read, root_of, write
+from cunest.views.view import ArrayView, copy_of, own_source, own_type, read, root_of, write
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -287,7 +288,10 @@ def to_device(
         return Nest(arrow.from_arrow(value, layout, limit, device, stream))
     layout = layout or infer(value, describe_array)
     with filling(limit, device, stream) as (core, handle), _native.Writer(core, handle) as writer:
-        root = Upload(core, writer, handle, str, copy_of).root(value, layout)
+        root = Upload(core, writer, handle, str, functools.partial(copy_of, core)).root(
+            value, layout
+        )
+        core.source = own_source(value)
     return _filled(core, layout, *root)
 
 

@@ -73,7 +73,7 @@ def integer(value: Any) -> int | None:
         return None
 
 
-def checked_index(index: Any, length: int, place: Place) -> int:
+def checked_index(index: Any, length: int, place: Place | str) -> int:
     if (number := integer(index)) is None:
         raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
     if not -length <= number < length:

@@ -422,10 +422,10 @@ def read(place: Place) -> Any:
         return _present(visit) if isinstance(place.type, Pointer | Union) else visit.value()
 
 
-def copy_of(value: object, type: Type) -> object:
+def copy_of(nest: Nest, value: object, type: Type) -> object:
     """What a new nest gets for a view. An array needs none, since it is copied on the device."""
     if not isinstance(value, View):
-        return value
+        return arrow.stand_in(nest.device, value, type)
     stays = isinstance(value, ArrayView) and value.dtype.kind not in "mM"
     return value if stays and not isinstance(type, Union) else value.to_host()
 
@@ -438,6 +438,14 @@ def own_type(value: object) -> Type | None:
         return None
     type = value._cunest_place.type
     return None if has_counts(type) else type
+
+
+def own_source(value: object) -> object:
+    """The Arrow schema that a view's data came with, if any."""
+    if not isinstance(value, View) or (isinstance(value, ArrayView) and value._leading):
+        return None
+    fields = value._fields if isinstance(value, ColumnView) else ()
+    return tables.source_for_copy(value._cunest_place, fields)
 
 
 def write(place: Place, value: object) -> None:
@@ -507,7 +515,7 @@ def _change(place: Place, change: Callable[[Adapt], None]) -> None:
 
     def adapt(value: object, type: Type) -> object:
         if not isinstance(value, View):
-            return value
+            return arrow.stand_in(place.origin.nest.device, value, type)
         if isinstance(value, ColumnView):
             return sources.copy_of(value, value._cunest_place)
         leading = value._leading if isinstance(value, ArrayView) else ()
