@@ -26,14 +26,21 @@ _is = pa.types
 
 
 class Source(NamedTuple):
-    """An Arrow type, and the values of each dictionary in it by the child numbers on the way."""
+    """An Arrow type, and the values of each dictionary in it by the child numbers on the way.
+
+    A map has the names of its entries' fields there, since Arrow's IPC format drops them.
+    """
 
     field: pa.Field
     dictionaries: dict[tuple[int, ...], pa.Array]
     at: tuple[int, ...] = ()
 
     def child(self, number: int) -> Source:
-        return Source(_children(self.field.type)[number], self.dictionaries, (*self.at, number))
+        field = _children(self.field.type)[number]
+        if _is.is_map(self.field.type) and self.at in self.dictionaries:
+            names = self.dictionaries[self.at].to_pylist()
+            field = field.with_type(pa.struct(map(pa.Field.with_name, field.type, names)))
+        return Source(field, self.dictionaries, (*self.at, number))
 
     def decoded(self) -> Source:
         while _is_encoding(self.field.type):
@@ -186,6 +193,8 @@ def _dictionaries(
     if _is.is_dictionary(kind) and chunks:
         with suppress(pa.ArrowException):  # nested values cannot be looked up
             yield at, pa.chunked_array(chunk.dictionary for chunk in chunks).unique()
+    if _is.is_map(kind):
+        yield at, pa.array([kind.key_field.name, kind.item_field.name])
     for number, child in enumerate(_children(kind)):
         if child.type.num_fields or _is_encoding(child.type):
             parts = [_child_of(chunk, number) for chunk in chunks]
@@ -361,7 +370,7 @@ def _lists(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
         make = pa.large_list_view if is_large else pa.list_view
         buffers.append(pa.py_buffer(np.diff(offsets)))
     if _is.is_map(kind) and not is_large and _are_entries(field, items):
-        if field.type != old.field.type:
+        if field.type != kind.field(0).type:
             kind = pa.map_(*field.type, keys_sorted=kind.keys_sorted)
     else:
         kind = make(field)
