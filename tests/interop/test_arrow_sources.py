@@ -89,3 +89,11 @@ def test_a_wide_table_keeps_defaults_pointers_and_paths():
 def test_tables_of_one_schema_share_their_class():
     with cn.to_device(wide(5)) as first, cn.to_device(wide(5)) as second:
         assert type(first.to_host()[0]) is type(second.to_host()[0])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_chunks_whose_dictionaries_differ_in_the_sign_of_zero_keep_it(nested):
+    rows = [[0.0], [-0.0]] if nested else [0.0, -0.0]
+    column = pa.chunked_array(pa.DictionaryArray.from_arrays([0], [row]) for row in rows)
+    with cn.to_device(column) as nest:
+        assert repr(nest.to_arrow().to_pylist()) == repr(rows)

@@ -28,13 +28,15 @@ def is_list(kind: pa.DataType) -> bool:
     return _has_offsets(kind) or _is_list_view(kind) or bool(_is.is_fixed_size_list(kind))
 
 
-def can_join(kind: pa.DataType) -> bool:
-    """pyarrow changes the values when it joins dictionaries of half floats."""
+def can_join(kind: pa.DataType, in_dictionary: bool = False) -> bool:
+    """When it joins dictionaries, pyarrow changes half floats, and takes -0.0 for 0.0."""
     if isinstance(kind, pa.BaseExtensionType):
-        return can_join(kind.storage_type)
+        return can_join(kind.storage_type, in_dictionary)
     if _is.is_dictionary(kind):
-        return not _is.is_float16(kind.value_type) and can_join(kind.value_type)
-    return all(can_join(kind.field(k).type) for k in range(kind.num_fields))
+        return can_join(kind.value_type, True)
+    if _is.is_floating(kind):
+        return not in_dictionary
+    return all(can_join(kind.field(k).type, in_dictionary) for k in range(kind.num_fields))
 
 
 def plain(array: pa.Array) -> pa.Array:
