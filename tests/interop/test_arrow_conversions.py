@@ -324,6 +324,7 @@ def test_a_dict_of_columns_is_converted_by_its_type():
         map(row, *(np.array(v, object) if k == "size" else v for k, v in given.items()))
     )
     assert repr(back(given | {"unused": [object(), 1]}, list[row])) == repr(expected)
+    assert back({"day": np.array([3], "M8[D]")}, list[tuple[int]]) == [(3,)]
     assert back({"a": [1, "x"], "b": [2, 3]}, list[tuple[int | str, int]]) == [(1, 2), ("x", 3)]
     with pytest.raises(cn.DataError, match=r"^\['n'\]\[1\]: expected int64 \| float64, got str"):
         cn.to_device(given | {"n": [1, "a"]}, list[row])

@@ -20,6 +20,7 @@ from cunest.schema.names import type_name
 from cunest.schema.walk import item_type
 from cunest.transfer.download import unpack
 from cunest.transfer.new_nest import filling
+from cunest.transfer.numeric import missing_in
 from cunest.transfer.upload import Upload
 
 Lists = model.Vector | model.Bag | model.NdArray | model.FixedArray
@@ -91,7 +92,9 @@ def stand_in(device: Device, value: Any, type: model.Type) -> object:
 
 def _own_column(value: Any) -> Any:
     """None for what NumPy holds anyway, and for what Arrow cannot read, such as objects."""
-    if isinstance(getattr(value, "dtype", None), np.dtype):
+    dtype = getattr(value, "dtype", None)
+    is_whole = getattr(dtype, "kind", "O") in "biuf" and not missing_in(value)
+    if is_whole or isinstance(dtype, np.dtype):
         return None
     try:
         pa = _pyarrow()

@@ -23,7 +23,8 @@ Convert: TypeAlias = Callable[[str, object, model.Type], pa.Array]
 
 _PLAIN = {bool, int, float, str, bytes, type(None)}
 _LEAVES = (numbers.Number, str, bytes, datetime.date, datetime.timedelta)
-_TIME_UNITS = {(unit, 1) for unit in ("s", "ms", "us", "ns")}
+_TIMES = {np.dtype(f"{kind}8[{unit}]") for kind in "mM" for unit in ("s", "ms", "us", "ns")}
+_TIMES.add(np.dtype("M8[D]"))
 
 
 def column_of(
@@ -123,8 +124,7 @@ def _is_columnar(values: Any) -> bool:
     """Whether Arrow holds it as it is, whatever its values."""
     if not isinstance(values, np.ndarray):
         return is_tabular(values, None) or hasattr(values, "__arrow_array__")
-    kind = values.dtype.kind
-    return kind in "biufc" or (kind in "mM" and np.datetime_data(values.dtype) in _TIME_UNITS)
+    return values.dtype.kind in "biufc" or values.dtype in _TIMES
 
 
 def _check_kept(given: Any, kept: Any) -> None:
