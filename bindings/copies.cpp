@@ -91,8 +91,35 @@ void read_map(MapReader* self, PyReader& from, const Plan& plan, u64 address) {
     new (self) MapReader(from.reader(), plan.root(), table);
 }
 
+nb::tuple entries_of(PyReader& from, const Plan& plan, nb::handle maps) {
+    const Bytes tables(maps);
+    std::vector<u64> offsets{0}, entries;
+    Pulse pulse;
+    for (u64 at = 0; at + 8 <= tables.size(); at += 8, pulse.beat()) {
+        MapReader map(from.reader(), plan.root(), load<u64>(tables.data() + at));
+        map.each([&](u64 entry) { entries.push_back(entry); });
+        offsets.push_back(entries.size());
+    }
+    return nb::make_tuple(as_bytes(offsets), as_bytes(entries));
+}
+
+nb::tuple plain_tables(nb::handle bags, nb::handle lengths) {
+    const Bytes segments(bags), counts(lengths);
+    std::vector<u64> offsets{0}, words;
+    for (u64 at = 0; at + 8 <= std::min(segments.size(), counts.size()); at += 8) {
+        if (const u64 count = load<u64>(counts.data() + at)) {
+            words.resize(words.size() + detail::table_bytes(0, count) / 8);
+            char* table = reinterpret_cast<char*>(&words[offsets.back()]);
+            make_plain_table(table, load<u64>(segments.data() + at), count);
+        }
+        offsets.push_back(words.size());
+    }
+    return nb::make_tuple(as_bytes(offsets), as_bytes(words));
+}
+
 void bind_maps(nb::module_& m) {
     using nb::keep_alive;
+    m.def("entries_of", &entries_of).def("plain_tables", &plain_tables);
     nb::class_<MapReader>(m, "MapReader")
         .def("__init__", &read_map, keep_alive<1, 2>(), keep_alive<1, 3>())
         .def_prop_ro("size", &MapReader::size)

@@ -31,15 +31,17 @@ u64 write_block(SpanWriter& writer, const void* start, u64 bytes, u64 size, u64 
 
 }  // namespace
 
-u64 write_plain_table(SpanWriter& writer, u64 segment, u64 count) {
+void make_plain_table(char* to, u64 segment, u64 count) {
     check_capacity(count);
-    const MapTable table = plain_table(reinterpret_cast<BagSegment*>(segment), count, count);
+    store(to, plain_table(reinterpret_cast<BagSegment*>(segment), count, count));
+    std::memset(to + sizeof(MapTable), kLive, count);
+}
+
+u64 write_plain_table(SpanWriter& writer, u64 segment, u64 count) {
     const Spot spot = writer.take(table_bytes(0, count), alignof(MapTable));
-    const std::unique_ptr<char[]> spare(spot.host ? nullptr : new char[sizeof table + count]);
-    char* bytes = spot.host ? spot.host : spare.get();
-    store(bytes, table);
-    std::memset(bytes + sizeof table, kLive, count);
-    if (!spot.host) writer.write(spot, bytes, sizeof table + count);
+    std::vector<char> spare(spot.host ? 0 : table_bytes(0, count));
+    make_plain_table(spot.host ? spot.host : spare.data(), segment, count);
+    if (!spot.host) writer.write(spot, spare.data(), spare.size());
     writer.finish(spot);
     return spot.address;
 }

@@ -10,7 +10,9 @@
 
 namespace cunest::core {
 
-// Writes the table of a new map whose one segment has `count` entries. Returns the map's bytes.
+// The table of a new map whose one segment has `count` entries: `table_bytes(0, count)` at `to`.
+void make_plain_table(char* to, u64 segment, u64 count);
+// The same in a new block. Returns its address, which is the map's bytes.
 u64 write_plain_table(SpanWriter& writer, u64 segment, u64 count);
 
 // A map, checked, by its table's address. Each method throws as `Reader` does.

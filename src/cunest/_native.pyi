@@ -169,6 +169,12 @@ class MapEdit:
     def index(self) -> None: ...
     def apply(self, writer: Writer, address: int, data: bytes, may_dangle: bool, /) -> None: ...
 
+def entries_of(reader: Reader, plan: Plan, maps: Any, /) -> tuple[bytes, bytes]:
+    """Offsets for each map, into the addresses of their live entries. All are 64-bit words."""
+
+def plain_tables(bags: Any, lengths: Any, /) -> tuple[bytes, bytes]:
+    """Offsets for each bag, into the words of the tables that make them maps."""
+
 class Fitter:
     def __init__(self, fit: _Convert, *others: _Convert) -> None: ...
 

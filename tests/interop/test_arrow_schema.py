@@ -240,7 +240,7 @@ def test_a_dict_of_columns_is_a_list_of_rows():
         assert (nest.root[1].a_b, nest.root[1].at, nest.root[0].z.imag) == (None, (0, 1), 1)
         assert circles.to_host() == [Circle(1), Circle(2)]
     with pytest.raises(cn.DataError, match=r"\['b'\]: the column has 1 rows, and the first 2"):
-        cn.to_device({"a": [1, 2], "b": [1]})
+        cn.to_device({"a": [1, 2], "b": [1]}, list[tuple[int, int]])
     with pytest.raises(cn.DataError, match=r"\['a'\]: Arrow cannot read"):
         cn.to_device({"a": [1, "x"]})
 

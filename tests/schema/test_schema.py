@@ -98,8 +98,8 @@ def test_each_annotation_has_its_kernel_type(annotation, cpp):
 @pytest.mark.parametrize(
     ("annotation", "words"),
     [
-        (dict[str, int], "use a TypedDict"),
-        (set[int], "use a list"),
+        (collections.ChainMap[str, int], "use dict"),
+        (set[float], "round it"),
         (Any, "name its type"),
         (Callable[[], int], "use an Enum"),
         (datetime.datetime, "use np.datetime64"),
@@ -252,7 +252,7 @@ def test_a_value_tells_its_type(value, name):
     assert type_name(infer(value)) == name
 
 
-@pytest.mark.parametrize("value", [[], None, [[], []], {"a": 1}, [{1: 2}], np.array([None])])
+@pytest.mark.parametrize("value", [[], None, [[], []], {}, [{1: None}], np.array([None])])
 def test_a_value_that_does_not_tell_is_refused(value):
     with pytest.raises(cn.SchemaError, match=r"^value"):
         infer(value)

@@ -12,6 +12,7 @@ import numpy as np
 from cunest._native import Device, Nest, Writer
 from cunest.devices.select import get_device
 from cunest.errors import ArgumentError, DataError, SchemaError
+from cunest.interop.map_rows import row_item
 from cunest.interop.rows import BadRow, RowReader, refuse_rows
 from cunest.interop.tabular import may_hide_nulls
 from cunest.interop.workspace import Slots, Workspace
@@ -124,21 +125,28 @@ def source_of(nest: Nest) -> Any:
     return nest.source
 
 
-def chosen(type: model.Type, columns: Sequence[str] | None, path: str) -> Lists:
+def chosen(type: model.Type, columns: Sequence[str] | None, path: str) -> Lists | model.Map:
     """The list's type with only those fields, which stay where they are."""
     _pyarrow()
     from cunest.interop import arrow_out
 
     if columns is not None and isinstance(type, Lists):
         type = dataclasses.replace(type, item=_projected(type.item, columns, path))
+    elif columns is not None and isinstance(type, model.Map):
+        raise ArgumentError(f"{path}: columns= is for a list of structs, not a {type_name(type)}")
     arrow_out.check_fits(type, path)
-    if not isinstance(type, Lists):
+    if not isinstance(type, Lists | model.Map):
         raise ArgumentError(f"to_arrow needs a list of rows, and {path} is a {type_name(type)}")
     return type
 
 
 def to_arrow(
-    nest: Nest, type: Lists, address: int, path: str, source: Any, download: Callable[[], object]
+    nest: Nest,
+    type: Lists | model.Map,
+    address: int,
+    path: str,
+    source: Any,
+    download: Callable[[], object],
 ) -> Any:
     """The list at `address` in an idle nest. `download` is called to explain a bad pointer."""
     pa = _pyarrow()
@@ -146,9 +154,10 @@ def to_arrow(
 
     rows = _column(nest, type, address, path, download)
     source = source and source.items()
-    is_table = isinstance(type.item, model.Struct)
+    item = row_item(type) if isinstance(type, model.Map) else type.item
+    is_table = isinstance(item, model.Struct | model.Entry)
     old = source.decoded() if source and is_table else source
-    rows = arrow_schema.restored(rows, type.item, old)
+    rows = arrow_schema.restored(rows, item, old)
     if not (is_table and pa.types.is_struct(rows.type)):
         return rows
     table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])
@@ -158,7 +167,7 @@ def to_arrow(
 
 
 def _column(
-    nest: Nest, type: Lists, address: int, path: str, download: Callable[[], object]
+    nest: Nest, type: model.Type, address: int, path: str, download: Callable[[], object]
 ) -> Any:
     from cunest.interop import arrow_out
 

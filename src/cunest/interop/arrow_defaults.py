@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cunest._native import Nest, Writer
 from cunest.errors import DataError, SchemaError
+from cunest.interop.map_rows import gather_entries, write_tables
 from cunest.interop.rows import RowReader, RowWriter, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
@@ -86,6 +87,13 @@ class _Copier:
                     if isinstance(type_, model.NdArray):
                         work.copy(to.shifted(8), source.shifted(8), count, 8 * type_.ndim)
                     self._writer.write(to, count, form, offsets, copies, rows.items)
+                case model.Map():
+                    starts, entries = gather_entries(work, self._reader.nest, source, count, type_)
+                    total, bags = int(starts[-1]), Slots(work.zeros(8 * count), 8)
+                    copies = self._copies(entries.base, total, type_.item, depth + 1)
+                    form = format_of(model.Bag(type_.item))
+                    self._writer.write(bags, count, form, work.sent(starts), copies, total)
+                    write_tables(work, self._writer, to, bags, np.diff(starts))
                 case _ if self._bytes(source, count, type_.size).any():
                     raise SchemaError(
                         f"{self._where}: a default with a {type_name(type_)} cannot fill a column"

@@ -18,8 +18,10 @@ from cunest._native import Nest
 from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns, arrow_types
 from cunest.interop.arrow_defaults import fill_default
+from cunest.interop.arrow_keys import first_uses
 from cunest.interop.arrow_members import null_error, shares_of
 from cunest.interop.arrow_numbers import Number, Path, holds_numbers, values_of
+from cunest.interop.map_rows import write_tables
 from cunest.interop.rows import BadRow, Row, RowWriter, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
@@ -30,6 +32,7 @@ from cunest.transfer.new_nest import place
 from cunest.transfer.rows import match_columns
 
 Chunks: TypeAlias = Sequence[pa.Array]
+Root: TypeAlias = model.Vector | model.Bag | model.Map
 
 # Each chunk of each column costs a few launches, so shorter ones are joined on the host first.
 _FEWEST_ROWS_IN_CHUNK = 4096
@@ -55,23 +58,26 @@ def _joined(chunks: Chunks) -> Chunks:
     return chunks
 
 
-def root_type(chunks: Chunks, root: model.Type | None) -> model.Vector | model.Bag:
+def root_type(chunks: Chunks, root: model.Type | None) -> Root:
     if root is None:
         root = shared(arrow_types.sequence_of(arrow_types.item_type(chunks)))
-    if not isinstance(root, model.Vector | model.Bag):
+    if not isinstance(root, Root):
         name = type_name(root)
         raise DataError(f"Arrow data is a list of rows, not a {name}; pass type=list[{name}]")
     return root
 
 
-def upload(nest: Nest, chunks: Chunks, root: model.Vector | model.Bag, stream: int) -> int:
+def upload(nest: Nest, chunks: Chunks, root: Root, stream: int) -> int:
     """Copy the rows into `nest`, wait for that, and return the root's address."""
     (address,) = place(nest, [root.size], stream)
     nest.device.zero(address, root.size, stream)
     offsets = np.array([0, sum(map(len, chunks))])
     with Workspace(nest.device, stream) as work:
         filler = _Filler(work, RowWriter(work, nest))
-        filler.rows(Slots(address, root.size), root, [offsets], chunks, lambda _: "")
+        if isinstance(root, model.Map):
+            filler.maps(Slots(address, root.size), root, offsets[1:], chunks, lambda _: "")
+        else:
+            filler.rows(Slots(address, root.size), root, [offsets], chunks, lambda _: "")
     return address
 
 
@@ -83,6 +89,8 @@ class _Filler:
         self._writer = writer
 
     def fill(self, slots: Slots, type_: model.Type, chunks: Chunks, path: Path) -> None:
+        if isinstance(type_, model.Entry) and len(type_.items) == 1:
+            type_ = type_.items[0]
         chunks = [arrow_columns.plain(chunk) for chunk in chunks if len(chunk)]
         if not chunks:
             return
@@ -101,6 +109,9 @@ class _Filler:
                     self._numbers(slots, type_, chunks, path)
                 case model.Union():
                     self._unions(slots, type_, chunks, path)
+                case model.Map() if arrow_columns.is_list(kind):
+                    entries = list(map(arrow_columns.items_of, chunks))
+                    self.maps(slots, type_, _lengths(chunks), entries, path)
                 case model.Tuple() if pa.types.is_struct(kind):
                     self._mixed(slots, type_, chunks, path)
                 case model.FixedArray(item, length) if pa.types.is_struct(kind):
@@ -146,7 +157,7 @@ class _Filler:
         for part in offsets:
             with work.scope():
                 shift = before - int(part[0])
-                work.widen_offsets(target, self._sent(part), len(part), part.dtype, shift)
+                work.widen_offsets(target, self._work.sent(part), len(part), part.dtype, shift)
             target += 8 * (len(part) - 1)
             before += int(part[-1]) - int(part[0])
         try:
@@ -154,17 +165,42 @@ class _Filler:
         except BadRow as bad:
             raise DataError(f"{path(bad.row)}: the Arrow offsets are out of order") from None
 
-    def _sent(self, values: NDArray[Any]) -> int:
-        address = self._work.scratch(values.nbytes)
-        self._work.device.send(address, values, self._work.stream)
-        return address
+    def maps(
+        self, slots: Slots, type_: model.Map, lengths: NDArray[Any], items: Chunks, path: Path
+    ) -> None:
+        """A set drops the keys that repeat. A map would lose their values."""
+        items = [arrow_columns.plain(chunk) for chunk in items]
+        starts, kind = arrow_columns.offsets_of(lengths), items[0].type
+        if type_.value and starts[-1] and not (pa.types.is_struct(kind) and kind.num_fields == 2):
+            raise DataError(f"{path(0)}: expected keys and values, got Arrow's {kind}")
+        if not starts[-1]:
+            return
+        item_path = _within(path, [starts])
+        keys = [chunk.field(0) for chunk in items] if type_.value else items
+        kept = first_uses(keys, type_.key, lengths)
+        if type_.value and len(kept) < starts[-1]:
+            repeat = int(np.searchsorted(kept - np.arange(len(kept)), 1))
+            raise DataError(
+                f"{item_path(repeat)}: its key repeats an earlier one; "
+                f"list[{type_name(type_.item)}] keeps both"
+            )
+        if not type_.value:
+            bounds = np.searchsorted(
+                kept, firsts := arrow_columns.offsets_of(np.array([*map(len, keys)]))
+            )
+            picks = map(np.subtract, np.split(kept, bounds[1:-1]), firsts)
+            items = list(map(arrow_columns.selected, keys, picks))
+            starts, item_path = np.searchsorted(kept, starts), _among(item_path, kept)
+        bags = Slots(self._work.zeros(8 * len(lengths)), 8)
+        self.rows(bags, model.Bag(type_.item), [starts], items, path, item_path)
+        write_tables(self._work, self._writer, slots, bags, np.diff(starts))
 
     def _store(self, slots: Slots, values: NDArray[Any]) -> None:
         if slots.stride == values.itemsize:
             self._work.device.send(slots.base, values, self._work.stream)
             return
         with self._work.scope():
-            source = Slots(self._sent(values), values.itemsize)
+            source = Slots(self._work.sent(values), values.itemsize)
             self._work.copy(slots, source, len(values), values.itemsize)
 
     def _numbers(self, slots: Slots, type_: Number, chunks: Chunks, path: Path) -> None:
@@ -186,7 +222,7 @@ class _Filler:
                 with work.scope():
                     column = Slots(work.zeros(len(rows) * member.size), member.size)
                     self.fill(column, member, [values], _among(path, before + rows))
-                    work.scatter(here, self._sent(rows), column, len(rows), member.size)
+                    work.scatter(here, self._work.sent(rows), column, len(rows), member.size)
             self._store(here.shifted(union.tag_offset), tags)
             before += len(chunk)
 
@@ -213,7 +249,7 @@ class _Filler:
             with self._work.scope():
                 first, skipped = divmod((valid := chunk.is_valid()).offset, 8)
                 bits = np.frombuffer(valid.buffers()[1], np.uint8)[first:][: len(chunk) // 8 + 2]
-                self._work.spread_bits(tags, self._sent(bits), skipped, len(chunk))
+                self._work.spread_bits(tags, self._work.sent(bits), skipped, len(chunk))
             tags = tags.shifted(len(chunk) * tags.stride)
         return True
 
@@ -276,7 +312,9 @@ class _Filler:
                 work.device.receive(values.reshape(-1), scratch, work.stream)
             for field, part in zip(fields, values, strict=True):
                 records[:, field.offset : field.offset + type_.size] = part
-        work.copy(slots, Slots(self._sent(records.reshape(-1)), struct.size), rows, struct.size)
+        work.copy(
+            slots, Slots(self._work.sent(records.reshape(-1)), struct.size), rows, struct.size
+        )
 
     def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
         """A pointer is a row of one object, or of none."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cunest.errors import DataError
 from cunest.interop import arrow_columns, arrow_types
 from cunest.interop.arrow_numbers import Path, holds_numbers
+from cunest.interop.map_rows import row_item
 from cunest.schema import model
 from cunest.schema.identifiers import field_name
 from cunest.schema.model import Type, Union
@@ -116,6 +117,8 @@ def _fit(member: Type, kind: pa.DataType) -> int:
         case model.Vector(item) | model.Bag(item) if arrow_columns.is_list(kind):
             is_fixed = getattr(kind, "list_size", 0)
             return min(_fit_inside(item, kind.value_type), CONVERTED if is_fixed else EXACT)
+        case model.Map() if arrow_columns.is_list(kind):
+            return min(_fit_inside(row_item(member), kind.value_type), CHECKED)
         case model.Tuple() | model.FixedArray() if arrow_columns.is_list(kind):
             items, size = _items(member), getattr(kind, "list_size", None)
             best = CHECKED if size is None else EXACT * (size == len(items))

@@ -14,6 +14,7 @@ from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns
 from cunest.interop.arrow_columns import dense_union, offsets_of, packed
 from cunest.interop.arrow_numbers import first_stranger, is_mixed, labels_of, mixed_labels
+from cunest.interop.map_rows import gather_entries
 from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
@@ -35,7 +36,7 @@ def check_fits(type_: model.Type, path: str = "", above: tuple[model.Struct, ...
                 check_fits(field.type, f"{path}.{field.name}", (*above, type_))
         case model.Vector() | model.Bag() | model.FixedArray():
             check_fits(type_.item, f"{path}[*]", above)
-        case model.Tuple() | model.Union():
+        case model.Tuple() | model.Union() | model.Map():
             for child in children(type_):
                 check_fits(child, path, above)
         case model.Pointer(extent="one"):
@@ -70,6 +71,8 @@ class Collector:
                     return self._arrays(slots, count, type_, path)
                 case model.String():
                     return self._strings(slots, count, type_, path)
+                case model.Map():
+                    return self._maps(slots, count, type_, path)
                 case model.Pointer():
                     return self._pointers(slots, count, type_, path)
             assert isinstance(type_, model.Vector | model.Bag)
@@ -140,6 +143,22 @@ class Collector:
             return members[1].take(pa.array(offsets_of(tags)[:-1], mask=tags == 0))
         targets = (m.target if isinstance(m, model.Pointer) else m for m in union.members)
         return dense_union([*["None"] * union.nullable, *map(type_name, targets)], tags, members)
+
+    def _maps(self, slots: Slots, count: int, type_: model.Map, path: str) -> pa.Array:
+        """A set is a list. So is a map that Arrow's cannot hold, with its entries as structs."""
+        starts, entries = gather_entries(self._work, self._reader.nest, slots, count, type_)
+        total = int(starts[-1])
+        is_small = total <= arrow_columns.MOST_SMALL_OFFSETS
+        offsets = pa.array(starts.astype(np.int32) if is_small else starts)
+        keys, *values = (
+            self.column(entries.shifted(field.offset), total, field.type, f"{path}[*]")
+            for field in type_.item.fields
+        )
+        if not values:
+            return _lists(offsets, keys)
+        if is_small and not keys.null_count:
+            return pa.MapArray.from_arrays(offsets, keys, *values)
+        return _lists(offsets, pa.StructArray.from_arrays([keys, *values], ["key", "value"]))
 
     def _tuples(self, slots: Slots, count: int, array: model.FixedArray, path: str) -> pa.Array:
         column = Slots(self._packed(slots, count, array.size), array.item.size)

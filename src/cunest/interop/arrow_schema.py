@@ -18,6 +18,7 @@ from cunest.errors import DataError
 from cunest.interop import arrow_columns as columns
 from cunest.interop import arrow_types
 from cunest.interop.arrow_members import has_none_child, members_for
+from cunest.interop.map_rows import row_item
 from cunest.schema import model, walk
 from cunest.schema.identifiers import field_name
 from cunest.transfer.numeric import in_unit
@@ -104,6 +105,8 @@ def restored(
         return array
     type_ = _present(type_)
     kind = source.field.type
+    if isinstance(type_, model.Map) and source.items():
+        array, type_ = columns.plain(array), model.Vector(row_item(type_))
     if _is.is_dictionary(array.type):
         if not _is.is_dictionary(kind) and not columns.is_text(
             columns.plain(columns.empty(kind)).type
@@ -305,6 +308,8 @@ def _structs(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
         )
     if not _is.is_struct(kind):
         return array
+    if isinstance(type_, model.Entry) and kind.num_fields == len(names):
+        names = [field.name for field in kind]
     fields, parts = list(array.type), walk.children(type_) or (type_,) * len(names)
     for at, number in enumerate(_matches(kind, names)):
         if number is not None:

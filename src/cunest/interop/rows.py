@@ -107,7 +107,7 @@ class RowReader:
     """Turns an idle nest's rows into columns."""
 
     def __init__(self, work: Workspace, nest: Nest) -> None:
-        self._work = work
+        self._work, self.nest = work, nest
         runs, loans, table = holdings_of(nest)
         address = work.scratch(len(table))
         work.device.send(address, table, work.stream)

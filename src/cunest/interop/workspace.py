@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cunest._native import SLAB_BYTES, Device, Function, Module, Nest
 from cunest.devices.code import build_file
@@ -88,6 +89,12 @@ class Workspace:
             run = (self._nest.take(slabs), slabs)
         self._busy.append(run)
         return self.device.base + run[0] * SLAB_BYTES
+
+    def sent(self, values: NDArray[Any]) -> int:
+        """Scratch memory with a copy of `values`."""
+        address = self.scratch(values.nbytes)
+        self.device.send(address, values, self.stream)
+        return address
 
     def zeros(self, nbytes: int) -> int:
         address = self.scratch(nbytes)

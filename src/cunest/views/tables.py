@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from cunest.interop import arrow
-from cunest.schema.model import Field, Struct, Tuple, Union
+from cunest.schema.model import Field, Map, Struct, Tuple, Union
 from cunest.views.place import Place, visiting
 
 
@@ -33,7 +33,7 @@ def source_of(place: Place, fields: Sequence[Field] = ()) -> Any:
     source = arrow.source_of(place.origin.nest)
     for each in place.chain()[1:]:
         around, key = each.parent.type if each.parent else None, each.key
-        if source is None or isinstance(around, Tuple):
+        if source is None or isinstance(around, Tuple | Map):
             return None
         if isinstance(around, Struct) and isinstance(key, Field):
             source = source.column(key.key)

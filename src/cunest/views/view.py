@@ -331,6 +331,10 @@ class _KeyedView(View):
         with visiting(self._cunest_place) as visit:
             return iter(maps.keys(visit))
 
+    def to_arrow(self) -> Any:
+        """A copy: a `pyarrow.Table` of keys and values, or a set's keys as a list's would be."""
+        return tables.to_arrow(self._cunest_place, None)
+
     def clear(self) -> None:
         """Drop every entry, and free all the memory."""
         write(self._cunest_place, {} if isinstance(self, Mapping) else set())
