@@ -24,8 +24,10 @@ inline int member_for(PyObject* value, const Node& node, const Fitter& fitter,
     if (node.attributes.size() == 1) return 0;
     PyObject* sure =
         PyDict_GetItem(node.members.ptr(), reinterpret_cast<PyObject*>(Py_TYPE(value)));
+    int is_huge = 0;
+    if (sure && PyLong_CheckExact(value)) PyLong_AsLongLongAndOverflow(value, &is_huge);
     const nb::object chosen =
-        sure ? nb::borrow(sure) : call(fitter.choose, node.type, nb::handle(value));
+        sure && !is_huge ? nb::borrow(sure) : call(fitter.choose, node.type, nb::handle(value));
     if (PyLong_Check(chosen.ptr())) return nb::cast<int>(chosen);
     foreign = chosen;
     return 0;

@@ -10,6 +10,20 @@ namespace {
          "single address");
 }
 
+// Python makes equal tuples of constants one object, so their identity means nothing. `budget`
+// keeps a tuple that shares its parts many times over from being copied for each.
+bool is_constant(PyObject* value, int& budget) {
+    if (!PyTuple_CheckExact(value)) {
+        return value == Py_None || PyLong_Check(value) || PyFloat_CheckExact(value) ||
+               PyComplex_CheckExact(value) || PyUnicode_CheckExact(value) ||
+               PyBytes_CheckExact(value);
+    }
+    for (Py_ssize_t i = 0; i < Py_SIZE(value); ++i) {
+        if (--budget < 0 || !is_constant(PyTuple_GET_ITEM(value, i), budget)) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
 nb::tuple Packer::pack_root(nb::handle value) {
@@ -63,6 +77,7 @@ void Packer::pack_items(nb::handle value, u64 address) {
 }
 
 u64 Packer::target_address(PyObject* value, const Node& node) {
+    if (int budget = 256; is_constant(value, budget)) return new_target(value, node, nullptr);
     Holder* held = node.has_holders ? holders_.find(value, node) : nullptr;
     if (held && held->holder) {
         if (held->copies > 1) fail_held_twice();

@@ -24,7 +24,7 @@ from cunest.interop.rows import (
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
 from cunest.schema.names import type_name
-from cunest.schema.walk import item_type
+from cunest.schema.walk import array_form, item_type
 
 _OFFSETS = model.Vector(model.Scalar(np.dtype(np.int64)), as_array=True)
 _RANGES_BYTES = 1024  # of `FewRanges` in kernels/flatten.cuh
@@ -158,7 +158,7 @@ def row_in(type_: model.Type, field: str | None, path: object) -> tuple[int, Row
 def _numbers_in(item: model.Type) -> tuple[model.Scalar, tuple[int, ...]] | None:
     """The scalar and the shape of a number, or of nested tuples of numbers."""
     shape: tuple[int, ...] = ()
-    while isinstance(item, model.FixedArray):
+    while isinstance(item := array_form(item), model.FixedArray):
         shape = (*shape, item.length)
         item = item.item
     item = item.base if isinstance(item, model.Enum) else item

@@ -16,7 +16,7 @@ from cunest.schema import model
 from cunest.schema.layout import difference
 from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
 from cunest.schema.names import cpp_name, type_name
-from cunest.schema.walk import children, is_plain, numbers_in
+from cunest.schema.walk import array_form, children, is_plain, numbers_in
 from cunest.views.access import address_of, describe, elements_of
 from cunest.views.base import View
 from cunest.views.column import ColumnView
@@ -100,7 +100,8 @@ class PointerBinder:
         """Refuse the wrong type before anything waits for the nest."""
         problem = None if self._is_void else difference(self._target, item)
         wanted, got = self._numbers, numbers_in(item)
-        if problem and (isinstance(item, Struct) or not wanted or not got or wanted[0] != got[0]):
+        is_struct = isinstance(array_form(item), Struct)
+        if problem and (is_struct or not wanted or not got or wanted[0] != got[0]):
             # A parameter that is itself a container is compared with the whole.
             if _has_elements(self._target) and not _has_elements(item):
                 problem = difference(self._target, given) or problem
@@ -205,7 +206,7 @@ def _offer_quick_path(
 def _has_elements(type: Type) -> bool:
     if isinstance(type, Pointer):
         return type.extent != "one"
-    return isinstance(type, model.Vector | model.String | NdArray | FixedArray)
+    return isinstance(array_form(type), model.Vector | model.String | NdArray | FixedArray)
 
 
 def _describe(value: Nest[Any] | View, type: Type) -> str:

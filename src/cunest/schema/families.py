@@ -71,7 +71,15 @@ def _converts(family: object, leader: type, kind: type, level: Callable[[], Iter
     """Whether the type that is read from `leader` takes the values of `kind` too."""
     if not isinstance(family, type):
         if family == "sequence" and issubclass(kind, bytes | bytearray):
-            return leader is np.ndarray and next(iter(level())).dtype.char in "bB"
+            rows = (row for row in level() if isinstance(row, (*LISTS, np.ndarray)))
+            first = (
+                next((row[0] for row in rows if len(row)), None)
+                if leader is not np.ndarray
+                else next(rows)
+            )
+            return isinstance(first, np.ndarray | np.generic) and first.dtype.char in "bB"
+        if family == "bytes" and kind is memoryview:
+            return True
         return any(name == family and issubclass(kind, bases) for bases, name in _FAMILIES)
     if kind.__name__ == leader.__name__:
         return True

@@ -32,6 +32,7 @@ from cunest.schema.keys import key_problem
 from cunest.schema.model import FixedArray, Map, Scalar, String, Tuple, Type, Union, Vector
 from cunest.schema.refusals import refusal
 from cunest.schema.rounding import Describe, always_holds, first_rounded
+from cunest.schema.walk import array_form
 
 _Level: TypeAlias = Callable[[], Iterable[Any]]
 """Gives all the values at one depth, anew at each call."""
@@ -97,7 +98,8 @@ def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place
     first = next(iter(level()))
     family = family_of(type(first))
     if isinstance(family, type) and not place.describe(first):
-        return _record(family, level, place)
+        record = _record(family, level, place)
+        return _sequence(level, kinds, strays, place) if _is_belied(record, level) else record
     if family in ("date", "duration", "void"):
         dtypes = {value.dtype for value in level() if isinstance(value, np.generic)}
         return _of_dtype(_common(dtypes, place), place)
@@ -123,6 +125,21 @@ def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place
             _exact(_of_dtype(description[0], place), others, place), description[1], place
         )
     raise place.error(refusal(type(first)))
+
+
+def _is_belied(record: Type, level: _Level) -> bool:
+    """Whether a named tuple of plain `int` or `float` holds numbers of another type."""
+    row = array_form(record)
+    if not isinstance(row, FixedArray) or row.item not in (type_of(int), type_of(float)):
+        return False
+    plain = int if row.item == type_of(int) else float
+    held = classes_in(itertools.chain.from_iterable(v for v in level() if isinstance(v, tuple)))
+    return all(issubclass(kind, NUMBERS) for kind in held) and any(
+        np.dtype(kind) != np.dtype(plain)
+        if issubclass(kind, np.generic)
+        else not issubclass(kind, int | plain)
+        for kind in held
+    )
 
 
 def _number(kinds: set[type], place: _Place) -> Scalar:
@@ -169,19 +186,19 @@ def _sequence(level: _Level, kinds: set[type], strays: list[Any], place: _Place)
     try:
         item = _of_level(inner, strays, place.inside())
     except SchemaError:
-        if mixed := _by_position(rows, strays, place):
-            return mixed
-        raise
-    return (_is_mixed(item) and _by_position(rows, strays, place)) or FixedArray(item, len(rows[0]))
-
-
-def _by_position(rows: list[Sequence[Any]], strays: list[Any], place: _Place) -> Type | None:
-    if 1 < len(rows[0]) <= unions.MOST_ITEMS:
+        if not 1 < len(rows[0]) <= unions.MOST_ITEMS:
+            raise
+        return _by_position(rows, strays, place)
+    if _is_mixed(item) and 1 < len(rows[0]) <= unions.MOST_ITEMS:
         with suppress(SchemaError):
-            places = (place.inside(f"[{at}]", f"_{at}") for at in range(len(rows[0])))
-            levels = (functools.partial(iter, column) for column in zip(*rows, strict=True))
-            return unions.tuple_of(list(map(_of_level, levels, itertools.repeat(strays), places)))
-    return None
+            return _by_position(rows, strays, place)
+    return FixedArray(item, len(rows[0]))
+
+
+def _by_position(rows: list[Sequence[Any]], strays: list[Any], place: _Place) -> Type:
+    places = (place.inside(f"[{at}]", f"_{at}") for at in range(len(rows[0])))
+    levels = (functools.partial(iter, column) for column in zip(*rows, strict=True))
+    return unions.tuple_of(list(map(_of_level, levels, itertools.repeat(strays), places)))
 
 
 def _is_mixed(type: Type) -> bool:
@@ -203,6 +220,9 @@ def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -
         return _array(_of_dtype(_common(dtypes, place), place), first.ndim, place, type(first))
     items = [_of_dtype(each, place) for each in dtypes]
     if not all(isinstance(item, Scalar) for item in items):
+        if len(dtypes) > 1:
+            names = " and ".join(sorted(map(str, dtypes)))
+            raise place.error(f"no dtype holds {names}; use a tuple")
         raise place.error(f"an array of {first.dtype} needs one dimension; pass array.tolist()")
     try:
         item = _of_dtype(np.result_type(*dtypes), place)
@@ -297,8 +317,11 @@ def _record(cls: type, level: _Level, place: _Place) -> Type:
     if not variables:
         return type_of(cls)
     values = [value for value in level() if isinstance(value, cls)]
-    if alias := getattr(values[0], "__orig_class__", None):
-        return type_of(alias)
+    aliases = dict.fromkeys(getattr(value, "__orig_class__", None) for value in values)
+    if None not in aliases:
+        return unions.union_of(map(type_of, aliases), False)
+    with suppress(SchemaError):  # no field may need its arguments
+        return type_of(cls)
     found: dict[TypeVar, list[Any]] = {variable: [] for variable in variables}
     for field in records.declared_in(cls):
         annotation = field.annotation

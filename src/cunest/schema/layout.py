@@ -11,7 +11,7 @@ from cunest.schema import model
 from cunest.schema.enums import plain_labels
 from cunest.schema.model import Opaque, Pointer, Struct, Type
 from cunest.schema.names import cpp_name, stored_name
-from cunest.schema.walk import children
+from cunest.schema.walk import array_form, children
 
 
 def fingerprint(type: Type) -> str:
@@ -39,6 +39,8 @@ def difference(expected: Type, got: Type) -> str | None:
         if a is b or (a, b) in seen:
             continue
         seen.add((a, b))
+        if isinstance(a, model.FixedArray) or isinstance(b, model.FixedArray):
+            a, b = array_form(a), array_form(b)
         if outline(a) != outline(b):
             is_array = isinstance(a, Struct) and isinstance(b, Struct) and b.dtype is not None
             advice = f"; cn.to_device(array, list[{cpp_name(a)}]) converts it" if is_array else ""

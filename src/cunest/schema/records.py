@@ -128,7 +128,10 @@ def _of_pydantic(cls: Any) -> Iterator[Declared]:
         notes = info.metadata
         annotation = Annotated[info.annotation, *notes] if notes else info.annotation
         owner = _owner(cls, name) or cls
-        yield Declared(name, annotation, owner, None if info.is_required() else default)
+        needs_data = getattr(info, "default_factory_takes_validated_data", False)
+        yield Declared(
+            name, annotation, owner, None if info.is_required() or needs_data else default
+        )
 
 
 def _hidden_by_pydantic(cls: Any) -> dict[str, Default]:

@@ -17,6 +17,8 @@ _REMEDIES: list[tuple[Any, str]] = [
     (np.datetime64, 'give its unit, as in Annotated[np.datetime64, np.dtype("datetime64[ms]")]'),
     (np.timedelta64, 'give its unit, as in Annotated[np.timedelta64, np.dtype("timedelta64[ms]")]'),
     (np.void, "give its dtype, as in Annotated[NDArray[np.void], dtype]"),
+    (np.str_, "use str"),
+    (np.bytes_, "use bytes"),
     (np.generic, "use a sized NumPy type, such as np.float64"),
     (datetime.date, 'use np.datetime64, as in Annotated[np.datetime64, np.dtype("M8[us]")]'),
     (datetime.timedelta, 'use np.timedelta64, as in Annotated[np.timedelta64, np.dtype("m8[us]")]'),

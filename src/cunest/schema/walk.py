@@ -51,6 +51,16 @@ def held_by(root: Type) -> set[Type]:
     return held
 
 
+def inline_parts(root: Type) -> set[Type]:
+    """`root`, and the types that it holds in its own bytes."""
+    parts, waiting = {root}, [root]
+    while waiting:
+        if isinstance(type := waiting.pop(), Struct | FixedArray | Tuple | Union):
+            waiting += (new := set(children(type)) - parts)
+            parts |= new
+    return parts
+
+
 def element(type: Type) -> Type:
     """`type` without its fixed array dimensions."""
     while isinstance(type, FixedArray):
@@ -62,6 +72,13 @@ def item_type(type: Any) -> Type:
     """The type of a container's items, or of a pointer's target."""
     item: Type = type.target if isinstance(type, Pointer) else type.item
     return item
+
+
+def array_form(type: Type) -> Type:
+    """A named tuple whose fields are alike lies as `T[N]` does, and stands for it."""
+    if isinstance(type, Struct) and issubclass(type.cls, tuple) and len({*children(type)}) == 1:
+        return FixedArray(type.fields[0].type, len(type.fields))
+    return type
 
 
 def is_flat(type: Type) -> bool:

@@ -124,9 +124,11 @@ def _labelled(type: Enum, value: Any) -> int:
             raise misfit(type, value)
         value = value.value
     plain = value.item() if isinstance(value, np.generic) else value
-    for number, label in plain_labels(type).items():
-        if isinstance(plain, label.__class__) and plain == label:
-            return number
+    labels = plain_labels(type)
+    if equal := [
+        n for n, each in labels.items() if isinstance(plain, each.__class__) and plain == each
+    ]:
+        return max(equal, key=lambda number: labels[number].__class__ is plain.__class__)
     raise DataError(f"{reprlib.repr(value)} is not a value of {type_name(type)}")
 
 

@@ -1,6 +1,7 @@
 """Which member of a union a value is: the one that it fits best, and the first of equals."""
 
 import enum
+import functools
 import numbers
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
@@ -12,7 +13,7 @@ from cunest.errors import DataError
 from cunest.schema import model, records
 from cunest.schema.enums import plain_labels
 from cunest.schema.model import Enum, Pointer, Scalar, String, Struct, Type, Union
-from cunest.schema.walk import is_flat, item_type, takes_none
+from cunest.schema.walk import is_flat, item_type, reachable, takes_none
 from cunest.transfer.misfits import misfit
 from cunest.transfer.numeric import fit_number
 from cunest.transfer.rows import declared_in, fit_record
@@ -30,13 +31,19 @@ _KINDS: dict[str, Any] = {
     "m": np.timedelta64,
 }
 _SEQUENCES = (model.Vector, model.Bag, model.FixedArray, model.Tuple, model.NdArray)
+_TAKERS: dict[type, tuple[type, ...]] = {
+    int: (Scalar, Enum, Pointer, Union),
+    tuple: (*_SEQUENCES, Struct, Pointer, Union),
+}
+"""The members that a value of each class may be. If a union has just one, that settles it."""
 
 
-def choose(union: Union, value: object) -> int:
+def choose(union: Union, value: object, live: int | None = None) -> int:
+    """Of equals, the `live` member of a union that is being assigned wins."""
     ranks = [_rank(member, value) for member in union.members]
     if max(ranks) == NONE:
         raise misfit(union, value)
-    return ranks.index(max(ranks))
+    return live if live is not None and ranks[live] == max(ranks) else ranks.index(max(ranks))
 
 
 def sure_members(union: Union) -> dict[type, int]:
@@ -45,7 +52,12 @@ def sure_members(union: Union) -> dict[type, int]:
     for number, member in enumerate(union.members):
         for cls, is_sure in _classes(member):
             claims.setdefault(cls, []).append(number if is_sure else None)
-    return {cls: only for cls, (only, *rivals) in claims.items() if only is not None and not rivals}
+    sure = {cls: only for cls, (only, *rivals) in claims.items() if only is not None and not rivals}
+    for cls, kinds in _TAKERS.items():
+        takers = [n for n, member in enumerate(union.members) if isinstance(member, kinds)]
+        if len(takers) == 1 and cls in claims:
+            sure[cls] = takers[0]
+    return sure
 
 
 def _classes(member: Type) -> list[tuple[type, bool]]:
@@ -124,7 +136,7 @@ def _of_label(type: Enum, value: object) -> int:
 
 
 def _of_record(struct: Struct, value: Any) -> int:
-    """A dict or a tuple is told by its keys and by its flat values, such as a `Literal`."""
+    """A dict or a tuple is told by its keys, and by its values other than records."""
     declared = declared_in(struct)
     if isinstance(value, Mapping):
         required = {name for name, each in declared.items() if not each.default}
@@ -148,8 +160,14 @@ def _of_record(struct: Struct, value: Any) -> int:
             pairs = [(f.type, getattr(value, f.name, None)) for f in generic]
         else:
             return SAME if value.__class__.__name__ == struct.cls.__name__ else CONVERTED
-    ranks = (_rank(t, part) for t, part in pairs if is_flat(t) or isinstance(t, String))
+    ranks = (_rank(t, part) for t, part in pairs if is_flat(t) or _has_no_record(t))
     return max(NEAR, min([best, *ranks]))
+
+
+@functools.lru_cache(maxsize=512)
+def _has_no_record(type: Type) -> bool:
+    """Records can lead anywhere, so ranking one at each level would take quadratic time."""
+    return not any(isinstance(each, Struct) for each in reachable(type))
 
 
 def _of_map(type: model.Map, value: Any) -> int:

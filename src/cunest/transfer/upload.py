@@ -54,6 +54,8 @@ class Upload:
         self._nest, self._device, self._writer, self._stream = nest, nest.device, writer, stream
         self._name = name
         self._adapt = adapt
+        self.live: int | None = None
+        """The member of the union that the value replaces."""
         self._copies: list[tuple[int, DeviceArray]] = []
         self._loans: list[DeviceArray] = []
         # Both native passes must meet the same objects, so what is made for the first is kept.
@@ -129,9 +131,10 @@ class Upload:
             return items if len(items) == len(fitted) else fitted
         return fitted
 
-    def _choose(self, type: model.Union, value: object) -> int | Foreign:
-        value = self._stand_in(type, value)
-        return value if isinstance(value, Foreign) else choose(type, value)
+    def _choose(self, type: model.Union, given: object) -> int | Foreign:
+        value = self._stand_in(type, given)
+        live = self.live if type == self._root[1] and given is self._root[0] else None
+        return value if isinstance(value, Foreign) else choose(type, value, live)
 
     def _adapt_quietly(self, type: Type, value: object) -> object:
         try:

@@ -11,6 +11,7 @@ from cunest._native import Nest
 from cunest.errors import ArgumentError
 from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
 from cunest.schema.names import type_name
+from cunest.schema.walk import array_form, item_type
 from cunest.views import view
 from cunest.views.base import Numbers, View
 from cunest.views.column import ColumnView
@@ -54,6 +55,9 @@ def elements_of(x: Part) -> Elements:
             address, size = visit.runs()[0]
         return Elements(address, Scalar(np.dtype(np.int8)), (size,), (1,))
     items = x if isinstance(x, View) else view.read(place)
+    if (row := array_form(place.type)) is not place.type:
+        item = item_type(row)
+        return Elements(address_of(x), item, (row.size // item.size,), (item.size,))
     if not isinstance(items, ListView | Numbers):
         raise ArgumentError(f"expected a list or an array, got {type_name(describe(x)[1])}")
     return view.elements(items)

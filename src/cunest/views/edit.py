@@ -3,19 +3,20 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from cunest._native import Writer, header
 from cunest.devices.code import provide_service
-from cunest.errors import DataError, OutOfMemory
-from cunest.schema.model import Type, Vector
+from cunest.errors import DataError, OutOfMemory, PointerError
+from cunest.schema.model import Type, Union, Vector
 from cunest.schema.names import type_name
 from cunest.schema.walk import is_flat
 from cunest.transfer import download, paths
 from cunest.transfer.fitting import Foreign
 from cunest.transfer.upload import Adapt, Upload
-from cunest.views.moving import may_point_into, pointers_into
+from cunest.views.moving import may_point_into, pointers_into, refuse_lost_members
 from cunest.views.place import Place, Visit, visiting
 
 
@@ -25,7 +26,12 @@ def assign(place: Place, value: object, adapt: Adapt) -> None:
         edit = Edit(visit, writer, adapt)
         at = visit.location
         old = download.owned(visit.reader, place.type, at.address, 1, at.owner)
-        data = edit.upload().inline(value, place.type, at.address, at.owner, at.around)
+        upload = edit.upload()
+        if isinstance(place.type, Union):
+            with suppress(PointerError):  # the edit may be what repairs a bad tag
+                upload.live = visit.member()
+        data = upload.inline(value, place.type, at.address, at.owner, at.around)
+        refuse_lost_members(visit, data)
         edit.finish(data, old)
 
 

@@ -12,17 +12,14 @@ from cunest.schema.layout import difference
 from cunest.schema.model import (
     Bag,
     Field,
-    FixedArray,
     Pointer,
     Scalar,
     Struct,
-    Tuple,
     Type,
-    Union,
     Vector,
 )
 from cunest.schema.names import type_name
-from cunest.schema.walk import children, is_flat, item_type, reachable
+from cunest.schema.walk import inline_parts, is_flat, item_type, reachable
 from cunest.views import list_code
 from cunest.views.moving import pointers_to
 from cunest.views.place import Place, visiting
@@ -116,15 +113,7 @@ def _pointer_into(roots: tuple[Type, ...], item: Type) -> str | None:
 
     The blocks of an item's containers stay where they are, so pointers into those do no harm.
     """
-    moving, waiting = set(), [item]
-    while waiting:
-        if (type := waiting.pop()) not in moving:
-            moving.add(type)
-            waiting += (
-                children(type) if isinstance(type, Struct | FixedArray | Tuple | Union) else ()
-            )
-
-    found = pointers_to(roots, moving)
+    found = pointers_to(roots, inline_parts(item))
     for holder in reachable(*roots):
         for field in holder.fields if isinstance(holder, Struct) else ():
             if field.type in found:

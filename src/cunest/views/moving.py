@@ -1,14 +1,29 @@
-"""Finds the pointers that lead into a list's storage, so that they can follow it when it grows."""
+"""Finds the pointers that lead into a list's storage, or into a member of a union."""
 
 import functools
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from cunest._native import Reach
+from cunest.errors import DataError
 from cunest.schema.layout import difference, outline
-from cunest.schema.model import Opaque, Pointer, Scalar, Span, String, Type, Vector
-from cunest.schema.walk import held_by, item_type, reachable
+from cunest.schema.model import (
+    FixedArray,
+    Opaque,
+    Pointer,
+    Scalar,
+    Span,
+    String,
+    Struct,
+    Tuple,
+    Type,
+    Union,
+    Vector,
+)
+from cunest.schema.names import type_name
+from cunest.schema.walk import held_by, inline_kinds, inline_parts, item_type, reachable
 from cunest.transfer.download import extents_in
 from cunest.transfer.plan import plan_of
 from cunest.views.place import Visit
@@ -50,3 +65,42 @@ def pointers_into(visit: Visit, old: int, capacity: int, new: int, size: int) ->
     end = old + capacity * item.size
     chosen = (old <= targets) & (targets < end) & (sources != visit.location.address)
     return list(np.unique(sources[chosen]).tolist())
+
+
+def refuse_lost_members(visit: Visit, new: bytes) -> None:
+    """A pointer to a union's member would read the bytes of the member that takes its place."""
+    place, origin, start = visit.place, visit.place.origin, visit.location.address
+    if Union not in inline_kinds(place.type) or not may_point_into(origin.types(), place.type):
+        return
+    old = visit.reader.read(start, len(new))
+    for at, member in _lost_members(place.type, 0, old, new):
+        if not pointers_to(origin.types(), inline_parts(member)):
+            continue
+        traces = (
+            visit.reader.trace(plan_of(o.type), o.address(), 1, Reach.LINKS) for o in origin.all()
+        )
+        sources, targets = extents_in(b"".join(found[1] for found in traces)).T - np.uint64(start)
+        if ((at <= targets) & (targets < at + member.size) & (sources >= len(new))).any():
+            raise DataError(
+                f"{place}: a pointer leads to the {type_name(member)} that this would replace with "
+                "another member; change that pointer first, or hold the members by pointer, as "
+                "cn.Ref[A | B] does"
+            )
+
+
+def _lost_members(type: Type, at: int, old: bytes, new: bytes) -> Iterator[tuple[int, Type]]:
+    if Union not in inline_kinds(type):
+        return
+    if isinstance(type, Union):
+        tag = at + type.tag_offset
+        if 0 <= (live := old[tag] - type.nullable) < len(type.members):
+            member = type.members[live]
+            yield from (
+                _lost_members(member, at, old, new) if old[tag] == new[tag] else [(at, member)]
+            )
+    elif isinstance(type, FixedArray):
+        for offset in range(at, at + type.size, type.item.size):
+            yield from _lost_members(type.item, offset, old, new)
+    elif isinstance(type, Struct | Tuple):
+        for field in type.fields:
+            yield from _lost_members(field.type, at + field.offset, old, new)

@@ -43,7 +43,7 @@ from cunest.schema.model import (
     Union,
     Vector,
 )
-from cunest.schema.walk import children, item_type
+from cunest.schema.walk import array_form, children, item_type
 from cunest.transfer import paths
 from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
@@ -80,6 +80,30 @@ class StructView(View):
         return [*_field_names(self), "to_host"]
 
     __iter__ = None
+
+
+class NamedTupleView(StructView):
+    """Its fields are reached by position too."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(_field_names(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return [self[name] for name in _field_names(self)[key]]
+        return super().__getitem__(self._cunest_name(key))
+
+    def __setitem__(self, key: Any, value: object) -> None:
+        super().__setitem__(self._cunest_name(key), value)
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        yield from self[:]
+
+    def _cunest_name(self, key: Any) -> str:
+        names, place = _field_names(self), self._cunest_place
+        return key if isinstance(key, str) else names[checked_index(key, len(names), place)]
 
 
 class ListView(View):
@@ -122,7 +146,8 @@ class ListView(View):
         if copy is False:
             raise ArgumentError("a view becomes a NumPy array only by a copy")
         place = self._cunest_place
-        own = None if isinstance(place.type, Bag | Tuple) else dtype_of(item_type(place.type))
+        is_array = not isinstance(place.type, Bag | Tuple)
+        own = dtype_of(array_form(item_type(place.type))) if is_array else None
         if own is None or isinstance(item_type(place.type), Enum):
             return np.asarray(self.to_host(), dtype)
         with place.origin.nest.settled():
@@ -466,7 +491,7 @@ def elements(view: ListView | Numbers) -> Elements:
 
 def _view(place: Place) -> View:
     if isinstance(place.type, Struct):
-        return StructView(place)
+        return NamedTupleView(place) if issubclass(place.type.cls, tuple) else StructView(place)
     if isinstance(place.type, Map):
         return SetView(place) if place.type.value is None else MapView(place)
     if isinstance(place.type, Tuple) or not isinstance(item_type(place.type), Scalar):
@@ -490,7 +515,7 @@ def _present(visit: Visit) -> Any:
     if not isinstance(type.target, Struct):
         return visit.value()
     visit.enter(visit.place.target())
-    return StructView(visit.place)
+    return _view(visit.place)
 
 
 def _has_no_view(type: Type) -> bool:
