@@ -109,8 +109,9 @@ public:
 protected:
     // Calls `put` for this slab, which the nest holds, and for any others that come with it.
     virtual void fetch(u32 slab) { fetch_slabs(slab); }
-    void put(u32 slab, const char* data, const char* entry) {
-        index_[slab] = &pages_.emplace_back(Page{data, entry});
+    // Unless `data` is filled, the slab's blocks are read directly.
+    void put(u32 slab, const char* data, const char* entry, bool is_filled = true) {
+        index_[slab] = &pages_.emplace_back(Page{data, entry, is_filled && entry != zeros_});
     }
     bool has(u32 slab) { return index_[slab]; }
     bool nest_holds(u32 slab) {
@@ -135,6 +136,7 @@ private:
     struct Page {
         const char* data;
         const char* entry;
+        bool is_filled;
         heap::Block longest{};
         PackedSpan span{};  // once a search has found the page to be in one
     };
@@ -159,7 +161,7 @@ private:
     static inline char no_data_[heap::kSlabBytes];
     const char* const zeros_ = no_data_;
 
-    bool holds(u64 address) { return in_arena(address) && page_of(address - base).entry != zeros_; }
+    bool holds(u64 address) { return in_arena(address) && page_of(address - base).is_filled; }
 
     Page& page_of(u64 offset) {
         const u32 slab = u32(offset >> heap::kSlabShift);

@@ -26,13 +26,13 @@ struct Links final : program::Walk, std::vector<Link> {
 
 class Comparison {
 public:
-    explicit Comparison(const program::CpuRuntime* on_cpu) : memory_(on_cpu) {}
+    Comparison(Download& copy, const program::CpuRuntime* on_cpu) : copy_(copy), memory_(on_cpu) {}
 
-    void run(Download& copy, const program::Items& host) {
-        pair(link_to(host), link_to({copy.root, host.count, host.type}),
-             static_cast<char*>(copy.root));
+    void run(const program::Items& host) {
+        pair(link_to(host), link_to({copy_.root, host.count, host.type}),
+             static_cast<char*>(copy_.root));
         pointers_.clear();
-        pairs_.reserve(copy.pointers() + 1), pointers_.reserve(copy.pointers());
+        pairs_.reserve(copy_.pointers() + 1), pointers_.reserve(copy_.pointers());
         while (!pending_.empty()) {
             const Pair next = pending_.back();
             pending_.pop_back();
@@ -43,7 +43,7 @@ public:
         if (overlaps_) check_sharing(&Pair::copy), check_sharing(&Pair::host);
         // The copy takes the host's pointers, so whole blocks can be written.
         for (const auto& [field, value] : pointers_) store(field, value);
-        overlaps_ ? write_in_order(copy) : write_at_once(copy);
+        overlaps_ ? write_in_order() : write_at_once();
     }
 
 private:
@@ -55,16 +55,16 @@ private:
     };
 
     // The pairs are in the host's order, so an array that many share is written once.
-    void write_in_order(Download& copy) const {
+    void write_in_order() const {
         const char* written_end = nullptr;
         for (const Pair& each : pairs_) {
             if (!each.is_written || each.host + each.bytes <= written_end) continue;
-            copy.read(each.host, each.copy, each.bytes);
+            copy_.read(each.host, each.copy, each.bytes);
             written_end = each.host + each.bytes;
         }
     }
 
-    void write_at_once(Download& copy) const {
+    void write_at_once() const {
         constexpr size_t kPairsInPiece = 512;
         const auto write_piece = [&](size_t piece) {
             const size_t end = std::min(pairs_.size(), (piece + 1) * kPairsInPiece);
@@ -75,9 +75,9 @@ private:
                 }
             }
         };
-        for (const Pair& each : large_) copy.read(each.host, each.copy, each.bytes);
-        copy.host_copy().share((pairs_.size() + kPairsInPiece - 1) / kPairsInPiece,
-                               std::ref(write_piece));
+        for (const Pair& each : large_) copy_.read(each.host, each.copy, each.bytes);
+        copy_.host_copy().share((pairs_.size() + kPairsInPiece - 1) / kPairsInPiece,
+                                std::ref(write_piece));
     }
 
     [[noreturn]] static void differs(const Link& link, const std::string& how) {
@@ -123,8 +123,16 @@ private:
                 differs(ours_[i], "the device's value visits another pointer in its place");
             }
             if (followed_.mark(u64(field)) && ours_[i].is_implied()) continue;
-            pair(ours_[i], theirs_[i], target_of(theirs_[i]));
+            ours_[i].extent == Link::kEntries ? pair_maps(ours_[i], theirs_[i])
+                                              : pair(ours_[i], theirs_[i], target_of(theirs_[i]));
         }
+    }
+
+    // Keys are no part of the shape, but the values of those that stay are.
+    void pair_maps(const Link& ours, const Link& theirs) {
+        const auto& [host, device] = host_map_of(ours).match(target_of(theirs), copy_);
+        pointers_.emplace_back(static_cast<char*>(theirs.field), target_of(ours));
+        if (host.count) pair(link_to(host), link_to(device), static_cast<char*>(device.address));
     }
 
     void pair(const Link& ours, const Link& theirs, char* copy) {
@@ -172,6 +180,7 @@ private:
         }
     }
 
+    Download& copy_;
     HostMemory memory_;
     Links ours_, theirs_;
     AddressBits followed_, on_host_, in_copy_;
@@ -184,7 +193,7 @@ private:
 }  // namespace
 
 void copy_to_value(Download& copy, const program::Items& host, const program::CpuRuntime* on_cpu) {
-    std::make_unique<Comparison>(on_cpu)->run(copy, host);
+    std::make_unique<Comparison>(copy, on_cpu)->run(host);
 }
 
 }  // namespace cunest::core

@@ -1,5 +1,6 @@
 #include "download.hpp"
 
+#include "core/copy/maps.hpp"
 #include "errors.hpp"
 
 namespace cunest::core {
@@ -36,6 +37,7 @@ void Download::follow(const Link& link) {
     char* const field = static_cast<char*>(link.field);
     if (u64(field - walk.object) >= walk.object_bytes && !chunks_.holds(field)) refuse_field(link);
     u64 address = load<u64>(field), count = link.count;
+    if (link.extent == Link::kEntries) return follow_entries(link, address);
     if (!address && link.extent != Link::kStorage && walk.emptied.empty()) return;
     // Another visit of the same pointer may have a greater count.
     const bool is_repeat = walk.followed.mark(u64(field));
@@ -55,6 +57,43 @@ void Download::follow(const Link& link) {
     }
 }
 
+// The entries stay where they are in the copy, since pointers may lead to them.
+void Download::follow_entries(const Link& link, u64 table) try {
+    if (!table || maps_.count(table)) return;
+    const Type& type = *link.item;
+    Layout entry{}, layout{};
+    entry.size = type.size, entry.align = type.align;
+    layout.shape = Shape::kMap, layout.item = &entry, layout.text = "map";
+    SpanReader& reader = walking_->reader_of(table);
+    MapReader map(reader, layout, table);
+    const u64 first = entries_.size();
+    map.each([&](u64 address) {
+        if (address & (type.align - 1)) throw Error(Error::kPointer, "the map is not aligned");
+        char* const copy = reader.copy_of(address);
+        entries_.push_back(copy);
+        if (!type.fields) return;
+        auto& pending = walking_->pending;
+        const bool joins = entries_.size() > first + 1 && entries_.end()[-2] == copy - type.size;
+        joins ? void(++pending.back().count) : pending.push_back({copy, 1, &type});
+    });
+    if (entries_.size() - first != map.size()) {
+        throw Error(Error::kPointer, "the map's table was overwritten");
+    }
+    maps_[table] = {first, map.size(), &type};
+} catch (const Error& error) {
+    if (error.kind != Error::kPointer) throw;
+    refuse(link, error.kind, error.what());
+}
+
+program::Addresses Download::entries_of(const void* table, const Type& entry) {
+    if (!table) return {};
+    const auto found = maps_.find(u64(table));
+    if (found == maps_.end() || found->second.type != &entry) {
+        throw pointer_error("a container: the map's pointer does not lead to its own table");
+    }
+    return {entries_.data() + found->second.first, found->second.count};
+}
+
 inline char* Download::fetch(const Link& link, u64 address, u64& count) {
     const Type& item = *link.item;
     const bool is_counted = link.extent == Link::kCount || link.extent == Link::kStorage;
@@ -62,9 +101,7 @@ inline char* Download::fetch(const Link& link, u64 address, u64& count) {
     if (!address) {
         refuse(link, Error::kPointer, "a null pointer with a length of " + std::to_string(count));
     }
-    Walking& walk = *walking_;
-    SpanReader& reader =
-        walk.own.holds(address) || !walk.process.holds(address) ? walk.own : walk.process;
+    SpanReader& reader = walking_->reader_of(address);
     Items found;
     try {
         found = reader.reach(address, false);

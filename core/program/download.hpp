@@ -17,6 +17,7 @@ public:
     void move(const void* items, u64 count, const Type& type, void* target) override;
     void finish() override;
     void fill(const void* items, u64 count, const Type& type) override;
+    program::Addresses entries_of(const void* table, const Type& entry) override;
     ParallelCopy& host_copy() const { return context_.staging.host_copy(); }
     u64 pointers() const { return pointers_; }  // that are not null
 
@@ -27,7 +28,14 @@ private:
         char* to;
     };
 
+    // A map's part of `entries_`.
+    struct Entries {
+        u64 first, count;
+        const Type* type;
+    };
+
     void follow(const Link& link) override;
+    void follow_entries(const Link& link, u64 table);
     char* fetch(const Link& link, u64 address, u64& count);
 
     Context& context_;
@@ -37,6 +45,10 @@ private:
     struct Walking {
         Walking(Nest& nest, Nest& process_heap, Chunks& chunks)
             : own(nest, chunks), process(process_heap, chunks) {}
+
+        SpanReader& reader_of(u64 address) {
+            return own.holds(address) || !process.holds(address) ? own : process;
+        }
 
         SpanReader own, process;
         AddressBits followed;
@@ -50,6 +62,8 @@ private:
     std::map<const void*, u64> unfetched_;  // large arrays, which go straight to their targets
     std::vector<char*> fields_;             // with kMoveSome
     std::vector<Move> moves_;
+    std::unordered_map<u64, Entries> maps_;  // by the address of the table
+    std::vector<const void*> entries_;
     u64 pointers_ = 0;
 };
 

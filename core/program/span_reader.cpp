@@ -99,7 +99,7 @@ void SpanReader::fetch(u32 slab) {
     }
     for (u32 each = first; each < end; ++each) {
         slabs_[each] = {chunk + slab_offset(each - first), large};
-        put(each, slabs_[each].data, reinterpret_cast<const char*>(&entry_of(each)));
+        put(each, slabs_[each].data, reinterpret_cast<const char*>(&entry_of(each)), !large);
     }
 }
 

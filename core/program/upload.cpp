@@ -1,13 +1,29 @@
 // Most values are trees, which go up in one pass. One that turns out not to be is surveyed first.
 #include "upload.hpp"
 
-#include "core/copy/spans.hpp"
+#include "core/copy/maps.hpp"
 
 namespace cunest::core {
 namespace {
 
 // Large arrays are patched and sent in pieces of about this size.
 constexpr u64 kPieceBytes = 256 << 10;
+
+// A map's one segment and its table. The caller writes the entries, and finishes their spot.
+struct NewMap {
+    NewMap(SpanWriter& writer, const program::Items& host) {
+        const detail::BagSegment header{nullptr, 0, host.count, host.count};
+        const u64 align = std::max(host.type->align, u64(alignof(detail::BagSegment))),
+                  prefix = round_up(sizeof header, align);
+        const Spot segment = writer.take(prefix + host.count * host.type->size, align);
+        writer.write(segment, reinterpret_cast<const char*>(&header), sizeof header);
+        entries = segment.after(prefix);
+        table = write_plain_table(writer, segment.address, host.count);
+    }
+
+    Spot entries;
+    u64 table;
+};
 
 class TreeUpload final : program::Walk {
 public:
@@ -41,7 +57,18 @@ private:
     void follow(const Link& link) override {
         const u64 offset = static_cast<char*>(link.field) - object_;
         if (offset >= object_bytes_) is_tree_ = false;
-        if (is_tree_) store(copy_ + offset, place(link));
+        if (!is_tree_) return;
+        store(copy_ + offset, link.extent == Link::kEntries ? place_map(link) : place(link));
+    }
+
+    // No other pointer leads to the entries of a `HostMap`.
+    u64 place_map(const Link& link) {
+        const program::Items host = host_map_of(link).entries();
+        if (!host.count) return 0;
+        const NewMap map(writer_, host);
+        fill(map.entries, static_cast<const char*>(host.address), host.count * host.type->size,
+             *host.type);
+        return map.table;
     }
 
     [[gnu::always_inline]] u64 place(const Link& link) {
@@ -50,14 +77,19 @@ private:
         const char* items = target_of(link);
         if (covered_.mark(u64(items), bytes)) return is_tree_ = false;
         const Spot spot = writer_.take(bytes, link.item->align);
-        if (link.item->fields) {
+        fill(spot, items, bytes, *link.item);
+        return spot.address;
+    }
+
+    [[gnu::always_inline]] void fill(const Spot& spot, const char* items, u64 bytes,
+                                     const Type& type) {
+        if (type.fields) {
             __builtin_prefetch(items);
-            pending_.emplace_back(items, bytes, link.item, spot);
+            pending_.emplace_back(items, bytes, &type, spot);
         } else {
             writer_.write(spot, items, bytes);
             writer_.finish(spot);
         }
-        return spot.address;
     }
 
     void write(const Pending& block) {
@@ -122,6 +154,7 @@ private:
     };
 
     void follow(const Link& link) override {
+        if (link.extent == Link::kEntries) return follow_map(link);
         // Another visit of the same pointer may have a greater count.
         const bool is_repeat = followed_.mark(u64(link.field));
         if (is_repeat && link.is_implied()) return;
@@ -133,6 +166,18 @@ private:
         if (bytes && link.item->fields && seen_.is_new((void*)start, link.count, *link.item)) {
             pending_.push_back({(void*)start, u64(link.count), link.item});
         }
+    }
+
+    void follow_map(const Link& link) {
+        const program::Items host = host_map_of(link).entries();
+        fields_.emplace_back(u64(link.field), pointers_.size());
+        if (host.count) {
+            const u64 start = u64(host.address), end = start + host.count * host.type->size;
+            ranges_.push_back({start, end, host.type->align, pointers_.size()});
+            maps_[pointers_.size()] = host;
+            if (host.type->fields) pending_.push_back(host);
+        }
+        pointers_.push_back({link.file, link.line, 0});
     }
 
     void survey(const program::Items& root) {
@@ -152,6 +197,12 @@ private:
         std::stable_sort(ranges_.begin(), ranges_.end(),
                          [](const Range& a, const Range& b) { return a.start < b.start; });
         for (auto first = ranges_.begin(), last = first; first != ranges_.end(); first = last) {
+            if (const auto host = maps_.find(first->pointer); host != maps_.end()) {
+                const NewMap map(writer_, host->second);
+                blocks_.push_back({first->start, first->end, map.entries});
+                pointers_[last++->pointer].value = map.table;
+                continue;
+            }
             u64 end = first->end;
             const Range* strictest = &*first;
             for (; last != ranges_.end() && last->start < end; ++last) {
@@ -222,6 +273,7 @@ private:
     std::vector<Pointer> pointers_;
     std::vector<std::pair<u64, u64>> fields_;  // the address of each, and its number
     std::vector<Range> ranges_;
+    std::unordered_map<u64, program::Items> maps_;  // by their pointers' numbers. None overlaps.
     std::vector<Block> blocks_;
 };
 

@@ -9,7 +9,7 @@ namespace cunest::core {
 
 void refuse(const Link& link, Error::Kind kind, const std::string& text) {
     std::string place =
-        link.extent == Link::kStorage ? "a container" : "an element that is a pointer";
+        link.extent >= Link::kStorage ? "a container" : "an element that is a pointer";
     if (link.line) {
         place =
             std::string("the pointer visited at ") + link.file + ":" + std::to_string(link.line);
@@ -60,4 +60,21 @@ void cunest::program::refuse_tag(const Tag& tag, u64 members) {
     throw pointer_error(core::place_of(tag) + ": its tag is " + std::to_string(*tag.field) +
                         ", but must be below " + std::to_string(members) +
                         "; it was overwritten, or never set");
+}
+
+void cunest::program::require_distinct(const std::string* keys, u64 count) {
+    std::vector<std::pair<size_t, std::string_view>> sorted(count);
+    for (u64 i = 0; i < count; ++i) sorted[i] = {std::hash<std::string>()(keys[i]), keys[i]};
+    std::sort(sorted.begin(), sorted.end());
+    if (std::adjacent_find(sorted.begin(), sorted.end()) == sorted.end()) return;
+    throw data_error(
+        "a map or a set has two keys that are the same on a device, which compares their bytes; "
+        "put what tells them apart into the key");
+}
+
+void cunest::program::refuse_equal_keys(bool is_exact) {
+    if (is_exact) throw pointer_error("a map or a set has a key twice; one was overwritten");
+    throw data_error(
+        "a map or a set has two keys on the device that the host's comparator finds equal, so one "
+        "would be lost; have the kernel insert one form of each key");
 }

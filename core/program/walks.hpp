@@ -18,6 +18,10 @@ using program::Type;
 
 inline char* target_of(const Link& link) { return load<char*>(static_cast<char*>(link.field)); }
 
+inline program::HostMap& host_map_of(const Link& link) {
+    return *reinterpret_cast<program::HostMap*>(target_of(link));
+}
+
 // A bit for each 8 bytes of the address space, which takes memory only near those that are set.
 class AddressBits {
 public:

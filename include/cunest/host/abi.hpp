@@ -2,6 +2,8 @@
 // program's types only through `Type` and `Link`.
 #pragma once
 
+#include <string>
+
 #include "../layouts.hpp"
 #include "errors.hpp"
 
@@ -33,6 +35,7 @@ struct Link {
         kText,        // up to and with a NUL
         kWholeBlock,  // the rest of its block
         kStorage,     // a container's: `count` items that start a block
+        kEntries,     // a map's or a set's: it leads to a `HostMap`, or on a device to a table
     };
 
     void* field;
@@ -44,7 +47,7 @@ struct Link {
     int line;
 
     // An element of an array of pointers, which is one object unless some visit says otherwise.
-    bool is_implied() const { return !line && extent != kStorage; }
+    bool is_implied() const { return !line && extent < kStorage; }
 };
 
 // The tag of an optional or a variant that has been visited.
@@ -75,6 +78,11 @@ struct Items {
     const Type* type;
 };
 
+struct Addresses {
+    const void* const* first;
+    u64 count;
+};
+
 // Host memory that holds a copy of a nest.
 class Copy {
 public:
@@ -85,9 +93,33 @@ public:
     virtual void finish() = 0;
     // For items that are read where they are. A large array may have no contents until then.
     virtual void fill(const void* items, u64 count, const Type& type) = 0;
+    // The live entries of a map or a set in the copy, in order, by the pointer that it holds.
+    virtual Addresses entries_of(const void* table, const Type& entry) = 0;
 
     void* root = nullptr;
 };
+
+// Stands for a host's map or set while it is copied. It owns what it returns.
+class HostMap {
+public:
+    // The values of the keys that both sides have, in the same order.
+    struct Kept {
+        Items host, device;
+    };
+
+    virtual ~HostMap() = default;
+
+    // For an upload.
+    virtual Items entries() = 0;
+    // For `copy_to`. It prepares the inserts and erases, and does not change the host's map.
+    virtual Kept& match(const void* table, Copy& copy) = 0;
+};
+
+// Throws `data_error` if two of a host's keys have the same bytes.
+void require_distinct(const std::string* keys, u64 count);
+// Throws for two keys of a device that the host finds equal. If it compares them exactly as the
+// device does, they were overwritten.
+[[noreturn]] void refuse_equal_keys(bool is_exact);
 
 // How a `Copy` is used.
 enum class Use {

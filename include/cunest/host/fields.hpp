@@ -221,6 +221,10 @@ public:
         follow({&field, &type_of<T>(), i64(count), Link::kStorage, false, nullptr, 0});
     }
 
+    void follow_entries(HostMap*& field, const Type& entry) {
+        follow({&field, &entry, 0, Link::kEntries, false, nullptr, 0});
+    }
+
 private:
     template <class Field>
     void follow(Field& field, i64 count, Link::Extent extent, Where where) {

@@ -70,6 +70,16 @@ struct HostForm {
 template <class T>
 using OnHost = typename HostForm<T>::Is;
 
+template <class T>
+T* zeroed_items(u64 count, StandIns& stand_ins) {
+    struct alignas(T) Bytes {
+        unsigned char bytes[sizeof(T)];
+    };
+    const auto made = std::make_shared<std::vector<Bytes>>(count);
+    stand_ins.push_back(made);
+    return reinterpret_cast<T*>(made->data());
+}
+
 template <class Host>
 Copied<Host>* lower_items(const Host* items, u64 count, StandIns& stand_ins) {
     if constexpr (Forms<Host>::kSameBytes) {
@@ -77,12 +87,7 @@ Copied<Host>* lower_items(const Host* items, u64 count, StandIns& stand_ins) {
     } else {
         static_assert(sizeof(Copied<Host>) == sizeof(OnDevice<Host>) &&
                       alignof(Copied<Host>) == alignof(OnDevice<Host>));
-        struct alignas(Copied<Host>) Bytes {
-            unsigned char bytes[sizeof(Copied<Host>)];
-        };
-        const auto made = std::make_shared<std::vector<Bytes>>(count);
-        stand_ins.push_back(made);
-        auto* lowered = reinterpret_cast<Copied<Host>*>(made->data());
+        auto* lowered = zeroed_items<Copied<Host>>(count, stand_ins);
         for (u64 i = 0; i < count; ++i) Forms<Host>::lower(items[i], lowered[i], stand_ins);
         return lowered;
     }

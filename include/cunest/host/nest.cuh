@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arguments.cuh"
-#include "standard.cuh"
+#include "maps.cuh"
 
 namespace cunest {
 
