@@ -44,15 +44,41 @@ def test_the_cases_build_with_nvcc(tmp_path):
 
 
 @needs_nvcc
-def test_unions_in_host_code_draw_no_warning_from_nvcc(tmp_path):
+@pytest.mark.parametrize("file", ["unions.cu", "maps.cu"])
+def test_host_code_draws_no_warning_from_nvcc(tmp_path, file):
     flags = output_of(cunest("config", "--cflags")).split()
     flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-ptx"]
-    output_of(execute(nvcc.find(), *flags, SOURCES / "unions.cu", "-o", tmp_path / "unions.ptx"))
+    output_of(execute(nvcc.find(), *flags, SOURCES / file, "-o", tmp_path / "cases.ptx"))
+
+
+@needs_nvcc
+@pytest.mark.parametrize("rdc", ["true", "false"])
+def test_two_files_with_maps_and_sets_link_with_no_warning_from_nvcc(tmp_path, rdc):
+    text = """
+        #include <cunest/map.cuh>
+        #include <cunest/set.cuh>
+        using Words = cunest::map<cunest::string, int>;
+        static __global__ void use(Words& words, cunest::set<short>& ids) {
+            words.reserve(9), ++words["a"], words.insert("b", words.at("a")), words.erase("a");
+            for (auto& [word, count] : words) ids.insert(count + word.size());
+            for (short id : ids) words["c"] += *ids.find(id) + ids.contains(1) + ids.erase(2);
+            words = cunest::clone(words), ids = {1, 2};
+            if (words.slot(0) && ids.slot(ids.slots() - 1)) words.clear();
+        }
+        int NAME() { return cudaFuncSetCacheConfig(use, cudaFuncCachePreferL1); }
+        """
+    files = [write(tmp_path / f"{name}.cu", text.replace("NAME", name)) for name in ("main", "too")]
+    flags = output_of(cunest("config", "--cflags")).split()
+    flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", f"-rdc={rdc}", *files]
+    flags += output_of(cunest("config", "--libs")).split()
+    done = execute(nvcc.find(), *flags, "-o", tmp_path / "main")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @needs_cpu
 @pytest.mark.skipif(UNDER_ASAN, reason="the checker and ASan both replace free")
-def test_the_cases_of_unions_are_clean_under_check(tmp_path):
+@pytest.mark.parametrize("file", ["unions.cu", "maps.cu"])
+def test_the_cases_are_clean_under_check(tmp_path, file):
     main = write(
         tmp_path / "main.cpp",
         """
@@ -62,7 +88,7 @@ def test_the_cases_of_unions_are_clean_under_check(tmp_path):
         }
         """,
     )
-    done = cunest("check", f"-I{SOURCES}", SOURCES / "unions.cu", main)
+    done = cunest("check", f"-I{SOURCES}", SOURCES / file, main)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -105,13 +131,21 @@ MISUSES = {
     "to_device(std::complex<long double>())": "use std::complex<double>",
     "to_device(Maybe())": "use cunest::optional",
     "zeros<cunest::optional<cunest::string[2]>>().to_host()": "std::array for a C array",
+    "to_device(std::map<float, int>())": "a float cannot be a key",
+    "zeros<cunest::set<cunest::tuple<int, double>>>()": "round it to an integer",
+    "to_device(std::set<int*>())": "a key cannot be a pointer",
+    "to_device(std::set<std::string_view>())": "use an index, an id or a std::string",
+    "to_device(std::map<Padded, int>())": "with no padding",
+    "to_device(std::multimap<int, int>())": "no multimap",
+    "to_device(std::map<int, const int>())": "a map's value cannot be const",
+    "zeros<cunest::set<int[2]>>().to_host()": "no C array; use std::array",
     "zeros<int>().launch(kernel, 1, 1)": "one argument for each",
     'zeros<int>().launch(kernel, 1, 1, "text")': "does not convert",
 }
 
 
-# In halves, since a build stops after ten errors.
-@pytest.mark.parametrize("calls", [[*MISUSES][::2], [*MISUSES][1::2]])
+# In thirds, since a build stops after ten errors.
+@pytest.mark.parametrize("calls", [[*MISUSES][first::3] for first in range(3)])
 def test_misuse_is_one_short_message_each(tmp_path, calls):
     source = tmp_path / "misuse.cu"
     source.write_text(
@@ -127,6 +161,7 @@ def test_misuse_is_one_short_message_each(tmp_path, calls):
         struct Both : Untyped, Halves {};
         struct Maybe { std::optional<float*> p; };
         template <class V> void cunest_fields(Maybe& m, V& visit) { visit(m.p); }
+        struct Padded { char tag; int id; };
         __global__ void kernel(int*) {}
         int main() {"""
         + "".join(f"cunest::{call};\n" for call in calls)

@@ -107,9 +107,10 @@ struct MapForms {
 private:
     using Element = typename Host::value_type;
 
+    // The default of a function pointer or a std::function cannot be called.
     template <class Function>
-    static constexpr bool kCanBeMade =
-        std::is_class_v<Function> && std::is_default_constructible_v<Function>;
+    static constexpr bool kCanBeMade = std::is_default_constructible_v<Function> &&
+                                       !std::is_convertible_v<std::nullptr_t, Function>;
 
     static const K& key_of(const Element& element) {
         if constexpr (kIsMap) {
@@ -169,8 +170,8 @@ private:
             const u64 most = !kIsMap                        ? 0
                              : entries.count < host_.size() ? entries.count
                                                             : host_.size();
-            [[maybe_unused]] auto* ours = zeroed_items<program::Copied<V>>(most, stand_ins_);
-            [[maybe_unused]] auto* theirs = zeroed_items<program::Copied<V>>(most, stand_ins_);
+            auto* ours = zeroed_items<program::Copied<V>>(most, stand_ins_);
+            auto* theirs = zeroed_items<program::Copied<V>>(most, stand_ins_);
             for (u64 i = 0; i < entries.count; ++i) {
                 const Item& entry = *static_cast<const Item*>(entries.first[i]);
                 auto& added = add(all, Key::raise(entry.item_0, copy), entry);
@@ -195,7 +196,8 @@ private:
                     "keeps the host's blocks, so use to_host()");
             }
             const Type* type = &type_of<program::Copied<V>>();
-            return kept = {{ours, kIsMap ? count : 0, type}, {theirs, kIsMap ? count : 0, type}};
+            if (kIsMap) kept = {{ours, count, type}, {theirs, count, type}};
+            return match_->kept;
         }
 
         void update(Host& to) {
