@@ -167,9 +167,7 @@ private:
             const Addresses entries = copy.entries_of(table, type_of<Item>());
             match_.reset(new Match{empty_like(host_, entries.count), {}, {}});
             auto& [all, elements, kept] = *match_;
-            const u64 most = !kIsMap                        ? 0
-                             : entries.count < host_.size() ? entries.count
-                                                            : host_.size();
+            const u64 most = kIsMap ? std::min<u64>(entries.count, host_.size()) : 0;
             auto* ours = zeroed_items<program::Copied<V>>(most, stand_ins_);
             auto* theirs = zeroed_items<program::Copied<V>>(most, stand_ins_);
             for (u64 i = 0; i < entries.count; ++i) {
@@ -181,7 +179,8 @@ private:
                     continue;
                 }
                 const size_t at = elements.size();
-                if (at == host_.size()) refuse_equal_keys(true);
+                // Only a comparator that is no equivalence finds more than the host has.
+                if (at == host_.size()) refuse_equal_keys(false);
                 if constexpr (kIsMap) {
                     Value::lower(old->second, ours[at], stand_ins_);
                     std::memcpy((void*)(theirs + at), __builtin_addressof(entry.item_1),
