@@ -3,6 +3,8 @@
 If a test here fails with a new compiler, run benchmarks/plain_kernels.py and rows.py on a GPU.
 """
 
+import struct
+
 import numpy as np
 import pytest
 from compilers import NVCC, NVRTC
@@ -11,6 +13,8 @@ from cunest.compile import elf
 from cunest.kernels.recipes import make_recipe
 
 YIELD = 0x946  # the low 12 bits of a 128-bit instruction
+TRAP = 0x95C
+REGISTER_COUNT = 0x2F  # an attribute of a kernel
 LOOPS = {
     "by_hand": ("int** out", "out[i][j] = j"),
     "vector_push": ("cunest::vector<int>* out", "out[i].push_back(j)"),
@@ -42,16 +46,52 @@ def own_opcodes(image, kernel):
     return (words[::8] & 0xFFF).tolist()
 
 
-@pytest.mark.parametrize(
+TARGETS = pytest.mark.parametrize(
     ("compiler", "arch"),
     [
         *(pytest.param("nvrtc", arch, marks=NVRTC.marks) for arch in ("sm_80", "sm_90", "sm_120")),
         pytest.param("nvcc", "sm_90", marks=NVCC.marks),
     ],
 )
-def test_a_loop_that_pushes_yields_to_lanes_that_were_left_behind(compiler, arch):
+
+
+def built(source, compiler, arch):
     from cunest.compile.cuda.compiler import CudaCompiler
 
-    image = CudaCompiler(arch).build(make_recipe([SOURCE], "", (), (), compiler, False)).image
+    return CudaCompiler(arch).build(make_recipe([source], "", (), (), compiler, False)).image
+
+
+@TARGETS
+def test_a_loop_that_pushes_yields_to_lanes_that_were_left_behind(compiler, arch):
+    image = built(SOURCE, compiler, arch)
     yields = {name for name in LOOPS if YIELD in own_opcodes(image, name)}
     assert yields == set(LOOPS) - {"by_hand"}
+
+
+@pytest.mark.parametrize("compiler", [NVRTC, NVCC])
+def test_a_kernel_that_uses_a_map_can_have_1024_threads_to_a_block(compiler):
+    source = """
+    using Map = cunest::map<long long, int>;
+    __global__ void add(Map& map, const long long* keys) { atomicAdd(&map[keys[threadIdx.x]], 1); }
+    __global__ void find(const Map& map, int* keys) { *keys = map.contains(keys[threadIdx.x]); }
+    __global__ void erase(Map& map, const long long* keys) { map.erase(keys[threadIdx.x]); }
+    """
+    counts = elf._attributes(built(source, compiler, "sm_90"), ".nv.info", (REGISTER_COUNT,))
+    assert max(struct.unpack("<II", each)[1] for each in counts) <= 65536 // 1024
+
+
+@TARGETS
+def test_a_local_set_grows_without_a_trap(compiler, arch):
+    """The assembler makes one of any atomic that it knows to be on local memory."""
+    source = """
+    __global__ void distinct(int* keys) {
+        cunest::set<int> seen;
+        for (int i = 0; i < *keys; ++i) seen.insert(keys[i]);
+        *keys = seen.size();
+    }"""
+    image = built(source, compiler, arch)
+    functions = [s for s in elf.symbols(image) if s.is_function and "await_growth" in s.name]
+    assert functions
+    for each in functions:
+        words = np.frombuffer(image, "<u2", each.size // 2, each.section.offset + each.value)
+        assert TRAP not in words[::8] & 0xFFF

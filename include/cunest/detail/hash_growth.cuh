@@ -118,6 +118,7 @@ struct Rebuild {
     // States are kept, but an erased entry leaves its tombstone behind.
     __device__ void clear(u64 word) const {
         u64 kept = 0;
+        CUNEST_ROLLED
         for (u64 i = 8 * word; i < 8 * word + 8 && i < had; ++i) {
             const u8 state = fresh(old.states()[i]);
             kept |= u64(state == kErased ? u8(kStale) : state) << i % 8 * 8;
@@ -167,7 +168,8 @@ __device__ bool help_rebuild(MapTable** handle, Table old, MapTable* next, Entri
     __syncwarp(lanes);
     if (group.rank() == 0 && heap::fetch_add(&old.header->finished, 1u) + 1 == pieces) {
         heap::fence();  // and so are the other pieces, before the table is published
-        atomicExch(reinterpret_cast<u64*>(handle), reinterpret_cast<u64>(next));
+        // Not an atomic: where the map is a local variable, that would compile to a trap.
+        *static_cast<MapTable* volatile*>(handle) = next;
     }
     return true;
 }
@@ -176,7 +178,7 @@ __device__ bool help_rebuild(MapTable** handle, Table old, MapTable* next, Entri
 template <class Hash>
 __device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table table, u64 ticket,
                                                        Entries entries, Hash hash_of) {
-    if (tickets_left(ticket) == 0) lead_growth(table, entries);
+    if (tickets_left(ticket) == 0) opaque(&lead_growth)(table, entries);
     for (u32 round = 0; fresh(*handle) == table.header; ++round) {
         const u64 now = heap::load(&table.header->tickets);
         if (now / kOneFailure != ticket / kOneFailure) return false;

@@ -58,6 +58,7 @@ struct Table {
     __device__ char* entry_at(Entries entries, u64 position) const {
         BagSegment* segment = in_global_memory(fresh(header->newest));
         u64 before;
+        CUNEST_ROLLED
         while (position < (before = fresh(segment->before))) segment = fresh(segment->older);
         return entries.at(segment, position - before);
     }
@@ -73,6 +74,7 @@ struct Table {
 
     // For a table that no probe can reach yet.
     __device__ void place(u64 slot) const {
+        CUNEST_ROLLED
         for (u64 at = home(slot); heap::compare_swap(slots() + at, 0ull, slot) != 0;) {
             at = (at + 1) & mask();
         }
