@@ -106,10 +106,10 @@ public:
     __device__ Entry* slot(size_t i) { return this->slot_entry(i); }
     __device__ const Entry* slot(size_t i) const { return this->slot_entry(i); }
 
-    __device__ iterator begin() { return {this, 0}; }
-    __device__ const_iterator begin() const { return {this, 0}; }
-    __device__ iterator end() { return {this, this->slots()}; }
-    __device__ const_iterator end() const { return {this, this->slots()}; }
+    __device__ iterator begin() { return {this, false}; }
+    __device__ const_iterator begin() const { return {this, false}; }
+    __device__ iterator end() { return {this, true}; }
+    __device__ const_iterator end() const { return {this, true}; }
 
 private:
     __device__ static V* value_in(void* entry) {

@@ -51,8 +51,8 @@ public:
     // For one thread to a key. Null where there is none, and from `slots()` on.
     __device__ const K* slot(size_t i) const { return key_of(this->slot_entry(i)); }
 
-    __device__ iterator begin() const { return {this, 0}; }
-    __device__ iterator end() const { return {this, this->slots()}; }
+    __device__ iterator begin() const { return {this, false}; }
+    __device__ iterator end() const { return {this, true}; }
 
 private:
     __device__ static const K* key_of(const Entry* entry) { return entry ? &entry->key : nullptr; }

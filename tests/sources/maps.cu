@@ -42,6 +42,11 @@ __global__ void numbers(Lines& failed) {
     m.reserve(1000);
     for (int key = 0; key < 1000; ++key) m[key] = key;
     CHECK(m.size() == 1000 && m.slots() == 1000 && m.at(999) == 999);
+
+    // A copy has no index, so the first erase replaces the table under the loop.
+    auto copy = cunest::clone(m);
+    for (auto& [key, value] : copy) CHECK(key % 2 == 0 && copy.erase(key + 1));
+    CHECK(copy.size() == 500);
 }
 
 __global__ void strings(Lines& failed) {

@@ -178,7 +178,7 @@ __device__ bool help_rebuild(MapTable** handle, Table old, MapTable* next, Entri
 template <class Hash>
 __device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table table, u64 ticket,
                                                        Entries entries, Hash hash_of) {
-    if (tickets_left(ticket) == 0) opaque(&lead_growth)(table, entries);
+    if (tickets_left(ticket) == 0) opaque (&lead_growth)(table, entries);
     for (u32 round = 0; fresh(*handle) == table.header; ++round) {
         const u64 now = heap::load(&table.header->tickets);
         if (now / kOneFailure != ticket / kOneFailure) return false;

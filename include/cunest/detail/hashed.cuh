@@ -40,9 +40,7 @@ public:
     __device__ bool empty() const { return size() == 0; }
 
     // Every entry is `slot(i)` for one i below this.
-    __device__ size_t slots() const {
-        return table_ ? table_->newest->before + filled(*table_, *table_->newest) : 0;
-    }
+    __device__ size_t slots() const { return slots_in(acquired()); }
 
     __device__ void clear() {
         MapTable* old = table_;
@@ -67,22 +65,27 @@ protected:
     template <class Item>
     class Iterator {
     public:
-        __device__ Iterator(const Hashed* of, size_t at) : of_(of), at_(at), end_(of->slots()) {
+        __device__ Iterator(const Hashed* of, bool is_end)
+            : of_(of), table_(of->acquired()), end_(slots_in(table_)), at_(is_end ? end_ : 0) {
             settle();
         }
         __device__ Item& operator*() const { return *operator->(); }
-        __device__ Item* operator->() const { return reinterpret_cast<Item*>(of_->entry_at(at_)); }
+        __device__ Item* operator->() const {
+            return reinterpret_cast<Item*>(entry_at(table_, at_));
+        }
         __device__ Iterator& operator++() { return ++at_, settle(), *this; }
         __device__ bool operator==(const Iterator& other) const { return at_ == other.at_; }
         __device__ bool operator!=(const Iterator& other) const { return at_ != other.at_; }
 
     private:
         __device__ void settle() {
-            while (at_ < end_ && of_->state_at(at_) != kLive) ++at_;
+            if (table_ != of_->table_) table_ = of_->acquired();
+            while (at_ < end_ && !is_live(table_, at_)) ++at_;
         }
 
         const Hashed* of_;
-        size_t at_, end_;
+        MapTable* table_;
+        size_t end_, at_;
     };
 
     __device__ constexpr Hashed() : table_(nullptr) {}
@@ -118,7 +121,8 @@ protected:
     }
 
     __device__ Entry* slot_entry(size_t i) const {
-        return i < slots() && state_at(i) == kLive ? entry_at(i) : nullptr;
+        MapTable* table = acquired();
+        return i < slots_in(table) && is_live(table, i) ? entry_at(table, i) : nullptr;
     }
 
 private:
@@ -150,10 +154,25 @@ private:
 
     __device__ static Entries entries() { return {sizeof(Entry), alignof(Entry)}; }
     __device__ static K* key_in(Entry* entry) { return const_cast<K*>(&entry->key); }
-    __device__ u8 state_at(size_t i) const { return Table{table_, 0}.states()[i]; }
 
-    __device__ Entry* entry_at(size_t i) const {
-        BagSegment* segment = in_global_memory(table_->newest);
+    // The table, for plain loads. Another thread's find or erase may just have built it, in memory
+    // of which the first-level cache holds an older use. The table that it replaced will do too.
+    __device__ MapTable* acquired() const {
+        MapTable* table = table_;
+        if (table != nullptr) heap::load_acquire(&table->tickets);
+        return table;
+    }
+
+    __device__ static size_t slots_in(const MapTable* table) {
+        return table ? table->newest->before + filled(*table, *table->newest) : 0;
+    }
+
+    __device__ static bool is_live(MapTable* table, size_t i) {
+        return Table{table, 0}.states()[i] == kLive;
+    }
+
+    __device__ static Entry* entry_at(const MapTable* table, size_t i) {
+        BagSegment* segment = in_global_memory(table->newest);
         while (i < segment->before) segment = in_global_memory(segment->older);
         return reinterpret_cast<Entry*>(entries().at(segment, i - segment->before));
     }
@@ -164,8 +183,9 @@ private:
         MapTable* table = empty() ? nullptr : new_full_table(nest, entries(), size());
         if (table == nullptr) return nullptr;
         auto* place = reinterpret_cast<Entry*>(entries().at(table->newest, 0));
-        for (size_t i = 0, end = slots(); i < end; ++i) {
-            if (state_at(i) == kLive) fill(place++, *entry_at(i));
+        MapTable* from = acquired();
+        for (size_t i = 0, end = slots_in(from); i < end; ++i) {
+            if (is_live(from, i)) fill(place++, *entry_at(from, i));
         }
         return table;
     }
@@ -195,8 +215,7 @@ private:
             if constexpr (!__has_trivial_destructor(Entry)) {
                 for (u64 i = 0; i < count; ++i) {
                     auto* entry = reinterpret_cast<Entry*>(entries().at(segment, i));
-                    if (Table{table, 0}.states()[segment->before + i] == kLive)
-                        Rest::destroy(entry);
+                    if (is_live(table, segment->before + i)) Rest::destroy(entry);
                     Element<K>::destroy(key_in(entry));
                 }
             }
