@@ -1,6 +1,8 @@
 """Views of dicts and sets, against Python's own."""
 
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -93,6 +95,7 @@ def test_a_map_view_reads_as_a_dict_does():
         for gone in (lambda: shelf.count, lambda: view[1, "a"], lambda: view.pop(0), view.popitem):
             with pytest.raises(KeyError):
                 gone()
+        assert repr(shelf).endswith(": KeyError>")
 
 
 def test_a_set_view_changes_as_a_set_does():
@@ -106,6 +109,24 @@ def test_a_set_view_changes_as_a_set_does():
             tags.remove("b")
         tags.clear()
         assert nest.stats().live_blocks == 1
+
+
+def test_threads_lose_no_default_and_pop_no_key_twice():
+    def work(thread):
+        for key in range(300):
+            lists.root.setdefault(key, []).append(thread)
+        return [keys.root.pop() for _ in range(300)]
+
+    interval = sys.getswitchinterval()
+    with cn.zeros(dict[int, list[int]]) as lists, cn.to_device(set(range(900))) as keys:
+        sys.setswitchinterval(1e-5)
+        try:
+            with ThreadPoolExecutor(3) as pool:
+                popped = list(pool.map(work, range(3)))
+        finally:
+            sys.setswitchinterval(interval)
+        assert [sorted(each) for each in lists.to_host().values()] == [[0, 1, 2]] * 300
+        assert sorted(key for each in popped for key in each) == list(range(900))
 
 
 @pytest.mark.parametrize("size", [0, 3, 4, 100])

@@ -25,7 +25,7 @@ def key_for(place: Place, value: object) -> Key:
 
 
 def find(place: Place, value: object) -> Key | None:
-    """The key, if the map has it. As in a dict, a value of another type is simply not there."""
+    """The key, if the map has it. A value that cannot be one of its keys is simply not there."""
     try:
         key = key_for(place, value)
     except DataError:
@@ -48,12 +48,12 @@ def keys(visit: Visit) -> list[Any]:
     return list(unpack(visit.reader, keys_of(_type(place)), visit.location.address, place))
 
 
-def put(place: Place, key: object, value: object, adapt: Adapt) -> None:
+def put(place: Place, key: object, value: object, adapt: Adapt, replaces: bool = False) -> None:
     """A set ignores `value`."""
     type, wanted = _type(place), key_for(place, key)
     with place.origin.nest.settled():
         if find(place, key):
-            return None if type.value is None else assign(place.entry(wanted), value, adapt)
+            return assign(place.entry(wanted), value, adapt) if replaces else None
         with visiting(place) as visit, writer_for(place) as writer:
             edit, entry = _MapEdit(visit, writer, adapt), type.item
             address = edit.entries.insert(wanted.data)

@@ -26,7 +26,7 @@ def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
                 shown = f"shape {visit.shape()[len(leading) :]}" if leading else _glance(visit, 2)
         else:
             shown = "busy"
-    except (Error, IndexError) as error:
+    except (Error, LookupError) as error:
         shown = f"{type(error).__name__}"
     return f"<view of {type_name(place.type)} at {place}{paths.spell(leading)}: {shown}>"
 

@@ -378,7 +378,8 @@ class MapView(_KeyedView, MutableMapping[Any, Any]):
             return read(place.entry(found))
 
     def __setitem__(self, key: object, value: object) -> None:
-        _change(self._cunest_place, functools.partial(maps.put, self._cunest_place, key, value))
+        place = self._cunest_place
+        _change(place, functools.partial(maps.put, place, key, value, replaces=True))
 
     def __delitem__(self, key: object) -> None:
         if not maps.erase(self._cunest_place, key):
@@ -392,8 +393,7 @@ class MapView(_KeyedView, MutableMapping[Any, Any]):
         return self._entries().values()
 
     def setdefault(self, key: object, default: object = None) -> Any:
-        if key not in self:
-            self[key] = default
+        _change(self._cunest_place, functools.partial(maps.put, self._cunest_place, key, default))
         return self[key]
 
     def pop(self, key: object, *default: object) -> Any:
@@ -432,6 +432,17 @@ class SetView(_KeyedView, MutableSet[Any]):
 
     def discard(self, value: object) -> None:
         maps.erase(self._cunest_place, value)
+
+    def remove(self, value: object) -> None:
+        if not maps.erase(self._cunest_place, value):
+            raise KeyError(value)
+
+    def pop(self) -> Any:
+        with self._cunest_place.origin.nest.settled():
+            for key in self:
+                self.remove(key)
+                return key
+        raise KeyError(f"{self._cunest_place} is empty")
 
     @classmethod
     def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:
