@@ -196,7 +196,9 @@ def test_a_misfit_is_named_by_its_key(value, type, message):
         ({}, dict, r"dict needs its item type, as in dict\[str, int\]"),
         ({}, dict[tuple[int, float], int], "since it holds float64"),
         ({}, dict[tuple[int, ...], int], "cannot be a key"),
+        ({(1,), (1, 2)}, None, "a tuple in a key needs one fixed length"),
         (set(), set[Loose], r"make Loose frozen"),
+        (set(), set[TypedDict("Row", {"x": int})], "use a NamedTuple"),
     ],
 )
 def test_a_type_that_is_no_key_says_what_to_use(value, type, message):

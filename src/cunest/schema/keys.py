@@ -1,6 +1,6 @@
 """Which types can be the keys of a map or a set."""
 
-from cunest.schema.model import Enum, FixedArray, Scalar, String, Struct, Tuple, Type
+from cunest.schema.model import Enum, FixedArray, Scalar, String, Struct, Tuple, Type, Vector
 from cunest.schema.names import type_name
 from cunest.schema.walk import children
 
@@ -23,6 +23,10 @@ def _own_problem(type: Type) -> str | None:
     match type:
         case Scalar(dtype) if dtype.kind in "fc":
             return "round it to an integer"
+        case Vector():
+            return "a tuple in a key needs one fixed length, as in tuple[int, int]"
+        case Struct(dtype=None) if issubclass(type.cls, dict):
+            return "use a NamedTuple or a frozen dataclass"
         case Struct(dtype=None) if not type.reflected and type.cls.__hash__ is None:
             return f"make {type.name} frozen, as in @dataclass(frozen=True)"
         case Scalar() | Enum() | String() | FixedArray() | Tuple() | Struct(dtype=None):
