@@ -119,3 +119,22 @@ def test_keys_that_do_not_fit_are_named(rows, kind, type, message):
 def test_a_list_of_numbers_is_no_dict():
     with pytest.raises(cn.DataError, match=r"^\[0\]: expected keys and values, got Arrow's int64"):
         cn.to_device(pa.array([[1]]), list[dict[int, int]])
+    with pytest.raises(cn.DataError, match=r"^the root: expected keys and values"):
+        cn.to_device(pa.array([1]), dict[int, int])
+
+
+def test_a_pandas_index_has_the_keys():
+    frame = pytest.importorskip("pandas").DataFrame({"id": [10, 25, 10, 7], "n": [1, 2, 3, 9]})
+    sums = frame.groupby("id").sum()
+    for value in (sums, pa.Table.from_pandas(sums), sums.reset_index()):
+        with cn.to_device(value, dict[int, int]) as nest:
+            assert nest.to_host() == {7: 9, 10: 4, 25: 2}
+    with cn.to_device(sums, dict[int, int]) as nest:
+        assert nest.to_arrow().to_pandas().equals(sums)
+
+
+def test_a_dict_does_not_claim_that_its_keys_are_sorted():
+    kind = pa.map_(pa.int64(), pa.int64(), keys_sorted=True)
+    with cn.to_device(pa.array([[(1, 1), (2, 2)]], kind), list[dict[int, int]]) as nest:
+        nest.root[0][0] = 0
+        assert nest.to_arrow().type == pa.map_(pa.int64(), pa.int64())

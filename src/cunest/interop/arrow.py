@@ -38,6 +38,8 @@ def from_arrow(
         row = layout.item if isinstance(layout, Lists) else None
         convert = functools.partial(_converted, get_device(device))
         column, metadata = arrow_sources.column_of(value, row, convert)
+        if isinstance(layout, model.Map) and layout.value:
+            column = arrow_sources.with_index_first(column, metadata)
         chunks = arrow_in.chunks_of(column)
         root = arrow_in.root_type(chunks, layout)
         source = arrow_schema.source_of(column, metadata)

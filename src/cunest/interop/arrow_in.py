@@ -172,7 +172,8 @@ class _Filler:
         items = [arrow_columns.plain(chunk) for chunk in items]
         starts, kind = arrow_columns.offsets_of(lengths), items[0].type
         if type_.value and starts[-1] and not (pa.types.is_struct(kind) and kind.num_fields == 2):
-            raise DataError(f"{path(0)}: expected keys and values, got Arrow's {kind}")
+            where = path(0) or "the root"
+            raise DataError(f"{where}: expected keys and values, got Arrow's {kind}")
         if not starts[-1]:
             return
         item_path = _within(path, [starts])

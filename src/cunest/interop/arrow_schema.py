@@ -375,8 +375,11 @@ def _lists(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
         make = pa.large_list_view if is_large else pa.list_view
         buffers.append(pa.py_buffer(np.diff(offsets)))
     if _is.is_map(kind) and not is_large and _are_entries(field, items):
-        if field.type != kind.field(0).type:
-            kind = pa.map_(*field.type, keys_sorted=kind.keys_sorted)
+        # A dict puts a new key wherever it has room.
+        is_dict = isinstance(type_, model.Vector) and isinstance(type_.item, model.Entry)
+        is_sorted = kind.keys_sorted and not is_dict
+        if field.type != kind.field(0).type or is_sorted != kind.keys_sorted:
+            kind = pa.map_(*field.type, keys_sorted=is_sorted)
     else:
         kind = make(field)
     return pa.Array.from_buffers(kind, len(array), buffers, children=[items])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import json
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -55,6 +56,23 @@ def column_of(
         return column.flatten()[0], None
     is_table = isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader)
     return column, source.schema.metadata if is_table else None
+
+
+def with_index_first(
+    column: pa.ChunkedArray, metadata: dict[bytes, bytes] | None
+) -> pa.ChunkedArray:
+    """For a dict's keys and values. pandas puts its index, which has the keys, last."""
+    kind = column.type
+    if not pa.types.is_struct(kind) or kind.num_fields != 2:
+        return column
+    try:
+        indexes = json.loads((metadata or {})[b"pandas"])["index_columns"]
+    except (KeyError, TypeError, ValueError):
+        return column
+    if indexes != [kind.field(1).name]:
+        return column
+    table = pa.Table.from_arrays(column.flatten()[::-1], schema=pa.schema([*kind][::-1]))
+    return column_of(table)[0]
 
 
 def _takes_table(row: model.Type | None) -> bool:
