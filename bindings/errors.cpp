@@ -24,6 +24,10 @@ nb::object exception_for(const Error& error) {
     const nb::object text = text_of(error.what());
     const auto* fault = dynamic_cast<const KernelError*>(&error);
     if (!fault) return call(make_error, error.kind.data(), text);
+    if (fault->line) {
+        return call(make_error, error.kind.data(), text, text_of(fault->fault),
+                    text_of(fault->file), fault->line);
+    }
     if (!fault->on_cpu) return call(make_error, error.kind.data(), text, fault->fault);
     const auto& [kind, cause, thread, block, at, allocated, freed] = *fault->on_cpu;
     const auto triple = [](cpu::Index i) { return nb::make_tuple(i.x, i.y, i.z); };

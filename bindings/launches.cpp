@@ -66,6 +66,8 @@ struct Launcher {
     nb::object bind, resolve;
     std::vector<Parameter> parameters{};
     u64 bytes = 0;
+    std::optional<u64> threads_at{};      // a Python kernel's `detail::Threads`
+    size_t owner_at = 0;                  // the owner is the first nest from this argument on
     std::vector<nb::object> functions{};  // each lasts as long as this, so references stay good
 };
 
@@ -75,6 +77,7 @@ struct Configured {
     LaunchConfig config;
     // For `config.covers`: the nest, what gives the address at each launch, and the function.
     nb::object covered{}, locate{}, sizer{};
+    u64 threads = ~u64(0);
 };
 
 // One launch, from its arguments to the queued kernel.
@@ -91,13 +94,20 @@ public:
     void run() {
         const size_t count = launcher_.parameters.size();
         uses_.reserve(count + 3);
+        size_t uses_before = 0;
         for (size_t i = 0; i < count; ++i) {
+            if (i == launcher_.owner_at) uses_before = uses_.size();
             if (!bind_quickly(launcher_.parameters[i], argument(i))) ask(i);
         }
         Launch launch{config_};
-        PyNest* owner = uses_.empty() ? nullptr : uses_[0].nest;
+        PyNest* owner = uses_.size() > uses_before ? uses_[uses_before].nest : nullptr;
         if (!owner_.is_none()) owner = bind_owner();
         if (shape_.covered) cover(launch.config);
+        if (launcher_.threads_at) {
+            const auto& covers = launch.config.covers;
+            store(&params_[*launcher_.threads_at],
+                  detail::Threads{shape_.threads, covers.address, covers.kind});
+        }
         PyNest* first = owner || uses_.empty() ? owner : uses_[0].nest;
         Context& context = first ? first->nest->context : context_of(launcher_.on_gpu, {});
         // The binder refuses an array on another device, in its own words.
@@ -298,6 +308,8 @@ void bind_launches(nb::module_& m) {
         .def("__call__",
              [](const Configured& shape, nb::args args) { launch(shape, args, Py_None); })
         .def("__call__", &launch_with_keywords)
+        .def("counting",
+             [](Configured shape, u64 threads) { return shape.threads = threads, shape; })
         .def("covering", &covering, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
     nb::class_<Launcher>(m, "Launcher")
         .def(nb::init<std::string, bool, nb::object, nb::object, nb::object, nb::object>())
@@ -309,6 +321,11 @@ void bind_launches(nb::module_& m) {
                 self.bytes = offset + size;
             },
             nb::arg(), nb::arg(), nb::arg().none())
+        .def("for_python",
+             [](Launcher& self, u64 offset, size_t owner) {
+                 self.threads_at = offset, self.owner_at = owner;
+                 self.bytes = offset + sizeof(detail::Threads);
+             })
         .def(
             "configure",
             [](nb::handle self, Dim3 grid, Dim3 block, u32 shared, Stream handle,

@@ -43,6 +43,8 @@ struct KernelError : Error {
         : Error(kKernel, message), fault(std::move(fault)) {}
 
     std::string fault;  // such as "double-free"
+    std::string file;   // with `line`, if the kernel itself has said where
+    u32 line = 0;
     // What the CPU knows beyond the message. Finding the source lines is left to the host.
     std::string kernel;
     std::optional<cpu::KernelFault> on_cpu;

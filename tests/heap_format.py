@@ -53,6 +53,7 @@ class Nest(ctypes.Structure):
         ("no_optional_growth", c_uint32),
         ("growing_launch", c_uint32),
         ("grew_for_large", c_uint32),
+        ("raising", c_uint32),
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),
         ("list_samples", c_uint64 * 16),

@@ -144,7 +144,7 @@ public:
     virtual std::shared_ptr<Replay> instantiate(const std::vector<Step>& steps);
     virtual void replay(Replay& replay, Stream stream);
     // For kernels whose need of stack the compiler could not bound.
-    virtual void enlarge_stacks() {}
+    virtual void enlarge_stacks(u64 /* bytes */) {}
 
     // Lets go of the device, and of these addresses. No other call may follow.
     virtual void close(u64 /* address */, u64 /* bytes */) {}

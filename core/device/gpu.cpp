@@ -285,12 +285,11 @@ public:
     }
 
     // CUDA's 1 KiB holds only two or three levels of a tree's copy. Without the memory, that stays.
-    void enlarge_stacks() override {
-        constexpr u64 kStackBytes = 4096;
+    void enlarge_stacks(u64 wanted) override {
         const Current current(*this);
         u64 bytes = 0;
-        if (!cu_.cuCtxGetLimit(&bytes, kStackLimit) && bytes < kStackBytes)
-            cu_.cuCtxSetLimit(kStackLimit, kStackBytes);
+        if (!cu_.cuCtxGetLimit(&bytes, kStackLimit) && bytes < wanted)
+            cu_.cuCtxSetLimit(kStackLimit, wanted);
     }
 
     void close(u64 address, u64 bytes) override {

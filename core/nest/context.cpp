@@ -1,10 +1,41 @@
 #include "context.hpp"
 
+#include <cstring>
+
 #include <algorithm>
 
 #include "nest.hpp"
 
 namespace cunest::core {
+namespace {
+
+std::shared_ptr<PendingFault> take_raised(Arena& arena, u64 owner) {
+    const u32 slab = heap::nest_slab_of(owner);
+    u32& flag = arena.pool.box(slab).raised;
+    if (!__atomic_load_n(&flag, __ATOMIC_ACQUIRE)) return nullptr;
+    const heap::Raised record = arena.mailroom.raised[slab % heap::kRaisedRecords];
+    __atomic_store_n(&flag, 0, __ATOMIC_RELEASE);
+    if (record.owner != owner) {
+        const char* text = "a Python kernel failed, and another's exception has replaced its own";
+        return std::make_shared<PendingFault>(KernelError("Exception", text), owner);
+    }
+    const auto text = [](const auto& held) {
+        return std::string(held, strnlen(held, sizeof held));
+    };
+    const auto triple = [](const u32* at) {
+        using std::to_string;
+        return "(" + to_string(at[0]) + ", " + to_string(at[1]) + ", " + to_string(at[2]) + ")";
+    };
+    KernelError error(text(record.kind), text(record.kind) + (record.text[0] ? ": " : "") +
+                                             text(record.text) + ", at " + text(record.file) + ":" +
+                                             std::to_string(record.line) + ", in thread " +
+                                             triple(record.thread) + " of block " +
+                                             triple(record.block));
+    error.file = text(record.file), error.line = record.line;
+    return std::make_shared<PendingFault>(error, owner);
+}
+
+}  // namespace
 
 using Lock = std::lock_guard<std::mutex>;
 
@@ -32,6 +63,7 @@ std::vector<std::shared_ptr<Nest>> Context::nests() {
 
 void Context::forget(const Nest& released) {
     const Lock lock(mutex_);
+    if (auto fault = take_raised(arena, released.heap.owner)) faults_.push_back(std::move(fault));
     nests_.erase(released.heap.slab);
     launched_on_.erase(released.heap.slab);
 }
@@ -104,6 +136,20 @@ void Context::reclaim_before_launch(const Nest& owner) {
     for (const auto& nest : large) {
         if (nest.get() != &owner) nest->reclaim_if_worthwhile();
     }
+}
+
+std::shared_ptr<PendingFault> Context::raised_by(u64 owner) {
+    const Lock lock(mutex_);
+    const auto open = nests_.find(heap::nest_slab_of(owner));
+    if (open != nests_.end() && open->second->heap.owner == owner) {
+        const auto raised = [](const auto& each) { return each->raised.load(); };
+        faults_.erase(std::remove_if(faults_.begin(), faults_.end(), raised), faults_.end());
+        if (auto fault = take_raised(arena, owner)) faults_.push_back(std::move(fault));
+    }
+    for (const auto& fault : faults_) {
+        if (fault->owner == owner && !fault->raised) return fault;
+    }
+    return nullptr;
 }
 
 void Context::note_fault(std::shared_ptr<PendingFault> fault) {

@@ -10,13 +10,15 @@ namespace cunest::core {
 // A fault of a kernel on the CPU. A launch does not wait, so it does not raise the fault either:
 // the next call that waits for one of its nests does, once.
 struct PendingFault {
-    explicit PendingFault(KernelError error) : error(std::move(error)) {}
+    explicit PendingFault(KernelError error, u64 owner = 0)
+        : error(std::move(error)), owner(owner) {}
 
     void raise_once() {
         if (!raised.exchange(true)) throw error;
     }
 
     const KernelError error;
+    const u64 owner;  // for the exception of a Python kernel, on either device: its launch's
     std::atomic<bool> raised{false};
 };
 
@@ -59,6 +61,8 @@ public:
     // The growth thread cannot take slabs from other nests, so a launch does that ahead of it.
     void reclaim_before_launch(const Nest& owner);
     void note_launch(Nest& nest);
+    // An exception of a Python kernel whose launch had that owner, if one is still to be raised.
+    std::shared_ptr<PendingFault> raised_by(u64 owner);
     void note_fault(std::shared_ptr<PendingFault> fault);
     // Unloading may wait for the device, so it is left to a call that may: a load or a trim.
     void unload_later(void* module);

@@ -42,6 +42,7 @@ void Graph::record(Function& function, Launch& launch) {
     }
     steps_.push_back({function.kernel, config, params, slot, content});
     use.last = content;
+    owners_.insert(launch.owner);
     nests_.swap(nests);
 }
 
@@ -57,6 +58,9 @@ void Graph::launch(Stream stream, const std::function<void()>& once_held) {
     }
     Submission submission(nests_, first);
     if (once_held) once_held();
+    for (Nest* nest : nests_) {
+        for (const Nest* owner : owners_) nest->share_errors_of(*owner);
+    }
     std::vector<Hold> holds;
     for (const auto& [module, uses] : slots_) holds.emplace_back(module->lock_);
     const auto for_each_slot = [&](auto visit) {

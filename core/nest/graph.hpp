@@ -5,6 +5,8 @@
 // and later writers wait for it. Where two of its own owners need one slot, it writes in between.
 #pragma once
 
+#include <set>
+
 #include "module.hpp"
 
 namespace cunest::core {
@@ -26,6 +28,7 @@ private:
     std::vector<Step> steps_;
     std::shared_ptr<Replay> replay_;
     std::vector<Nest*> nests_;
+    std::set<const Nest*> owners_;  // they are among those
     std::map<std::shared_ptr<Module>, std::map<u32, Use>> slots_;
     std::vector<Keep> kept_;
 };

@@ -46,7 +46,24 @@ bool Nest::is_settled() {
     const Lock guard(mutex_);
     // `done` also passes the events of a device that has faulted, but does not mark them.
     const bool passed = is_idle() && (!last_ || last_->done);
-    return passed && !captured_ && (!fault_ || fault_->raised) && !heap.has_failure();
+    return passed && !captured_ && (!fault_ || fault_->raised) && !heap.has_failure() && !raised();
+}
+
+std::shared_ptr<PendingFault> Nest::raised() {
+    if (!__atomic_load_n(&context.arena.mailroom.ever_raised, __ATOMIC_RELAXED)) return nullptr;
+    for (const u64 owner : owners_) {
+        if (auto fault = context.raised_by(owner)) return fault;
+    }
+    return context.raised_by(heap.owner);
+}
+
+// cn.synchronize() still raises the exception of an owner that is forgotten here.
+void Nest::share_errors_of(const Nest& owner) {
+    constexpr size_t kMostOwners = 64;
+    if (&owner == this || std::count(owners_.begin(), owners_.end(), owner.heap.owner)) return;
+    const Lock guard(mutex_);
+    if (owners_.size() == kMostOwners) owners_.erase(owners_.begin());
+    owners_.push_back(owner.heap.owner);
 }
 
 void Nest::wait() {
@@ -80,7 +97,16 @@ Hold Nest::hold_idle() {
         if (heap.has_failure()) heap.take_failure();  // the fault says more
         fault_->raise_once();
     }
+    std::unique_lock guard(mutex_);
+    const auto exception = raised();
+    if (!exception) owners_.clear();
+    guard.unlock();
+    // A thread that finds no memory raises MemoryError, and the nest's own error says more.
+    if (exception && (exception->error.fault != "MemoryError" || !heap.has_failure())) {
+        exception->raise_once();
+    }
     if (heap.has_failure()) {
+        if (exception) exception->raised = true;
         const Error failure = heap.take_failure();
         // So that another try finds all the memory that there is, in long runs.
         reclaim();
@@ -146,6 +172,7 @@ void Nest::before_capture() {
 }
 
 void Nest::after_launch(const EventPtr& event, const Nest& owner, bool ordered) {
+    if (ordered) share_errors_of(owner);
     if (!event) return;
     const Lock guard(mutex_);
     if (ordered) return void(last_ = event);

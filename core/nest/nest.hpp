@@ -51,6 +51,8 @@ public:
     void end_work(Stream stream);
 
     // These need the nest to be held.
+    // Its next wait raises the exceptions of Python kernels that `owner` has owned.
+    void share_errors_of(const Nest& owner);
     u32 take(u64 slabs) {
         return context.making_room([&] { return heap.take(slabs); });
     }
@@ -99,7 +101,8 @@ private:
         Keep object;
     };
 
-    bool is_idle();  // under `mutex_`
+    bool is_idle();                          // under `mutex_`
+    std::shared_ptr<PendingFault> raised();  // so is this
     bool is_ending() const { return closed_ && !pins_ && !released_; }
     void release_soon() noexcept;
     bool reclaim();
@@ -116,6 +119,7 @@ private:
     std::vector<std::pair<u64, EventPtr>> unordered_;  // the last such launch of each owner
     EventPtr after_exports_;  // made ahead of its use, since making an event is not prompt
     std::shared_ptr<PendingFault> fault_;
+    std::vector<u64> owners_;  // of its launches since it was last waited for
     std::deque<Kept> kept_;
     std::vector<Keep> kept_until_idle_, lenders_;
 };

@@ -36,4 +36,5 @@ void cunest_cpu_fail(const char* kind, const char* text) {
 }
 
 void cunest_cpu_abandon_thread() { Worker::running()->abandon_thread(); }
+void cunest_cpu_exit_thread() { Worker::running()->exit_thread(); }
 void cunest_cpu_trap() { cunest_cpu_fail("trap", "trapped"); }

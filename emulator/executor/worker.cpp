@@ -104,6 +104,7 @@ void Worker::run_threads() {
     Fiber& self = *fiber_;
     const Entry entry = *launch_->entry;
     const char* const params = launch_->params;
+    if (sigsetjmp(self.after_thread, 0)) end_thread(self.thread);
     for (;;) {
         if (live_ == 0) {
             if (!begin_block()) self.context.switch_to(home_);

@@ -23,6 +23,7 @@ struct Fiber {
     Stack stack;
     unsigned thread = 0;
     unsigned spins = 0;
+    sigjmp_buf after_thread;  // for a thread that exits
 
     // The warp operation that the thread waits in.
     WarpOp op{};
@@ -67,6 +68,8 @@ public:
     [[noreturn]] void leave();
     // The same, once the block's other threads have finished their calls of the heap.
     [[noreturn]] void abandon_thread();
+    // As PTX's `exit`: the thread ends as if its kernel had returned, and no destructor runs.
+    [[noreturn]] void exit_thread() { siglongjmp(fiber_->after_thread, 1); }
     [[noreturn]] void fail(const char* kind, const char* text, Address address = 0);
 
     Launch& launch() const { return *launch_; }

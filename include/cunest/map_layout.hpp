@@ -78,21 +78,30 @@ CUNEST_SHARED constexpr u64 filled(const MapTable& table, const BagSegment& newe
 // What a launch's grid can cover.
 enum Covered : u32 { kCoversVector, kCoversBag, kCoversMap };
 
-// How many blocks of `threads` cover a vector, an array's first axis, a bag or a map's `slots()`.
+// Of a vector, an array's first axis or a bag; a map's `slots()`.
+CUNEST_SHARED u64 covered_length(const void* container, u32 kind) {
+    if (kind == kCoversVector) return static_cast<const VectorLayout<void>*>(container)->size;
+    const void* first = *static_cast<const void* const*>(container);
+    if (first == nullptr) return 0;
+    if (kind == kCoversBag) {
+        const BagSegment& newest = *static_cast<const BagSegment*>(first);
+        return newest.before + (newest.count < newest.capacity ? newest.count : newest.capacity);
+    }
+    const MapTable& table = *static_cast<const MapTable*>(first);
+    return table.newest->before + filled(table, *table.newest);
+}
+
 // No grid is empty.
 CUNEST_SHARED u32 blocks_to_cover(const void* container, u32 kind, u32 threads) {
-    const void* first = *static_cast<const void* const*>(container);
-    u64 length =
-        kind == kCoversVector ? static_cast<const VectorLayout<void>*>(container)->size : 0;
-    if (kind == kCoversBag && first != nullptr) {
-        const BagSegment& newest = *static_cast<const BagSegment*>(first);
-        length = newest.before + (newest.count < newest.capacity ? newest.count : newest.capacity);
-    } else if (kind == kCoversMap && first != nullptr) {
-        const MapTable& table = *static_cast<const MapTable*>(first);
-        length = table.newest->before + filled(table, *table.newest);
-    }
-    const u64 blocks = (length + threads - 1) / threads, most = 0x7fffffff;
+    const u64 blocks = (covered_length(container, kind) + threads - 1) / threads, most = 0x7fffffff;
     return u32(blocks == 0 ? 1 : blocks < most ? blocks : most);
 }
+
+// The last parameter of a Python kernel: how many threads run its body.
+struct Threads {
+    u64 count;
+    u64 container;  // the address of one whose length is the count, or 0
+    u64 kind;
+};
 
 }  // namespace cunest::detail

@@ -14,6 +14,7 @@ from cunest.errors import (
     PointerError,
     SchemaError,
 )
+from cunest.kernels.decorator import extern, kernel
 from cunest.kernels.graph import Graph
 from cunest.kernels.module import Module
 from cunest.nest import Nest, from_offsets, to_device, zeros
@@ -37,6 +38,21 @@ from cunest.schema.markers import (
     u32,
     u64,
 )
+from cunest.threads import (
+    Random,
+    atomic_add,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    block_dim,
+    block_idx,
+    grid_dim,
+    index,
+    shared,
+    sync_threads,
+    thread_idx,
+)
 
 __version__ = "0.1.0"
 
@@ -54,24 +70,39 @@ __all__ = [
     "Nest",
     "OutOfMemory",
     "PointerError",
+    "Random",
     "Ref",
     "Rows",
     "SchemaError",
+    "atomic_add",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
     "backend",
+    "block_dim",
+    "block_idx",
     "borrow",
     "column",
+    "extern",
     "f16",
     "f32",
     "f64",
     "from_offsets",
+    "grid_dim",
     "i8",
     "i16",
     "i32",
     "i64",
+    "index",
+    "kernel",
     "length",
     "memory_in_use",
     "ndim",
+    "shared",
+    "sync_threads",
     "synchronize",
+    "thread_idx",
     "to_device",
     "trim",
     "u8",

@@ -39,6 +39,7 @@ from cunest.transfer.new_nest import filling, whole_number
 from cunest.transfer.upload import Upload, zeroed
 from cunest.views import tables
 from cunest.views.base import View
+from cunest.views.edit import free_unreached
 from cunest.views.index import ROOT, elements_in
 from cunest.views.view import ArrayView, copy_of, own_source, own_type, read, root_of, write
 
@@ -135,6 +136,10 @@ class Nest(Generic[T_co], metaclass=_NestClass):
             Leak(address, size, *(line_of(_native.allocation_site(address)) or ()))
             for address, size in unreached(self._core)
         ]
+
+    def collect(self) -> int:
+        """Free the blocks that `leaks()` lists, and give their number."""
+        return free_unreached(self._rooted())
 
     def reserve(self, nbytes: int) -> None:
         """Set `nbytes` aside now, so that kernels need not wait for growth."""

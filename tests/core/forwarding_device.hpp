@@ -19,7 +19,7 @@ public:
     u64 available() override { return inner->available(); }
     char* allocate_pinned(u64 bytes) override { return inner->allocate_pinned(bytes); }
     bool is_capturing(Stream stream) override { return inner->is_capturing(stream); }
-    void enlarge_stacks() override { inner->enlarge_stacks(); }
+    void enlarge_stacks(u64 bytes) override { inner->enlarge_stacks(bytes); }
     EventPtr create_event() override { return inner->create_event(); }
     void record_event(Event& event, Stream stream) override { inner->record_event(event, stream); }
     bool record_everywhere(Event& event, bool may_wait) override {

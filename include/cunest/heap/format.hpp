@@ -185,6 +185,7 @@ struct Nest {
     u32 no_optional_growth;  // the host has refused to grow it merely for speed
     u32 growing_launch;      // the last launch that made it grow, or whose blocks were short-lived
     u32 grew_for_large;      // a block of whole slabs has made it grow
+    u32 raising;             // a lock on its `Raised`
     u64 owner;               // the host writes this and the next four
     u32 zone_words;          // how many words of each of `zones` are in use
     u32 held;                // about how many slabs it has. Only speed and thrift rest on it.
@@ -216,6 +217,7 @@ struct alignas(64) Mailbox {
     u64 failed_bytes;
     u32 failed;     // an allocation failed since the host last looked
     u32 timed_out;  // and the host had not answered in time
+    u32 raised;     // a Python kernel that it owned has failed since the host last looked
 };
 
 enum FaultKind : u32 {
@@ -239,6 +241,14 @@ struct Fault {
     u32 kind;
 };
 
+// The first exception of a Python kernel. Nests share these, so another's may have replaced it.
+struct Raised {
+    u64 owner;
+    u32 line, thread[3], block[3];
+    char kind[64], file[512], text[412];  // each ends with a NUL
+};
+
+constexpr u32 kRaisedRecords = 64;
 constexpr u32 kMailboxesPerBell = 64;
 
 struct Mailroom {
@@ -246,6 +256,8 @@ struct Mailroom {
     u32 patience;    // how many milliseconds a kernel waits for an answer
     Fault fault;
     u64 foreign_free;  // the last address outside the arena that a program's kernel gave to `free`
+    u32 ever_raised;
+    Raised raised[kRaisedRecords];  // by the slab of the `Nest`
     alignas(64) u8 bells[kControlSlabs / kMailboxesPerBell];
     Mailbox boxes[kControlSlabs];  // by the slab of the `Nest`, from kFirstControlSlab
 };

@@ -29,11 +29,20 @@ class Kernel:
     """A `__global__` function, run as `kernel[grid, block](...)` or `kernel.forall(n)(...)`."""
 
     def __init__(
-        self, loader: Loader, name: str, declaration: str, parameters: list[Parameter]
+        self,
+        loader: Loader,
+        name: str,
+        declaration: str,
+        parameters: list[Parameter],
+        python: tuple[str, int] | None = None,
     ) -> None:
+        """A Python kernel has its own signature, and names the argument that is its owner."""
         self.name = name
-        self.signature = f"{name}({', '.join(each.declaration for each in parameters)})"
-        self._launcher = make_launcher(loader, declaration, self.signature, parameters)
+        self.signature, owner = python or (
+            f"{name}({', '.join(p.declaration for p in parameters)})",
+            None,
+        )
+        self._launcher = make_launcher(loader, declaration, self.signature, parameters, owner)
         function = loader.home.code.function(declaration)
         self._max_block, self._max_shared = function.max_threads, function.max_shared
         self._shapes: dict[object, Shaped] = {}
@@ -85,7 +94,7 @@ class Kernel:
             grid[axis], room = -(-count // block[axis]), room // block[axis]
         x, y, z = grid if all(grid) else (0, 1, 1)
         shape = (x, y, z), (block[0], block[1], block[2])
-        launch = self._launcher.configure(*shape, 0, handle_of(stream), stream)
+        launch = self._launcher.configure(*shape, 0, handle_of(stream), stream).counting(count)
         return _remember(self._sizes, n, launch) if plain else launch
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
@@ -103,22 +112,30 @@ class Kernel:
         return covering(self._launcher.configure((1, 1, 1), block, 0, handle, stream), part, handle)
 
     def _dimensions(self, what: str, given: object, limits: Dim3) -> Dim3:
-        sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
-        if not 1 <= len(sizes) <= 3:
-            raise self._error(f"the {what} has 1 to 3 dimensions, not {len(sizes)}")
-        x, y, z = (
-            self._number(f"the {what}'s {axis}", size, 1, limit)
-            for axis, size, limit in zip("xyz", (*sizes, 1, 1), limits, strict=False)
-        )
-        return x, y, z
+        return dimensions(what, given, limits, f"{self.signature}: ")
 
     def _number(self, what: str, given: Any, low: int, high: int) -> int:
-        if not hasattr(given, "__index__") or not low <= operator.index(given) <= high:
-            raise self._error(f"{what} must be an integer from {low} to {high}, not {given!r}")
-        return operator.index(given)
+        return whole(f"{self.signature}: {what}", given, low, high)
 
     def _error(self, problem: str) -> ArgumentError:
         return ArgumentError(f"{self.signature}: {problem}")
+
+
+def dimensions(what: str, given: object, limits: Dim3, of: str = "") -> Dim3:
+    sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not 1 <= len(sizes) <= 3:
+        raise ArgumentError(f"{of}the {what} has 1 to 3 dimensions, not {len(sizes)}")
+    x, y, z = (
+        whole(f"{of}the {what}'s {axis}", size, 1, limit)
+        for axis, size, limit in zip("xyz", (*sizes, 1, 1), limits, strict=False)
+    )
+    return x, y, z
+
+
+def whole(what: str, given: Any, low: int, high: int) -> int:
+    if not hasattr(given, "__index__") or not low <= operator.index(given) <= high:
+        raise ArgumentError(f"{what} must be an integer from {low} to {high}, not {given!r}")
+    return operator.index(given)
 
 
 def _remember(known: dict[object, Shaped], key: object, launch: Shaped) -> Shaped:

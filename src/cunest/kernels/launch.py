@@ -12,16 +12,21 @@ from cunest.views.base import View
 
 
 def make_launcher(
-    loader: Loader, declaration: str, signature: str, parameters: list[Parameter]
+    loader: Loader, declaration: str, signature: str, parameters: list[Parameter], owner: int | None
 ) -> _native.Launcher:
-    bind = functools.partial(_bind, signature, parameters)
+    """A Python kernel has an `owner`, and a last parameter that the launcher fills in."""
+    given = parameters if owner is None else parameters[:-1]
+    bind = functools.partial(_bind, signature, given)
     resolve = functools.partial(loader.function, declaration)
     launcher = _native.Launcher(signature, loader.home.device.is_gpu, Nest, "_core", bind, resolve)
     # Each parameter lies at its next aligned offset, unless the binary says where.
     offsets, end = loader.home.code.description.offsets(declaration), 0
     for position, each in enumerate(parameters):
         offset = offsets[position] if offsets else end + -end % each.align
-        launcher.add_parameter(offset, each.size, each.dtype)
+        if owner is not None and position == len(given):
+            launcher.for_python(offset, owner)
+        else:
+            launcher.add_parameter(offset, each.size, each.dtype)
         end = offset + each.size
     return launcher
 

@@ -23,6 +23,8 @@ from cunest.kernels.description import Description
 from cunest.nest import Nest
 from cunest.schema.model import Enum, Struct
 
+_RECURSION_STACK_BYTES = 4096
+
 
 class LoadedCode:
     """One build on one device."""
@@ -31,7 +33,7 @@ class LoadedCode:
         self.description = description
         self.module = _native.Module(device, description.build.binary.image)
         if elf.has_unbounded_stack(description.build.binary.image):
-            device.enlarge_stacks()
+            device.enlarge_stacks(_RECURSION_STACK_BYTES)
         # The host's own variables are in the same symbol table, and are not found.
         found = ((name, self.module.variable(symbol)) for name, symbol in description.state)
         self.state = {name: extent for name, extent in found if extent}

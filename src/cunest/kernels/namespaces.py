@@ -3,7 +3,7 @@
 Each takes a name as an attribute or a key. They have no public methods, which would hide names.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +14,7 @@ from cunest.kernels import symbols
 from cunest.kernels.catalogue import Catalogue
 from cunest.kernels.kernel import Kernel
 from cunest.kernels.loader import DeviceModule, Loader
-from cunest.kernels.parameters import parameter
+from cunest.kernels.parameters import Parameter, parameter
 from cunest.kernels.symbols import UnknownName
 from cunest.schema.model import Enum, Opaque, Struct
 from cunest.schema.names import cpp_name
@@ -103,11 +103,21 @@ class Kernels(_Namespace[Kernel]):
         raise self._unknown(name, ". A template needs its arguments, as in kernels['scale<float>']")
 
     def _make(self, declaration: str) -> Kernel:
+        return Kernel(
+            self._loader, symbols.split(declaration)[0], declaration, self._parameters(declaration)
+        )
+
+    def _for_python(self, symbol: str, signature: str, names: Sequence[str], owner: int) -> Kernel:
+        declaration = self._declaration(symbol)
+        pairs = zip(self._parameters(declaration), (*names, ""), strict=True)
+        parameters = [each._replace(name=name) for each, name in pairs]
+        return Kernel(self._loader, symbol, declaration, parameters, (signature, owner))
+
+    def _parameters(self, declaration: str) -> list[Parameter]:
         description = self._loader.home.code.description
         entry = description.kernel(declaration)
         graph = description.graphs[entry.unit]
-        parameters = [parameter(self._catalogue, graph, *each) for each in entry.parameters]
-        return Kernel(self._loader, symbols.split(declaration)[0], declaration, parameters)
+        return [parameter(self._catalogue, graph, *each) for each in entry.parameters]
 
 
 class Structs(_Namespace[Any]):

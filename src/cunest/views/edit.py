@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from cunest._native import Writer, header
+from cunest._native import Moves, Nest, Writer, header
 from cunest.devices.code import provide_service
 from cunest.errors import DataError, OutOfMemory, PointerError
 from cunest.schema.model import Type, Union, Vector
@@ -102,6 +102,15 @@ def remove(place: Place, index: slice) -> None:
         if len(rows) == vector.size - rows[0]:
             return edit.finish(header(vector.data, [rows[0]], vector.capacity), old)
         vector.rebuild([*map(range, ends, [*(gap.start for gap in gaps), vector.size])], old)
+
+
+def free_unreached(nest: Nest) -> int:
+    with nest.settled():
+        if blocks := download.unreached(nest):
+            nest.note(Moves.ALL)
+            with Writer(nest, nest.device.own_stream) as writer:
+                writer.apply(nest.address, b"", blocks, True, [], 0)
+    return len(blocks)
 
 
 class Edit:

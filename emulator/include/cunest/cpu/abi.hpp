@@ -90,6 +90,7 @@ void cunest_cpu_converge();
 void cunest_cpu_spin();
 
 [[noreturn]] void cunest_cpu_abandon_thread();
+[[noreturn]] void cunest_cpu_exit_thread();
 [[noreturn]] void cunest_cpu_trap();
 [[noreturn]] void cunest_cpu_fail(const char* kind, const char* text);
 int cunest_cpu_print(const char* format, __builtin_va_list args);

@@ -1,0 +1,1 @@
+"""From Python functions to C++. docs/architecture.md describes the three steps."""
