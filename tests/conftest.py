@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 import cunest as cn
 from cunest._native import SLAB_BYTES
 
+pytest.register_assert_rewrite("python_kernels")
+
 settings.register_profile(
     "cunest",
     derandomize=True,

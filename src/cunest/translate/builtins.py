@@ -248,6 +248,12 @@ def _keyed(cls: type, value: Type | None) -> Builtin:
     return make
 
 
+def _from_keys(body: Body, keys: Expr, value: Expr = _NONE) -> Expr:
+    made, value = containers.empty(body, Map(UNKNOWN, UNKNOWN)), body.kept(value)
+    loops.iterable(body, keys).each(body, lambda key: containers.set_entry(body, made, key, value))
+    return made
+
+
 _FACTORIES: dict[Any, Type] = {
     int: _ZERO.type,
     float: FLOAT,
@@ -477,6 +483,7 @@ BUILTINS: dict[object, Builtin] = {
     set: _keyed(set, None),
     frozenset: _keyed(frozenset, None),
     dict: _keyed(dict, UNKNOWN),
+    dict.fromkeys: _from_keys,
     collections.Counter: _keyed(collections.Counter, INT),
     collections.defaultdict: _defaultdict,
     heapq.heappush: _heap("py::heap_push({0}, {1})"),

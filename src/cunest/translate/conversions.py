@@ -277,7 +277,8 @@ def convert(body: Body, value: Expr, type: Type) -> Expr:
     if isinstance(type, Union) and not isinstance(source, Union):
         for each in type.members:
             if kinds.family(each) == kinds.family(source) or isinstance(each, Enum):
-                return convert(body, convert(body, value, each), type)
+                inner = convert(body, value, each)
+                return value if inner is value else convert(body, inner, type)
     if kinds.family(source) == kinds.family(type) or isinstance(type, Union):
         wider = kinds.join(source, type)
         if kinds.converts(wider, type) and widen(body, value, wider):
