@@ -31,6 +31,11 @@ class Counter:
     total: cn.f32
 
 
+@cn.kernel
+def in_python(counter: Counter, step: float) -> None:
+    counter.total += step
+
+
 def microseconds(
     cases: dict[str, Callable[[], None]], wait: Callable[[], None]
 ) -> dict[str, float]:
@@ -69,10 +74,11 @@ def main() -> None:
     on_struct, on_array = module.kernels.on_struct, module.kernels.on_array
     struct, other, array = cn.zeros(Counter), cn.zeros(Counter), cn.zeros(cn.f32, 1)
     pair = cn.zeros(Counter), cn.zeros(Counter)
-    turns = itertools.cycle(pair)
+    third, turns = cn.zeros(Counter), itertools.cycle(pair)
     cases = {
         "a nest and a scalar": lambda: on_struct[1, 1](struct, 1.0),
         "the same by forall": lambda: on_struct.forall(1)(other, 0.0),
+        "a Python kernel, by forall": lambda: in_python.forall(1)(third, 1.0),
         "two nests in turn": lambda: on_struct[1, 1](next(turns), 1.0),
         "a nest's array and a scalar": lambda: on_array[1, 1](array, 1.0),
     }
@@ -96,7 +102,7 @@ def main() -> None:
             cn.synchronize()  # drops the arrays that launches kept, outside any timing
 
     results = microseconds(cases, wait)
-    assert struct.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)
+    assert struct.root.total == third.root.total == array.root[0] == BATCHES * (LAUNCHES + 1)
     assert sum(nest.root.total for nest in pair) == struct.root.total
     if cn.backend() == "cuda":
         assert float(shared[0]) == float(tensor[0]) == beside.root == struct.root.total

@@ -2,8 +2,8 @@
 
     python benchmarks/plain_kernels.py [--points FILE.npy] [--scale 1]
 
-It needs PyTorch and SciPy. The kernel is that of examples/neighbours.py. Times are by the wall
-clock, from making the output until it is full, and every result is checked.
+It needs PyTorch and SciPy. The kernel is the C++ form of examples/neighbours.py. Times are by
+the wall clock, from making the output until it is full, and every result is checked.
 """
 
 import argparse
@@ -25,7 +25,7 @@ sys.path.insert(0, str(HERE.parent / "examples"))
 import neighbours  # noqa: E402
 
 DEVICE = cn.backend()
-SOURCE = neighbours.SOURCE + (HERE / "kernels" / "neighbours_by_hand.cu").read_text()
+SOURCE = "".join((HERE / "kernels" / f"neighbours{end}.cu").read_text() for end in ("", "_by_hand"))
 REPEATS = 9
 
 
@@ -42,7 +42,7 @@ def synchronize() -> None:
 
 def compare(name: str, module: cn.Module, points: NDArray[np.float32], radius: float) -> None:
     radius, n = float(np.float32(radius)), len(points)
-    grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(points).to(DEVICE), radius))
+    grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(points).to(DEVICE), radius), n)
     find, count, fill = (module.kernels[k].forall(n) for k in ("find_neighbours", "count", "fill"))
 
     def two_passes() -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,4 +1,4 @@
-"""The kernels of three examples, beside their hand-written forms and beside CUDA's own heap.
+"""The C++ forms of three examples, beside their hand-written forms and beside CUDA's own heap.
 
     python benchmarks/real_work.py [--points FILE.npy] [--muons FILE.parquet] [--only NAME...]
 
@@ -49,9 +49,13 @@ def wall_ms(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+def cpp_form(example) -> str:
+    return (HERE / "kernels" / f"{example.__name__}.cu").read_text()
+
+
 def by_hand(example, types=()) -> cn.Module:
     extra = (HERE / "kernels" / f"{example.__name__}_by_hand.cu").read_text()
-    return cn.Module(example.SOURCE + extra, types=types)
+    return cn.Module(cpp_form(example) + extra, types=types)
 
 
 def flat(nest: Nest) -> Flat:
@@ -117,7 +121,7 @@ def bench_neighbours(args: argparse.Namespace) -> None:
     assert neighbours.agrees_with_scipy(host, radius, *expected)
     print(f"Neighbours: {n:,} points, {len(expected[1]):,} pairs")
     module, parts = by_hand(neighbours), neighbours.grid_of(points, radius)
-    grid, kernels = module.structs.Grid(*parts), module.kernels
+    grid, kernels = module.structs.Grid(*parts, n), module.kernels
     find, count, fill = (kernels[name].forall(n) for name in ("find_neighbours", "count", "fill"))
 
     ours = time_growing(NDArray[np.int32], n, lambda nest: find(nest, grid), expected)
@@ -126,8 +130,8 @@ def bench_neighbours(args: argparse.Namespace) -> None:
     whole = functools.partial(neighbours.neighbours, points, radius)
     report("the example, tensor to tensors (wall)", warm_median(lambda: wall_ms(whole)))
     if args.cuda_heap:
-        rows = on_cuda_heap.Rows(neighbours.SOURCE, [], ["find_neighbours"], n)
-        packed = struct.pack("3Piqd", *(part.data_ptr() for part in parts[:3]), *parts[3:])
+        rows = on_cuda_heap.Rows(cpp_form(neighbours), [], ["find_neighbours"], n)
+        packed = struct.pack("3Pqdi4x", *(part.data_ptr() for part in parts[:3]), *parts[3:], n)
         report(
             "CUDA's heap", time_on_cuda_heap(rows, "find_neighbours", n, (packed,), expected), ours
         )
@@ -158,7 +162,7 @@ def bench_muons(args: argparse.Namespace) -> None:
     ms = wall_ms(lambda: [muon_pairs.pair_masses(batch, calibration) for _ in range(10)])
     report("ten batches, Arrow to Arrow (wall)", ms)
     if args.cuda_heap:
-        rows = on_cuda_heap.Rows(muon_pairs.SOURCE, types, ["pair_masses"], n, "rows<int>")
+        rows = on_cuda_heap.Rows(cpp_form(muon_pairs), types, ["pair_masses"], n, "rows<int>")
         arguments = address_of(events.root), address_of(calibration.root)
         report("CUDA's heap", time_on_cuda_heap(rows, "pair_masses", n, arguments, expected), ours)
 
@@ -216,7 +220,9 @@ def bench_graph(args: argparse.Namespace) -> None:
         "breadth-first search (wall)", warm_median(lambda: wall_ms(lambda: graph.depths_from(0)))
     )
     if args.cuda_heap:
-        rows = on_cuda_heap.Rows(dynamic_graph.SOURCE, [dynamic_graph.Batch], ["apply_changes"], n)
+        rows = on_cuda_heap.Rows(
+            cpp_form(dynamic_graph), [dynamic_graph.Batch], ["apply_changes"], n
+        )
         rows.load(*first)
         launch = functools.partial(rows.launch, "apply_changes", size, rows.address)
         report(

@@ -113,7 +113,7 @@ def bench_neighbours(name: str, host: NDArray[np.float32], radius: float) -> Non
     kernels, n = HERE / "kernels", len(host)
     source = (kernels / "rows.cu").read_text() + (kernels / "neighbours_by_hand.cu").read_text()
     module = cn.Module(source)
-    grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(host).to(DEVICE), radius))
+    grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(host).to(DEVICE), radius), n)
     find, count, fill = (module.kernels[k].forall(n) for k in ("find_neighbours", "count", "fill"))
 
     def by_hand(size: int | None = None) -> Flat:
@@ -140,7 +140,7 @@ def bench_uniform(args: argparse.Namespace) -> None:
 def bench_muons(args: argparse.Namespace) -> None:
     n = int(1_000_000 * args.scale)
     (batch,) = muon_pairs.batches(muon_pairs.load(args.muons), n, n)
-    source = muon_pairs.SOURCE + (HERE / "kernels" / "muon_pairs_by_hand.cu").read_text()
+    source = "".join((HERE / "kernels" / f"muon_pairs{e}.cu").read_text() for e in ("", "_by_hand"))
     # The columns go in a nest, since binding six tensors would take longer than these kernels.
     source = source.replace("Columns muons", "const Columns& muons")
     module = cn.Module(source, types=[muon_pairs.Muon, muon_pairs.Calibration])

@@ -7,7 +7,6 @@ one, the graph is random. Each batch changes 0.1% of the edges. Python's sets ch
 """
 
 import argparse
-import functools
 import sys
 from collections import deque
 from dataclasses import dataclass
@@ -31,57 +30,48 @@ class Batch:
     next: NDArray[np.int32]
 
 
-SOURCE = """
-using Graph = cunest::vector<cunest::vector<int>>;
+@cn.kernel
+def chain_changes(batch: Batch, chains: NDArray[np.int32]) -> None:
+    """A list serves one thread at a time, so the changes to each vertex are first put in a chain.
 
-// A vector serves one thread at a time, so the changes to each vertex are first put in a chain.
-// Links count from 1, and `chains` is all zeros between batches.
-__global__ void chain_changes(Batch& batch, int* chains) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < batch.edges.shape(0)) batch.next[i] = atomicExch(&chains[batch.edges(i, 0)], i + 1);
-}
-
-__device__ size_t position(const cunest::vector<int>& targets, int target) {
-    size_t found = targets.size();
-    for (size_t k = 0; k < targets.size(); ++k)
-        if (targets[k] == target) found = k;
-    return found;
-}
-
-// The thread of each chain's last change applies the whole chain.
-__global__ void apply_changes(Graph& graph, const Batch& batch, int* chains) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= batch.edges.shape(0) || batch.next[i] != 0) return;
-    int source = batch.edges(i, 0), first = chains[source];
-    chains[source] = 0;
-    cunest::vector<int>& targets = graph[source];
-    for (int link = first; link != 0; link = batch.next[link - 1]) {
-        if (link > batch.deletions) continue;
-        size_t k = position(targets, batch.edges(link - 1, 1));
-        if (k == targets.size()) continue;
-        targets[k] = targets.back();
-        targets.pop_back();
-    }
-    for (int link = first; link != 0; link = batch.next[link - 1]) {
-        int target = batch.edges(link - 1, 1);
-        if (link > batch.deletions && position(targets, target) == targets.size())
-            targets.push_back(target);
-    }
-}
-
-__global__ void advance(cunest::bag<int>& reached, const cunest::bag<int>& frontier,
-                        const Graph& graph, int* depths, int depth) {
-    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= frontier.size()) return;
-    for (int target : graph[frontier[i]])
-        if (atomicCAS(&depths[target], -1, depth) == -1) reached.push(target);
-}
-"""
+    Links count from 1, and `chains` is all zeros between batches.
+    """
+    i = cn.index()
+    batch.next[i] = cn.atomic_exchange(chains, batch.edges[i, 0], i + 1)
 
 
-@functools.cache
-def module() -> cn.Module:
-    return cn.Module(SOURCE, types=[Batch])
+@cn.kernel
+def apply_changes(graph: list[list[cn.i32]], batch: Batch, chains: NDArray[np.int32]) -> None:
+    """The thread of each chain's last change applies the whole chain."""
+    i = cn.index()
+    if batch.next[i]:
+        return
+    source = batch.edges[i, 0]
+    targets, first = graph[source], chains[source]
+    chains[source] = 0
+    for deleting in (True, False):
+        link = first
+        while link:
+            target = batch.edges[link - 1, 1]
+            if deleting and link <= batch.deletions and target in targets:
+                targets[targets.index(target)] = targets[-1]
+                targets.pop()
+            elif not deleting and link > batch.deletions and target not in targets:
+                targets.append(target)
+            link = batch.next[link - 1]
+
+
+@cn.kernel
+def advance(
+    reached: cn.Bag[cn.i32],
+    frontier: cn.Bag[cn.i32],
+    graph: list[list[cn.i32]],
+    depths: NDArray[np.int32],
+    depth: int,
+) -> None:
+    for target in graph[frontier[cn.index()]]:
+        if cn.atomic_cas(depths, target, -1, depth) == -1:
+            reached.append(target)
 
 
 def compressed_rows(edges: Edges, vertices: int) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
@@ -99,10 +89,10 @@ class Graph:
         self.chains = cn.zeros(cn.i32, vertices)
 
     def change(self, batch: Batch) -> None:
-        kernels, count = module().kernels, len(batch.edges)
+        count = len(batch.edges)
         with cn.to_device(batch) as changes:
-            kernels.chain_changes.forall(count)(changes, self.chains)
-            kernels.apply_changes.forall(count)(self.targets, changes, self.chains)
+            chain_changes.forall(count)(changes, self.chains)
+            apply_changes.forall(count)(self.targets, changes, self.chains)
 
     def depths_from(self, start: int) -> NDArray[np.int32]:
         """The number of edges to each vertex, or -1 if there is no path."""
@@ -112,9 +102,7 @@ class Graph:
             while count := len(frontier.root):
                 depth += 1
                 reached = cn.zeros(cn.Bag[cn.i32])
-                module().kernels.advance.forall(count)(
-                    reached, frontier, self.targets, depths, depth
-                )
+                advance.forall(count)(reached, frontier, self.targets, depths, depth)
                 frontier = reached
             return depths.to_host()
 

@@ -15,23 +15,20 @@ class Trace:
     peaks: list[cn.i32] = field(default_factory=list)
 
 
-SOURCE = """
-__global__ void find_peaks(cunest::vector<Trace>& traces, float level) {
-    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= traces.size()) return;
-    Trace& t = traces[i];
-    for (size_t j = 0; j < t.samples.size(); ++j)
-        if (t.samples[j] > level) t.peaks.push_back(j);
-}"""
+@cn.kernel
+def find_peaks(traces: list[Trace], level: float) -> None:
+    trace = traces[cn.index()]
+    for j, sample in enumerate(trace.samples):
+        if sample > level:
+            trace.peaks.append(j)
 
 
 def main() -> None:
     rng = np.random.default_rng(0)
     traces = [Trace(i, rng.random(rng.integers(100), np.float32)) for i in range(10_000)]
-    module = cn.Module(SOURCE, types=[Trace])
 
     with cn.to_device(traces) as nest:
-        module.kernels.find_peaks.forall(len(traces))(nest, 0.9)
+        find_peaks.forall(len(traces))(nest, 0.9)
         traces = nest.to_host()
 
     for trace in traces:

@@ -8,11 +8,12 @@ calibration nest that lasts; NumPy checks every mass.
 """
 
 import argparse
-import functools
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,43 +43,40 @@ class Calibration:
 # Made-up corrections of a realistic size.
 CALIBRATION = Calibration(edges=[0.875, 1.25, 2.125], scales=[1.0005, 1.001, 0.998, 0.995])
 
-SOURCE = """
-struct Momentum { double x, y, z, energy; };
 
-__device__ Momentum momentum_of(Muon muon, const Calibration& calibration) {
-    size_t bin = 0;
-    for (float edge : calibration.edges) bin += edge < fabsf(muon.eta);
-    double pt = double(muon.pt) * calibration.scales[bin], z = pt * sinh(double(muon.eta));
-    double energy = sqrt(pt * pt + z * z + double(muon.mass) * muon.mass);
-    return {pt * cos(double(muon.phi)), pt * sin(double(muon.phi)), z, energy};
-}
+class Momentum(NamedTuple):
+    x: float
+    y: float
+    z: float
+    energy: float
 
-__device__ float mass_of_pair(Momentum a, Momentum b) {
-    double x = a.x + b.x, y = a.y + b.y, z = a.z + b.z, energy = a.energy + b.energy;
-    return sqrt(fmax(0.0, energy * energy - x * x - y * y - z * z));
-}
 
-__global__ void pair_masses(cunest::rows<float>& masses,
-                            const cunest::vector<cunest::vector<Muon>>& events,
-                            const Calibration& calibration) {
-    size_t e = blockIdx.x * blockDim.x + threadIdx.x;
-    if (e >= events.size()) return;
-    auto row = masses.writer(e);
-    const Muon* end = events[e].end();
-    for (const Muon* a = events[e].begin(); a < end; ++a)
-        for (const Muon* b = a + 1; b < end; ++b)
-            if (a->charge != b->charge)
-                row.push_back(
-                    mass_of_pair(momentum_of(*a, calibration), momentum_of(*b, calibration)));
-}
-"""
+def momentum_of(muon: Muon, calibration: Calibration) -> Momentum:
+    below = sum(edge < abs(muon.eta) for edge in calibration.edges)
+    pt = float(muon.pt) * float(calibration.scales[below])  # or it would stay a float32
+    z = pt * math.sinh(muon.eta)
+    energy = math.sqrt(pt * pt + z * z + float(muon.mass) ** 2)
+    return Momentum(pt * math.cos(muon.phi), pt * math.sin(muon.phi), z, energy)
+
+
+def mass_of_pair(a: Momentum, b: Momentum) -> float:
+    x, y, z, energy = a.x + b.x, a.y + b.y, a.z + b.z, a.energy + b.energy
+    return math.sqrt(max(0.0, energy * energy - x * x - y * y - z * z))
+
+
+@cn.kernel
+def find_masses(
+    masses: cn.Rows[cn.f32], events: list[list[Muon]], calibration: Calibration
+) -> None:
+    muons, row = events[cn.index()], masses[cn.index()]
+    for i, a in enumerate(muons):
+        for j in range(i + 1, len(muons)):
+            b = muons[j]
+            if a.charge != b.charge:
+                row.append(mass_of_pair(momentum_of(a, calibration), momentum_of(b, calibration)))
+
 
 COLUMNS = {field.name: f"Muon_{field.name}" for field in fields(Muon)}
-
-
-@functools.cache
-def module() -> cn.Module:
-    return cn.Module(SOURCE, types=[Muon, Calibration])
 
 
 def muons_of(table: pa.Table) -> pa.Array:
@@ -95,7 +93,7 @@ def pair_masses(events: pa.Array, calibration: cn.Nest[Calibration]) -> pa.Array
         cn.to_device(events, list[list[Muon]]) as muons,
         cn.zeros(cn.Rows[cn.f32], len(events)) as masses,
     ):
-        module().kernels.pair_masses.forall(len(events))(masses, muons, calibration)
+        find_masses.forall(len(events))(masses, muons, calibration)
         return masses.to_arrow()
 
 

@@ -7,10 +7,9 @@ lengths nobody knows beforehand; SciPy's k-d tree checks them.
 """
 
 import argparse
-import functools
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -19,53 +18,50 @@ from scipy.spatial import cKDTree
 
 import cunest as cn
 
-SOURCE = """
-// Points in the order of their cells' keys. The cells are cubes a little wider than the radius.
-struct Grid {
-    const float* points;
-    const long long* keys;
-    const int* ids;
-    int size;
-    long long side;
-    double radius;
+Points = Annotated[NDArray[np.float32], cn.ndim(2)]
 
-    __device__ int first_from(long long key) const {
-        int low = 0;
-        for (int high = size; low < high;) {
-            int middle = low + (high - low) / 2;
-            if (keys[middle] < key) low = middle + 1; else high = middle;
-        }
-        return low;
-    }
 
-    // The 27 cells around a point are nine runs of three.
-    template <class Visit>
-    __device__ void for_each_neighbour(int i, Visit visit) const {
-        double x = points[3 * i], y = points[3 * i + 1], z = points[3 * i + 2];
-        for (int run = 0; run < 9; ++run) {
-            long long middle = keys[i] + ((run / 3 - 1) * side + run % 3 - 1) * side;
-            for (int j = first_from(middle - 1), end = first_from(middle + 2); j < end; ++j) {
-                const float* other = points + 3 * j;
-                double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
-                if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
-            }
-        }
-    }
-};
+def first_from(keys: NDArray[np.int64], key: int) -> int:
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
-__global__ void find_neighbours(cunest::vector<cunest::vector<int>>& lists, Grid grid) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= grid.size) return;
-    grid.for_each_neighbour(i, [&](int id) { lists[grid.ids[i]].push_back(id); });
-}
-"""
+
+def point_at(points: Points, i: int) -> tuple[float, float, float]:
+    return float(points[i, 0]), float(points[i, 1]), float(points[i, 2])
+
+
+@cn.kernel
+def find_neighbours(
+    lists: list[list[cn.i32]],
+    points: Points,
+    keys: NDArray[np.int64],
+    ids: NDArray[np.int32],
+    side: int,
+    radius: float,
+) -> None:
+    i = cn.index()
+    x, y, z = point_at(points, i)
+    found = lists[ids[i]]
+    for run in range(9):  # the 27 cells around a point are nine runs of three
+        middle = keys[i] + ((run // 3 - 1) * side + run % 3 - 1) * side
+        for j in range(first_from(keys, middle - 1), first_from(keys, middle + 2)):
+            a, b, c = point_at(points, j)
+            if (a - x) ** 2 + (b - y) ** 2 + (c - z) ** 2 <= radius * radius and j != i:
+                found.append(ids[j])
 
 
 class Grid(NamedTuple):
+    """Points in their cells' order. A cell is a cube a little wider than the radius."""
+
     points: torch.Tensor
     keys: torch.Tensor
     ids: torch.Tensor
-    size: int
     side: int
     radius: float
 
@@ -77,19 +73,13 @@ def grid_of(points: torch.Tensor, radius: float) -> Grid:
     cells = (offsets / width).long() + 1
     side = int(cells.max()) + 2
     keys, ids = ((cells[:, 0] * side + cells[:, 1]) * side + cells[:, 2]).sort()
-    return Grid(points[ids].contiguous(), keys, ids.int(), len(points), side, radius)
-
-
-@functools.cache
-def module() -> cn.Module:
-    return cn.Module(SOURCE)
+    return Grid(points[ids].contiguous(), keys, ids.int(), side, radius)
 
 
 def neighbours(points: torch.Tensor, radius: float) -> tuple[torch.Tensor, torch.Tensor]:
     """Point i has the neighbours `ids[offsets[i] : offsets[i + 1]]`."""
-    grid = module().structs.Grid(*grid_of(points, radius))
     with cn.zeros(NDArray[np.int32], len(points)) as lists:
-        module().kernels.find_neighbours.forall(len(points))(lists, grid)
+        find_neighbours.forall(len(points))(lists, *grid_of(points, radius))
         offsets, ids = lists.root.flatten()
     return torch.from_dlpack(offsets), torch.from_dlpack(ids)
 

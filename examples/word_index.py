@@ -19,22 +19,21 @@ from pathlib import Path
 
 import cunest as cn
 
-SOURCE = r"""
-__device__ bool in_word(unsigned char c) {
-    return c >= 0x80 || c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
-}
 
-__global__ void index_lines(cunest::map<cunest::string, cunest::bag<int>>& index,
-                            const cunest::vector<cunest::string>& lines) {
-    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= lines.size()) return;
-    cunest::string_view line = lines[i];
-    for (size_t start = 0, end; start < line.size(); start = end + 1) {
-        for (end = start; end < line.size() && in_word(line[end]);) ++end;
-        if (end > start) index[line.substr(start, end - start)].push(i + 1);
-    }
-}
-"""
+def in_word(c: str) -> bool:
+    return c == "_" or not c.isascii() or c.isalnum()
+
+
+@cn.kernel
+def index_lines(index: dict[str, cn.Bag[cn.i32]], lines: list[str]) -> None:
+    word = ""
+    for c in lines[cn.index()] + " ":
+        if in_word(c):
+            word += c
+        elif word:
+            index.setdefault(word, []).append(cn.index() + 1)
+            word = ""
+
 
 WORD = re.compile("[0-9A-Za-z_\x80-\U0010ffff]+")
 
@@ -55,14 +54,14 @@ def read_lines(paths: list[Path]) -> list[str]:
 
 def index_on_device(lines: list[str]) -> dict[str, list[int]]:
     with stage("compile"):
-        module = cn.Module(SOURCE)
+        launch = index_lines.forall(len(lines))
     with stage("upload"):
         text = cn.to_device(lines, list[str])
         index = cn.zeros(dict[str, cn.Bag[cn.i32]])
         cn.synchronize()
     with text, index:
         with stage("kernel"):
-            module.kernels.index_lines.forall(len(lines))(index, text)
+            launch(index, text)
             index.synchronize()
         with stage("download"):
             found = index.to_host()

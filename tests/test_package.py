@@ -19,6 +19,8 @@ LAYERS = [
     "interop",
     "views",
     "nest",
+    "threads",
+    "translate",
     "kernels",
     "program",
     "check",

@@ -75,6 +75,13 @@ def test_dynamic_graph_where_changes_collide(tmp_path):
     assert "agree with Python" in run("dynamic_graph", tmp_path / "edges.txt")
 
 
+@pytest.mark.parametrize("traders", [0, 300])
+def test_market_where_traders_are_born_and_die(traders):
+    output = run("market", "--traders", traders, "--days", 25)
+    assert "equals plain Python's" in output
+    assert all((event in output) == bool(traders) for event in ("born", "starved", "died of age"))
+
+
 def test_dask_moves_nests_between_workers():
     pytest.importorskip("distributed")
     assert "agrees with NumPy" in run("dask_row_groups")

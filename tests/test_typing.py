@@ -22,6 +22,15 @@ class Trace:
 def first(nest: cn.Nest[list[Trace]]) -> Trace:
     return nest.to_host()[0]
 
+@cn.kernel(bounds=False)
+def count(traces: list[Trace], counts: dict[int, int]) -> None:
+    before = cn.atomic_add(counts, traces[cn.index()].id, 1)
+    traces[cn.thread_idx.x].id = assert_type(before, int) + cn.Random(1).randrange(6)
+
+count.forall(1)(cn.to_device([Trace(1)]), cn.zeros(dict[int, int]))
+count.python(1)([Trace(1)], {})
+assert_type(count.source, str)
+
 array: NDArray[np.float32] = np.zeros(3, np.float32)
 assert_type(cn.to_device(array).to_host(), NDArray[np.float32])
 assert_type(cn.to_device({"id": [1]}).to_host(), Any)

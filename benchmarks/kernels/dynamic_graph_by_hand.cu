@@ -1,4 +1,4 @@
-// Follows the source of examples/dynamic_graph.py, and uses its `chain_changes`. It rebuilds the
+// Follows dynamic_graph.cu, and uses its `chain_changes`. It rebuilds the
 // compressed rows: count, prefix sum, fill.
 
 struct Compressed {

@@ -1,4 +1,4 @@
-// Follows the source of examples/muon_pairs.py: count, prefix sum and fill, on flat columns.
+// Follows muon_pairs.cu: count, prefix sum and fill, on flat columns.
 
 struct Columns {
     const int* starts;

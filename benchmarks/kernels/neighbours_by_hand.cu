@@ -1,4 +1,4 @@
-// Follows the source of examples/neighbours.py: count, prefix sum, fill.
+// Follows neighbours.cu: count, prefix sum, fill.
 
 __global__ void count(long long* offsets, Grid grid) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

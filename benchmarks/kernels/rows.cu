@@ -5,9 +5,9 @@ struct Grid {
     const float* points;
     const long long* keys;
     const int* ids;
-    int count;
     long long side;
     double radius;
+    int count;
 
     __device__ int first_from(long long key) const {
         int low = 0;

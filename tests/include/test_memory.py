@@ -88,6 +88,7 @@ def nests_of_example(name, *arguments):
     [
         ("dynamic_graph", []),
         ("find_peaks", []),
+        ("market", []),
         ("muon_pairs", ["pyarrow"]),
         ("neighbours", ["torch", "scipy"]),
         ("voxel_grid", []),

@@ -324,7 +324,7 @@ def test_random_is_philox():
 def test_names_and_strings_stay_text(name, tmp_path, monkeypatch):
     folder = tmp_path / 'a "b" \\ é'
     folder.mkdir()
-    odd = '"; */ // \\ \n {0} %s ??/ <<<1, 1>>> __shared__ main() \0 é'
+    odd = '"; */ // \\ \n {0} %s ??/ <<<1, 1>>> __shared__ main() PY_HERE \0 é'
     source = f"def new({name}: 'bool') -> str:\n    this = {odd!r}\n    return this * {name}\n"
     (folder / "odd_names.py").write_text(source, "utf-8")
     monkeypatch.syspath_prepend(folder)

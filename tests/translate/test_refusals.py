@@ -36,7 +36,7 @@ def touch(row):
     row.append(0)
 
 @cn.kernel
-def k(grid: list[list[int]], n: int, tree: Node, a: NDArray[np.uint8], v: int | Node | None) -> None:
+def k(grid: list[list[int]], n: int, tree: Node, a: NDArray[np.uint8], v: int | Node | None):
 """
 
 TWO_PLACES = "Python would hold in two places"

@@ -96,7 +96,12 @@ __device__ Text substring(Text s, Start start, Stop stop) {
     return between(s, first < end ? first : end, end);
 }
 
-__device__ inline void append(string& s, Text more) { need_memory(s.append(more)); }
+__device__ inline void append(string& s, Text more) {
+    need_memory(more.size() == 1 ? s.push_back(*more.data()) : s.append(more));
+}
+
+// It keeps its block, so that a loop which builds one word after another allocates once.
+__device__ inline void refill(string& s, Text text) { need_memory(s.assign(text)); }
 
 template <class Is, class Start, class Stop>
 __device__ string stepped(Text s, Start start, Stop stop, Int step, Here here) {
@@ -305,6 +310,7 @@ __device__ Int count_in(Text s, const u32 (&ascii)[4], const u32 (&changes)[kWor
 
 template <class Is, size_t kWords>
 __device__ bool all_in(Text s, const u32 (&ascii)[4], const u32 (&changes)[kWords]) {
+    if (const u8 c = s.size() == 1 ? *s.data() : 128; c < 128) return ascii[c / 32] >> c % 32 & 1;
     return !s.empty() && count_in<Is>(s, ascii, changes) == characters<Is>(s);
 }
 

@@ -43,11 +43,14 @@ from cunest.translate.tree import (
 )
 
 _INDENT = "    "
+_UNSAFE = re.compile(rb"[^\w .,:;!+=~'/-]|/(?=[/*])|(?<=_)_|(?<=PY)_")
+# NVRTC copies the name in a `#line` to PTX as it is, where these would end or break it.
+_UNSAFE_IN_PTX = re.compile(rb'["\\\x00-\x1f]')
 
 
 def quoted(text: bytes) -> str:
     """A string literal that no tool can take for code."""
-    escaped = re.sub(rb"[^\w .,:;!+=~'/-]|/(?=[/*])|(?<=_)_", lambda c: b"\\%03o" % c[0][0], text)
+    escaped = _UNSAFE.sub(lambda c: b"\\%03o" % c[0][0], text)
     return f'"{escaped.decode()}"'
 
 
@@ -180,11 +183,14 @@ class Emitter:
     def _write(self, at: At | None, depth: int, text: str) -> None:
         """Each Python line starts at its own number, and so does each line that can fail."""
         where = at and (at.file, at.line)
+        path = at.file.encode(errors="surrogateescape") if at else b""
+        named = _UNSAFE_IN_PTX.sub(b"_", path)
         if at and self._next != where and (self._last != where or "PY_HERE" in text):
             is_same = self._next and self._next[0] == at.file
-            file = "" if is_same else f" {quoted(at.file.encode(errors='surrogateescape'))}"
-            self._lines.append(f"#line {at.line}{file}")
+            self._lines.append(f"#line {at.line}" + ("" if is_same else f" {quoted(named)}"))
             self._next = where
+        if named != path:
+            text = text.replace("PY_HERE", f"(py::Here{{{quoted(path)}, __LINE__}})")
         self._last = where or self._last
         self._lines.append(_INDENT * depth + text)
         self._next = self._next and (self._next[0], self._next[1] + 1)
@@ -319,6 +325,9 @@ class Emitter:
             )
             if is_longer and len(more) == 1:
                 return [f"py::append({left(variable)}, {self._value(more[0])})"]
+            is_literal = isinstance(value, Const) and isinstance(value.type, String)
+            if is_literal and isinstance(variable.type, String) and variable not in new:
+                return [f"py::refill({left(variable)}, {self._bare(value)})"]
             return [f"{left(variable)} = {self._owned(value, variable.type)}"]
         if not self._is_pointer(variable):
             return [f"{left(variable)} = {self._bare(value)}"]
