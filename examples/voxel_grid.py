@@ -47,7 +47,7 @@ def thinned(points: NDArray[np.float32], size: float) -> NDArray[np.float64]:
     ):
         gather(grid, cloud, len(points), size)
         voxels = [voxel for _, voxel in sorted(grid.to_host().items())]
-    return np.array([v.total for v in voxels]) / np.array([[v.count] for v in voxels])
+    return np.array([np.divide(voxel.total, voxel.count) for voxel in voxels])
 
 
 def thinned_by_numpy(points: NDArray[np.float32], size: float) -> NDArray[np.float64]:
