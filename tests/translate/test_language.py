@@ -39,6 +39,19 @@ def test_arithmetic():
     agrees(floats, *((a, b) for a in FLOATS for b in FLOATS))
 
 
+def squared(x: float) -> float:
+    return x**2
+
+
+def test_a_square_overflows_where_pythons_does():
+    agrees(squared, (math.nextafter(2.0**512, 0),), (-math.inf,), (-3.0,))
+    for x in (2.0**512, -sys.float_info.max):
+        with pytest.raises(OverflowError):
+            squared(x)
+        with pytest.raises(cn.KernelError, match="OverflowError"):
+            on_device(squared, [(x,)])
+
+
 def shown(x: float, n: int) -> list[str]:
     assert not math.isfinite(x) or float(str(x)) == float(f"{x:.20e}") == x
     plain = f"{x} {x:.0f} {x:+12.3f} {x:.2e} {x:,.1f} {x:08.1%}"

@@ -157,7 +157,11 @@ __device__ double math(Function function, double a, double b, bool overflows, He
 __device__ inline double float_power(double a, double b, Here here) {
     if (a == 0 && b < 0 && is_finite(b))
         raise(here, "ZeroDivisionError", "zero to a negative power");
-    return checked(b == 2 ? a * a : ::pow(a, b), a, b, true, here);
+    if (b != 2) return checked(::pow(a, b), a, b, true, here);
+    // A square overflows from 2^512 on, which the exponent tells with no branch but the call.
+    const u32 exponent = u32(u64(__double_as_longlong(a)) >> 52) & 0x7ff;
+    if (exponent - 0x5ff < 0x200) raise(here, "OverflowError", "math range error");
+    return a * a;
 }
 
 __device__ inline Int whole(double x, Here here) {
