@@ -29,10 +29,10 @@ nb::object exception_for(const Error& error) {
                     text_of(fault->file), fault->line);
     }
     if (!fault->on_cpu) return call(make_error, error.kind.data(), text, fault->fault);
-    const auto& [kind, cause, thread, block, at, allocated, freed] = *fault->on_cpu;
+    const auto& [kind, cause, thread, block, at, allocated, freed, other] = *fault->on_cpu;
     const auto triple = [](cpu::Index i) { return nb::make_tuple(i.x, i.y, i.z); };
     return call(make_cpu_fault, fault->fault, text, fault->kernel, text_of(cause), triple(thread),
-                triple(block), tuple_of(at), tuple_of(allocated), tuple_of(freed));
+                triple(block), tuple_of(at), tuple_of(allocated), tuple_of(freed), tuple_of(other));
 }
 
 void translate(const std::exception_ptr& thrown, void*) {

@@ -8,8 +8,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 set(EXECUTOR executor/fiber.cpp executor/intrinsics.cpp executor/pool.cpp executor/signals.cpp
-             executor/warps.cpp executor/worker.cpp checks/binary.cpp checks/rules.cpp
-             checks/traces.cpp)
+             executor/warps.cpp executor/worker.cpp checks/binary.cpp checks/races.cpp
+             checks/rules.cpp checks/traces.cpp)
 
 # Loads and runs modules: see module.hpp.
 add_library(cunest_cpu SHARED ${EXECUTOR} module.cpp checks/nests.cpp)

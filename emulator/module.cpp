@@ -8,6 +8,8 @@
 #include <map>
 #include <system_error>
 
+#include "checks/arena.hpp"
+#include "checks/races.hpp"
 #include "checks/rules.hpp"
 #include "checks/traces.hpp"
 #include "executor/printing.hpp"
@@ -64,6 +66,20 @@ CallStack call_stack(const Site* site) {
             {frames, std::find(frames, frames + Trace::kDepth, 0)}};
 }
 
+bool run_watched(Launch& launch) {
+    // The arena's address is the first word of the module's context.
+    const Address base = *reinterpret_cast<Address*>(launch.binary->address_of("cunest_context"));
+    static std::atomic<const Records*> arena;
+    if (base) arena = &arena_records({base, Arena::kBytes});
+    const Word start = timeline().begin([] { arena ? arena.load()->forget_all() : void(); });
+    LaunchRaces shared(*launch.binary, start, start);
+    if (base) shared.arena = *arena;
+    launch.races = &shared;
+    const bool passed = run(launch);
+    timeline().end();
+    return passed;
+}
+
 }  // namespace
 
 struct Module::State {
@@ -118,12 +134,12 @@ std::optional<KernelFault> Module::launch(const Entry& kernel, const LaunchConfi
     std::copy_n(static_cast<const char*>(params), kernel.param_bytes, aligned);
     const Binary& binary = *state_->binary;
     Launch launch{config, &kernel, aligned, &binary, binary.file ? &checker() : nullptr};
-    const bool passed = run(launch);
+    const bool passed = binary.file ? run_watched(launch) : run(launch);
     std::fflush(stdout);
     if (passed) return std::nullopt;
 
     const Fault& fault = launch.fault;
-    CallStack at = call_stack(site_of(fault.trace, binary));
+    CallStack at = call_stack(fault.at ?: site_of(fault.trace, binary));
     at.image = state_->file;
     return KernelFault{fault.kind,
                        fault.text,
@@ -131,7 +147,8 @@ std::optional<KernelFault> Module::launch(const Entry& kernel, const LaunchConfi
                        fault.block,
                        std::move(at),
                        call_stack(fault.allocated),
-                       call_stack(fault.freed)};
+                       call_stack(fault.freed),
+                       call_stack(fault.other)};
 }
 
 CallStack allocation_site(std::uintptr_t address) { return call_stack(allocated_at(address)); }

@@ -25,6 +25,7 @@ struct KernelFault {
     Index thread, block;
     CallStack at;
     CallStack allocated, freed;  // of the block concerned, in a checked module
+    CallStack other;             // the second place of a race or a bad barrier
 };
 
 struct LaunchConfig {

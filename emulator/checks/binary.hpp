@@ -1,6 +1,7 @@
 // A loaded module or program, and its variables.
 #pragma once
 
+#include <mutex>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -28,6 +29,8 @@ struct Objects : std::vector<Object> {
     const Object* find(Address p, std::size_t reach = 0) const;
 };
 
+struct BinaryRecords;
+
 // Thread-local symbols, such as shared variables, have their offset in the thread's block for an
 // address.
 struct Binary {
@@ -42,7 +45,9 @@ struct Binary {
     Extent extent;
     std::vector<Symbol> symbols;
     Objects device, managed, shared;
-    const std::string* file = nullptr;  // for each `Site` in it
+    const std::string* file = nullptr;               // for each `Site` in it
+    mutable std::shared_ptr<BinaryRecords> records;  // see races.hpp
+    mutable std::once_flag is_watched;
 
 private:
     std::unordered_map<std::string_view, Address> addresses_;

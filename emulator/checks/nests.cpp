@@ -46,7 +46,9 @@ void report(Violation violation, const Access& access, const Object& object) {
                        : object.shadow              ? "shared array"
                                                     : "variable";
     char where[120], text[200];
-    if (violation == Violation::kMisaligned) {
+    if (violation == Violation::kDeadLocal) {
+        std::strcpy(where, "a local variable of a function that has returned");
+    } else if (violation == Violation::kMisaligned) {
         std::strcpy(where, "an address that is no multiple of their size");
     } else if (object.size) {
         std::snprintf(where, sizeof(where), "offset %td of a %s of %zu bytes",
@@ -66,6 +68,30 @@ void report(Violation violation, const Access& access, const Object& object) {
     Worker::running()->leave();
 }
 
+// These two let the thread go on, since it may be inside the executor. The launch ends soon after.
+void report_race(const Race& race) {
+    const auto& [p, now, earlier, earlier_time] = race;
+    const auto [thread, block] = std::pair(earlier.thread, earlier.block);
+    char text[200];
+    std::snprintf(text, sizeof(text), "%s %s that thread (%u, %u, %u) of block (%u, %u, %u) %s",
+                  now.writes ? "wrote" : "read",
+                  shared_memory->holds(p) ? "shared memory" : "memory", thread.x, thread.y,
+                  thread.z, block.x, block.y, block.z, earlier.writes ? "wrote" : "read");
+    if (Fault* fault = Worker::running()->claim_fault("race", text, p)) {
+        fault->at = now.site, fault->other = earlier.site;
+    }
+}
+
+void report_barrier(const Site* other, unsigned mask) {
+    char text[80] = "waited at another barrier than the rest of its block";
+    if (!other)
+        std::snprintf(text, sizeof(text), "used the mask 0x%08x, which lacks its lane", mask);
+    if (Fault* fault = Worker::running()->claim_fault("bad-barrier", text, 0)) fault->other = other;
+}
+
+// A nest orders its launches.
+std::optional<Extent> ordered_operation(Word time) { return Extent{time, Stamp::kTick}; }
+void after_host_access(const Access&) {}
 void after_copy(Address, Address, std::size_t) {}
 
 const Site* allocated_at(Address p) {
@@ -76,9 +102,11 @@ const Site* allocated_at(Address p) {
 
 CUNEST_EXPORT void cunest_cpu_allocated(const void* block, Word bytes) {
     nests->allocated({Address(block), bytes}, site_here(*nests->binary));
+    if (races) races->forget({Address(block), bytes});
 }
 
 CUNEST_EXPORT void cunest_cpu_freed(const void* block) {
+    if (races) races->settle();
     nests->freed(Address(block), site_here(*nests->binary));
 }
 

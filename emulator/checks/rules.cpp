@@ -1,5 +1,7 @@
 #include "rules.hpp"
 
+#include "races.hpp"
+
 namespace cunest::cpu {
 namespace {
 
@@ -17,17 +19,35 @@ struct Checker final : Observer {
         if (!shared_memory) {
             begin_checks(worker);
             (shared_memory = &per_thread<SharedMemory>())->begin_launch(worker);
+            if (worker.launch().races) {
+                (races = &per_thread<Races>())->begin_launch(worker, *shared_memory);
+                worker.watcher = races;
+            }
         }
         shared_memory->begin_block();
+        if (races) races->begin_block();
     }
-    void end_blocks() override { shared_memory = nullptr; }
+
+    void end_blocks() override {
+        if (races) races->end_launch();
+        shared_memory = nullptr, races = nullptr;
+    }
+
+    void reach_barrier(unsigned line, bool is_first) override {
+        static thread_local unsigned first_line;
+        static thread_local const Site* first;
+        if (is_first) first_line = line, first = site_here(*Worker::running()->launch().binary);
+        if (line != first_line) report_barrier(first, 0);
+    }
+
+    void leave_out_caller(unsigned mask) override { report_barrier(nullptr, mask); }
 };
 
 }  // namespace
 
 const char* kind_of(Violation violation) {
     constexpr const char* kKinds[] = {"misaligned", "out-of-bounds", "use-after-free",
-                                      "uninit-read"};
+                                      "uninit-read", "use-after-free"};
     return kKinds[int(violation)];
 }
 
@@ -42,7 +62,7 @@ bool check_bounds(const Access& access, const Object& object) {
 }
 
 void check_access(const Access& access, std::size_t alignment) {
-    const auto& [p, bytes, use, call] = access;
+    const auto& [p, bytes, use, call, key, is_atomic] = access;
     Worker* const kernel = Worker::running();
     if (!bytes || (kernel && kernel->in_heap())) return;
     // A loop of large copies is hardly ever in its own code when a signal comes.
@@ -52,7 +72,13 @@ void check_access(const Access& access, std::size_t alignment) {
         return report(Violation::kMisaligned, access, {});
     }
     const std::optional<Object> object = find_object(access, kernel);
-    if (!object || !check_bounds(access, *object) || !object->shadow) return;
+    if (!object || !check_bounds(access, *object)) return;
+    if (!kernel) after_host_access(access);
+    if (races) {
+        const Word place = key ?: Word(site_here(*kernel->launch().binary));
+        races->access({p, bytes}, use == Use::kWrite, is_atomic, place);
+    }
+    if (!object->shadow) return;
     if (use == Use::kWrite) {
         object->shadow->set({p, bytes}, kWritten);
     } else if (use == Use::kRead && kernel && object->shadow->unwritten(p, bytes)) {

@@ -13,9 +13,11 @@ struct Access {
     std::size_t bytes;
     Use use;
     const char* call = nullptr;  // the library function that makes the access
+    Word key = 0;                // tells the place in a kernel from all others, if there is no call
+    bool is_atomic = false;
 };
 
-enum class Violation { kMisaligned, kOutOfBounds, kUseAfterFree, kUninitRead };
+enum class Violation { kMisaligned, kOutOfBounds, kUseAfterFree, kUninitRead, kDeadLocal };
 
 const char* kind_of(Violation violation);
 
@@ -44,6 +46,10 @@ void begin_checks(Worker& worker);
 std::optional<Object> find_block(const Access& access);
 // It returns if the code may go on.
 void report(Violation violation, const Access& access, const Object& object);
+// `other` is the barrier at which the block's first thread waits. Without one, `mask` is wrong.
+void report_barrier(const Site* other, unsigned mask);
+// For host code's use of a live block.
+void after_host_access(const Access& access);
 void after_copy(Address to, Address from, std::size_t bytes);
 
 // For modules only: where a checked kernel allocated the live block at `p`, or null.

@@ -5,7 +5,18 @@
 
 using namespace cunest::cpu;
 
-Tally cunest_cpu_barrier(bool vote) { return Worker::running()->barrier(vote); }
+Tally cunest_cpu_barrier(bool vote, unsigned line) {
+    return Worker::running()->barrier(vote, line);
+}
+
+bool cunest_cpu_is_cooperative() { return Worker::running()->launch().cooperative; }
+
+void cunest_cpu_grid_barrier(unsigned line) {
+    if (!cunest_cpu_is_cooperative()) {
+        cunest_cpu_fail("bad-barrier", "called grid.sync() in a launch that is not cooperative");
+    }
+    Worker::running()->barrier(false, line, true);
+}
 
 Word cunest_cpu_warp(WarpOp op, unsigned mask, Word value, unsigned source) {
     return Worker::running()->warp(op, mask, value, source);
@@ -28,6 +39,11 @@ void cunest_cpu_converge() {
 void cunest_cpu_spin() {
     Worker* worker = Worker::running();
     if (worker && ++worker->fiber().spins % 256 == 0) worker->yield();
+}
+
+void cunest_cpu_poll() {
+    cunest_cpu_spin();
+    if (Worker* worker = Worker::running(); worker && worker->watcher) worker->watcher->poll();
 }
 
 void cunest_cpu_fail(const char* kind, const char* text) {

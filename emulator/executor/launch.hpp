@@ -36,6 +36,7 @@ struct Fault {
     Index thread, block;
     Trace trace;
     const Site *allocated, *freed;  // of the block concerned, in a checked launch
+    const Site *at, *other;         // of a race or a bad barrier, where `trace` may not tell
 
     void describe(const char* new_kind, const char* new_text) {
         std::snprintf(kind, sizeof(kind), "%s", new_kind);
@@ -45,11 +46,28 @@ struct Fault {
 
 class Worker;
 struct Binary;
+class LaunchRaces;
+
+// Is told all that orders the threads of one worker.
+struct Watcher {
+    virtual void run(unsigned thread) = 0;  // it starts, or goes on
+    virtual void stop() = 0;                // it ends, or is about to wait
+    virtual void barrier() = 0;
+    virtual void meet(unsigned warp, unsigned lanes) = 0;
+    virtual void poll() = 0;
+    virtual void reach_grid(Word round) = 0;
+    virtual void pass_grid(Word round) = 0;
+
+protected:
+    ~Watcher() = default;
+};
 
 // What the checks add to a launch.
 struct Observer {
     virtual void begin_block(Worker& worker) = 0;
     virtual void end_blocks() = 0;
+    virtual void reach_barrier(unsigned line, bool is_first) = 0;
+    virtual void leave_out_caller(unsigned mask) = 0;
 
 protected:
     ~Observer() = default;
@@ -60,7 +78,11 @@ struct Launch : LaunchConfig {
     const char* params;
     const Binary* binary;
     Observer* observer;  // null unless the launch is checked
-    Fault fault{};       // written by whoever sets `stopped`
+    LaunchRaces* races = nullptr;
+    bool cooperative = false;               // each block has a worker of its own
+    std::atomic<Word> at_grid_barriers{0};  // the arrivals of blocks so far
+    std::atomic<bool> has_ended_block{false};
+    Fault fault{};  // written by whoever sets `stopped`
     std::atomic<bool> stopped{false};
     std::atomic<bool> was_interrupted{false};  // only the launching thread sets it
     alignas(64) std::atomic<std::uint64_t> next_block{0};

@@ -33,6 +33,17 @@ void pass_on(int signal, siginfo_t* info, void* context) {
     }
 }
 
+// After a call of what is no code, a backtrace has to start from the caller.
+void return_to_caller(void* context) {
+    mcontext_t& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
+    const Address caller = *Registers(context).return_address - 1;
+#ifdef __x86_64__
+    machine.gregs[REG_RIP] = caller, machine.gregs[REG_RSP] += sizeof(Address);
+#else
+    machine.pc = caller;
+#endif
+}
+
 // If the backtrace faults in its turn, this runs again, finds the launch stopped, and leaves.
 void on_signal(int signal, siginfo_t* info, void* context) {
     Worker* worker = Worker::running();
@@ -50,6 +61,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     if (info->si_code == SI_KERNEL) {
         worker->fail("invalid-access", "used a wild or misaligned pointer");
     }
+    if (address == Registers(context).program_counter) return_to_caller(context);
     if (address < kNullPages) worker->fail("null-deref", "used a null pointer", address);
     char text[80];
     std::snprintf(text, sizeof(text), "used the invalid address %#zx", std::size_t(address));

@@ -46,8 +46,13 @@ Word Worker::warp(WarpOp op, unsigned mask, Word value, unsigned source) {
     Fiber& self = *fiber_;
     const unsigned number = self.thread / kWarpSize, bit = 1u << self.thread % kWarpSize;
     if (op == WarpOp::kBallot) value = value ? bit : 0;
+    if (!(mask & bit) && launch_->observer) launch_->observer->leave_out_caller(mask);
     mask |= bit;
-    if ((mask & warps_[number].live) == bit) return op == WarpOp::kMatch ? bit : value;
+    if (watcher && mask != bit) watcher->stop();
+    if ((mask & warps_[number].live) == bit) {
+        if (watcher && mask != bit && !in_heap()) watcher->meet(number, mask);
+        return op == WarpOp::kMatch ? bit : value;
+    }
 
     self.op = op;
     self.mask = mask;
@@ -84,6 +89,7 @@ void Worker::complete_warp_op(unsigned number, unsigned mask) {
                      [&](unsigned i) { total = combine(first.op, total, lanes[i]->value); });
         for_each_bit(group, [&](unsigned i) { lanes[i]->result = total; });
     }
+    if (watcher && !in_heap()) watcher->meet(number, first.mask);
     warp.waiting &= ~group;
     for_each_bit(group, [&](unsigned i) { ready_.push(lanes[i]); });
 }

@@ -1,6 +1,7 @@
 #include "worker.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -27,7 +28,9 @@ void Worker::work(Launch& launch, unsigned index, unsigned workers) {
     block_ = block_end_ = 0;
     started_ = threads_;
     live_ = parked_in_heap_ = 0;
-    ending_ = false;
+    ending_ = at_grid_barrier_ = false;
+    grid_rounds_ = 0;
+    watcher = nullptr;
     fibers_used_ = 0;
     idle_.clear();
     idle_.reserve(kMaxThreads);
@@ -114,6 +117,7 @@ void Worker::run_threads() {
         }
         self.thread = started_++;
         *builtins_.thread = indexes_[self.thread];
+        if (watcher) watcher->run(self.thread);
         entry.call(entry.body, params);
         end_thread(self.thread);
     }
@@ -150,10 +154,11 @@ bool Worker::begin_block() {
 
 // A thread that has ended counts as present at every later barrier and warp operation.
 inline void Worker::end_thread(unsigned thread) {
+    if (watcher) watcher->stop();
     const unsigned number = thread / kWarpSize;
     Warp& warp = warps_[number];
     warp.live &= ~(1u << thread % kWarpSize);
-    --live_;
+    if (--live_ == 0 && launch_->cooperative) launch_->has_ended_block = true;
     for (unsigned rest = warp.waiting; rest; rest &= warp.waiting) {
         const unsigned mask = parked_[number * kWarpSize + __builtin_ctz(rest)]->mask;
         rest &= ~mask;
@@ -211,9 +216,11 @@ void Worker::resume(Fiber* next) {
 void Worker::park() {
     const unsigned thread = fiber_->thread;
     const int heap_depth = *builtins_.heap_depth;
+    if (watcher) watcher->stop();
     if (heap_depth) ++parked_in_heap_, *builtins_.heap_depth = 0;
     resume(next_fiber());
     *builtins_.thread = indexes_[thread];
+    if (watcher) watcher->run(thread);
     if (heap_depth) {
         *builtins_.heap_depth = ending_ ? heap_depth | kEndsAfterHeap : heap_depth;
         --parked_in_heap_;
@@ -227,14 +234,32 @@ void Worker::yield() {
     park();
 }
 
+void Worker::wait_for_grid() {
+    const Word round = ++grid_rounds_, all = round * launch_->blocks();
+    if (watcher) watcher->reach_grid(round);
+    ++launch_->at_grid_barriers;
+    for (bool is_short = false; launch_->at_grid_barriers < all;) {
+        if (is_short) fail("deadlock", "waits at a grid's barrier for a block that has ended");
+        is_short = launch_->has_ended_block;
+        leave_if_stopped();
+        usleep(50);
+    }
+    if (watcher) watcher->pass_grid(round);
+}
+
 void Worker::open_barrier() {
+    if (std::exchange(at_grid_barrier_, false)) wait_for_grid();
+    if (watcher) watcher->barrier();
     // No thread can arrive at a second barrier and open it before all have read this.
     passed_ = arriving_;
     arriving_ = {};
     while (!at_barrier_.empty()) ready_.push(at_barrier_.pop());
 }
 
-Tally Worker::barrier(bool vote) {
+Tally Worker::barrier(bool vote, unsigned line, bool of_grid) {
+    if (watcher) watcher->stop();
+    if (launch_->observer) launch_->observer->reach_barrier(line, arriving_.arrived == 0);
+    at_grid_barrier_ |= of_grid;
     at_barrier_.push(fiber_);
     arriving_.agreed += vote;
     if (++arriving_.arrived == live_) {

@@ -41,7 +41,7 @@ public:
     // Takes blocks until there are none, or the launch has stopped.
     void work(Launch& launch, unsigned index, unsigned workers);
 
-    Tally barrier(bool vote);
+    Tally barrier(bool vote, unsigned line, bool of_grid = false);
     Word warp(WarpOp op, unsigned mask, Word value, unsigned source);
     unsigned active_mask(Word site);
     unsigned gather(Word site);
@@ -71,6 +71,9 @@ public:
     // As PTX's `exit`: the thread ends as if its kernel had returned, and no destructor runs.
     [[noreturn]] void exit_thread() { siglongjmp(fiber_->after_thread, 1); }
     [[noreturn]] void fail(const char* kind, const char* text, Address address = 0);
+
+    // Set by the launch's observer, or null.
+    Watcher* watcher = nullptr;
 
     Launch& launch() const { return *launch_; }
     Fiber& fiber() const { return *fiber_; }
@@ -107,6 +110,7 @@ private:
     void poll();
     void leave_if_stopped();
     void open_barrier();
+    void wait_for_grid();
     void complete_warp_op(unsigned warp, unsigned mask);
     void complete_gathers();
 
@@ -125,6 +129,8 @@ private:
     bool ending_ = false;  // only those threads go on
 
     Tally arriving_{}, passed_{};
+    bool at_grid_barrier_ = false;
+    Word grid_rounds_ = 0;
     unsigned gathering_ = 0;  // a bit for each warp that has lanes in __activemask()
     Warp warps_[kMaxThreads / kWarpSize];
     Fiber* parked_[kMaxThreads];

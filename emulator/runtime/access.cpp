@@ -6,6 +6,7 @@
 #include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
+#include "order.hpp"
 #include "state.hpp"
 
 namespace cunest::cpu {
@@ -15,6 +16,12 @@ namespace {
 // The host's latest store of a word to memory that kernels see. A hook runs before its store, so
 // the value is looked at later.
 thread_local Address host_store = 0;
+
+void note_host_store(Address p) {
+    if (image.virtual_tables.empty() || device_only(p)) return;
+    settle_host_stores();
+    host_store = p;
+}
 
 // For a pointer into the executable that came from the other side.
 void report_crossed(const char* kind, Access access, Side from) {
@@ -35,7 +42,7 @@ void report_crossed(const char* kind, Access access, Side from) {
 
 // For memory that is not from CUDA's allocators.
 bool kernel_may_use(const Access& access) {
-    const auto [p, bytes, use, call] = access;
+    const auto [p, bytes, use, call, key, is_atomic] = access;
     if (current_stack().holds(p) || image.shadow.open(p, bytes)) return true;
     probe_stack();
     const Worker& worker = *Worker::running();
@@ -63,7 +70,7 @@ bool kernel_may_use(const Access& access) {
 }  // namespace
 
 Object cuda_block(const Access& access) {
-    const auto [p, bytes, use, call] = access;
+    const auto [p, bytes, use, call, key, is_atomic] = access;
     if (cuda_memory.open(p, bytes)) return {{p, bytes}, space_of(p), nullptr, &cuda_memory};
     probe_stack();
     return block_near(p).value_or(Block{});
@@ -105,11 +112,8 @@ static inline bool passes(Address p) {
         return p >= kNullRange && !mirrors[int(Side::kDevice)].holds(p) &&
                !(hosted() && in_arena(p));
     }
-    if (device_only(p) || !cuda_memory.passes<kBytes, kWrite>(p)) return false;
-    if (kWrite && kBytes == 8 && !image.virtual_tables.empty()) {
-        settle_host_stores();
-        host_store = p;
-    }
+    if (device_only(p) || is_work_pending() || !cuda_memory.passes<kBytes, kWrite>(p)) return false;
+    if (kWrite && kBytes == 8) note_host_store(p);
     return true;
 }
 
@@ -144,7 +148,7 @@ void report(Violation violation, const Access& access, const Object& object) {
                                   space == Space::kNone    ? "wild"
                                   : space == Space::kLocal ? "local"
                                                            : "outside",
-                                  "freed", "unwritten"};
+                                  "freed", "unwritten", "dead-local"};
     if (Finding finding{kind_of(violation), causes[int(violation)]}) {
         finding.access(access);
         if (!access.call && !on_device() && device_only(access.p)) finding.text("call", "Thrust");
@@ -157,6 +161,18 @@ void report(Violation violation, const Access& access, const Object& object) {
         space == Space::kLocal || object.distance(access.p + access.bytes) > kVariableGap;
     if (past_gap && (access.use == Use::kWrite || space == Space::kVariable))
         kill_kernel(cudaErrorIllegalAddress);
+}
+
+void report_barrier(const Site* other, unsigned mask) {
+    Finding("bad-barrier", other ? "other-barrier" : "mask")
+        .site("other", other)
+        .number("mask", mask);
+}
+
+void after_host_access(const Access& access) {
+    if (access.bytes == 8 && access.use == Use::kWrite && !access.call) note_host_store(access.p);
+    if (!in_arena(access.p)) return check_host_order(access);
+    if (in_thrust()) host_waits(nullptr);
 }
 
 // Unwritten bytes stay unwritten.

@@ -6,6 +6,7 @@
 #include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
+#include "order.hpp"
 #include "state.hpp"
 
 using namespace cunest::cpu;
@@ -15,16 +16,6 @@ namespace {
 
 constexpr std::size_t kPitchUnit = 512;
 
-cudaError_t allocate_into(void** target, Space space, std::size_t bytes, const char* call) {
-    if (const cudaError_t error = status()) return error;
-    if (!target) report_null({0, sizeof(void*), Use::kWrite, call});
-    if (const cudaError_t error = give(target, nullptr, call); error || !bytes) return error;
-    if (on_device()) device().heap_in_use = true;
-    *target =
-        on_device() ? allocate(Space::kHeap, bytes, 16, call) : allocate(space, bytes, 256, call);
-    return *target ? cudaSuccess : refuse(cudaErrorMemoryAllocation);
-}
-
 cudaError_t allocate_rows(void** target, std::size_t* pitch, std::size_t width, std::size_t rows,
                           const char* call) {
     const std::size_t row = (width + kPitchUnit - 1) / kPitchUnit * kPitchUnit;
@@ -32,14 +23,6 @@ cudaError_t allocate_rows(void** target, std::size_t* pitch, std::size_t width, 
     if (row < width || __builtin_mul_overflow(row, rows, &bytes)) bytes = ~std::size_t(0);
     if (const cudaError_t error = give(pitch, row, call)) return error;
     return allocate_into(target, Space::kDevice, bytes, call);
-}
-
-cudaError_t free_from(void* p, std::initializer_list<Space> spaces, const char* call) {
-    if (const cudaError_t error = status(); error || !p) return error;
-    std::unique_lock guard(device().busy, std::defer_lock);
-    if (!on_device()) guard.lock(), print_kernel_output();
-    const bool freed = on_device() ? release(p, {Space::kHeap}, call) : release(p, spaces, call);
-    return freed ? cudaSuccess : refuse(cudaErrorInvalidValue);
 }
 
 cudaMemoryType type_at(Address p) {
@@ -61,6 +44,29 @@ cudaError_t advise(const void* p) {
 }
 
 }  // namespace
+
+cudaError_t cunest::cpu::program::allocate_into(void** target, Space space, std::size_t bytes,
+                                                const char* call) {
+    if (const cudaError_t error = status()) return error;
+    if (!target) report_null({0, sizeof(void*), Use::kWrite, call});
+    if (const cudaError_t error = give(target, nullptr, call); error || !bytes) return error;
+    if (on_device()) device().heap_in_use = true;
+    *target =
+        on_device() ? allocate(Space::kHeap, bytes, 16, call) : allocate(space, bytes, 256, call);
+    if (races && *target) races->forget({Address(*target), bytes});
+    return *target ? cudaSuccess : refuse(cudaErrorMemoryAllocation);
+}
+
+cudaError_t cunest::cpu::program::free_from(void* p, std::initializer_list<Space> spaces,
+                                            const char* call) {
+    if (races) races->settle();
+    if (const cudaError_t error = status(); error || !p) return error;
+    std::unique_lock guard(device().busy, std::defer_lock);
+    if (!on_device()) guard.lock(), print_kernel_output();
+    const bool freed = on_device() ? release(p, {Space::kHeap}, call) : release(p, spaces, call);
+    if (guard && freed) guard.unlock(), leave_pool(Address(p));
+    return freed ? cudaSuccess : refuse(cudaErrorInvalidValue);
+}
 
 void cunest::cpu::program::report_leaks() {
     struct Leak {
@@ -90,11 +96,6 @@ cudaError_t cudaMalloc(void** p, size_t bytes) {
     return allocate_into(p, Space::kDevice, bytes, __func__);
 }
 
-cudaError_t cudaMallocAsync(void** p, size_t bytes, cudaStream_t stream) {
-    if (!stream_exists(stream)) return refuse(cudaErrorInvalidResourceHandle);
-    return allocate_into(p, Space::kDevice, bytes, __func__);
-}
-
 cudaError_t cudaMallocManaged(void** p, size_t bytes, unsigned flags) {
     if (flags != cudaMemAttachGlobal && flags != cudaMemAttachHost) {
         return refuse(cudaErrorInvalidValue);
@@ -120,14 +121,15 @@ cudaError_t cudaHostAlloc(void** p, size_t bytes, unsigned flags) {
     return allocate_into(p, Space::kPinned, bytes, flags ? __func__ : "cudaMallocHost");
 }
 
-cudaError_t cudaFree(void* p) { return free_from(p, {Space::kDevice, Space::kManaged}, __func__); }
-
-cudaError_t cudaFreeAsync(void* p, cudaStream_t stream) {
-    if (!stream_exists(stream)) return refuse(cudaErrorInvalidResourceHandle);
-    return free_from(p, {Space::kDevice}, __func__);
+cudaError_t cudaFree(void* p) {
+    if (p) host_waits_for_all();
+    return free_from(p, {Space::kDevice, Space::kManaged}, __func__);
 }
 
-cudaError_t cudaFreeHost(void* p) { return free_from(p, {Space::kPinned}, __func__); }
+cudaError_t cudaFreeHost(void* p) {
+    if (p) host_waits_for_all();
+    return free_from(p, {Space::kPinned}, __func__);
+}
 
 cudaError_t cudaHostRegister(void* p, size_t bytes, unsigned) {
     if (const cudaError_t error = status()) return error;

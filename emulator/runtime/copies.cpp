@@ -4,9 +4,11 @@
 #include "access.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "graphs.hpp"
 #include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
+#include "order.hpp"
 #include "state.hpp"
 
 using namespace cunest::cpu;
@@ -111,6 +113,15 @@ struct DeviceLock {
     VariablesOpen open;
 };
 
+// Whether the call returns only once its stream has done the work. Within the device none waits. An
+// asynchronous one does if it fills pageable memory, or has host memory at both ends.
+bool host_waits_for(Address to, Address from, const char* call) {
+    const auto to_side = side_of(to), from_side = side_of(from);
+    if (!std::strstr(call, "Async")) return to_side != Side::kDevice || from_side != Side::kDevice;
+    if (to_side != Side::kHost) return false;
+    return !cuda_memory.holds(to) ? !is_registered(to, 1) : from_side == Side::kHost && to != from;
+}
+
 cudaError_t refuse_pitch(const char* call, std::size_t pitch, std::size_t width) {
     Finding("bad-copy", "pitch").text("call", call).number("pitch", pitch).number("bytes", width);
     return refuse(cudaErrorInvalidPitchValue);
@@ -133,6 +144,9 @@ cudaError_t copy(Rows to, Rows from, Shape shape, cudaMemcpyKind kind, cudaStrea
         shape.height > 1 && pitch < shape.width) {
         return refuse_pitch(call, pitch, shape.width);
     }
+    if (is_capturing(stream)) {
+        return capture(stream, [=](auto in) { return copy(to, from, shape, kind, in, call); });
+    }
     std::optional<Side> to_side, from_side;
     if (kind != cudaMemcpyDefault) to_side = Side(kind & 1), from_side = Side(kind >> 1);
     const DeviceLock lock;
@@ -140,8 +154,14 @@ cudaError_t copy(Rows to, Rows from, Shape shape, cudaMemcpyKind kind, cudaStrea
         !usable(from, shape, Use::kCopyFrom, from_side, kind, call)) {
         return refuse(cudaErrorInvalidValue);
     }
-    for (std::size_t row = 0; row < shape.height; ++row)
+    const bool is_awaited = host_waits_for(to.at(0), from.at(0), call);
+    const Operation operation(stream, call, queued_at());
+    for (std::size_t row = 0; row < shape.height; ++row) {
+        operation.use({from.at(row), shape.width, Use::kCopyFrom, call}, is_awaited);
+        operation.use({to.at(row), shape.width, Use::kWrite, call}, is_awaited);
         copy_row(to.at(row), from.at(row), shape.width);
+    }
+    if (is_awaited) host_waits(stream);
     if (shape.height == 1) note_fill(to.at(0), shape.width);
     return cudaSuccess;
 }
@@ -155,14 +175,21 @@ cudaError_t fill(Rows to, int value, Shape shape, cudaStream_t stream,
         refuse_pitch(call, to.pitch, shape.width);
         return refuse(cudaErrorInvalidValue);
     }
+    if (is_capturing(stream)) {
+        return capture(stream, [=](auto in) { return fill(to, value, shape, in, call); });
+    }
     const DeviceLock lock;
     if (!usable(to, shape, Use::kWrite, Side::kDevice, cudaMemcpyDefault, call)) {
         return refuse(cudaErrorInvalidValue);
     }
+    const bool is_awaited = host_waits_for(to.at(0), to.at(0), call);
+    const Operation operation(stream, call, queued_at());
     for (std::size_t row = 0; row < shape.height; ++row) {
+        operation.use({to.at(row), shape.width, Use::kWrite, call}, is_awaited);
         std::memset(reinterpret_cast<void*>(to.at(row)), value, shape.width);
         note_written({to.at(row), shape.width});
     }
+    if (is_awaited) host_waits(stream);
     if (shape.height == 1) note_fill(to.at(0), shape.width);
     return cudaSuccess;
 }
@@ -200,6 +227,19 @@ Rows slice(const cudaPitchedPtr& p, cudaPos at, std::size_t z) {
 
 }  // namespace
 
+cudaError_t cunest::cpu::program::fill_items(const cudaMemsetParams& how, cudaStream_t stream) {
+    const Rows rows{how.dst, how.pitch};
+    const Shape shape{how.width * how.elementSize, how.height};
+    if (const cudaError_t error = fill(rows, 0, shape, stream, "cudaMemsetAsync")) return error;
+    const DeviceLock lock;
+    for (std::size_t row = 0; row < shape.height && how.value; ++row) {
+        for (Address at = rows.at(row); at < rows.at(row) + shape.width; at += how.elementSize) {
+            std::memcpy(reinterpret_cast<void*>(at), &how.value, how.elementSize);
+        }
+    }
+    return cudaSuccess;
+}
+
 CUNEST_EXPORT void cunest_check_room(size_t to, size_t from) { next_rooms = {to, from}; }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
@@ -222,16 +262,21 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
     return copy({to, to_pitch}, {from, from_pitch}, {width, height}, kind, stream);
 }
 
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* how) { return cudaMemcpy3DAsync(how, nullptr); }
-
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* how, cudaStream_t stream) {
+static cudaError_t copy_3d(const cudaMemcpy3DParms* how, cudaStream_t stream,
+                           const char* call = __builtin_FUNCTION()) {
     if (!how || how->srcArray || how->dstArray) return refuse(cudaErrorInvalidValue);
     cudaError_t error = status();
     for (size_t z = 0; z < how->extent.depth && !error; ++z) {
         error = copy(slice(how->dstPtr, how->dstPos, z), slice(how->srcPtr, how->srcPos, z),
-                     {how->extent.width, how->extent.height}, how->kind, stream, "cudaMemcpy3D");
+                     {how->extent.width, how->extent.height}, how->kind, stream, call);
     }
     return error;
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* how) { return copy_3d(how, nullptr); }
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* how, cudaStream_t stream) {
+    return copy_3d(how, stream);
 }
 
 cudaError_t cudaMemset(void* p, int value, size_t bytes) {

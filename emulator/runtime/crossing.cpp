@@ -14,7 +14,7 @@ namespace {
 
 struct Exposed {
     std::mutex lock;
-    std::set<Address> variables;
+    std::set<Address> variables, functions;
 };
 
 template <class Visit>
@@ -33,8 +33,14 @@ bool unmirror(Address& word, Side origin) {
 void mirror(Address& word, Side from) { word += mirrors[int(from)].start - image.extent.start; }
 
 bool belongs_to_one_side(Address p, Side to) {
+    // One copy of a function serves both sides. Its address is the device's if it came from there.
+    if (image.code.holds(p)) {
+        std::lock_guard guard(forever<Exposed>().lock);
+        if (to == Side::kHost) forever<Exposed>().functions.insert(p);
+        return !forever<Exposed>().functions.count(p);
+    }
     // Kernels cannot use what is closed in any case.
-    if (*image.shadow.at(p) == kClosed || image.code.holds(p)) return false;
+    if (*image.shadow.at(p) == kClosed) return false;
     if (image.managed.find(p)) return false;
     const Object* variable = image.device.find(p);
     if (variable && to == Side::kHost) expose(p);

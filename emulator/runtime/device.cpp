@@ -6,6 +6,7 @@
 #include "findings.hpp"
 #include "hosted.hpp"
 #include "memory.hpp"
+#include "order.hpp"
 #include "state.hpp"
 
 using namespace cunest::cpu;
@@ -154,11 +155,13 @@ cudaError_t cudaDeviceSynchronize() {
     if (on_device())
         give_up("cudaDeviceSynchronize in a kernel, which CUDA 12 removed, is not supported");
     std::lock_guard guard(device().busy);
+    host_waits_for_all();
     return waited(status());
 }
 
 cudaError_t cudaDeviceReset() {
     std::lock_guard guard(device().busy);
+    host_waits_for_all();
     report_leaks();
     release_all(__func__);
     forget_streams();

@@ -91,7 +91,7 @@ Finding::Finding(const char* kind, const char* cause, const Site* place) {
 
 Finding& Finding::in_kernel(Index thread, Index block) {
     text("kernel", log().kernel).site("launched", log().launched_at);
-    return raw("thread", json_index(thread)).raw("block", json_index(block));
+    return index("thread", thread).index("block", block);
 }
 
 Finding::~Finding() {
@@ -111,6 +111,8 @@ Finding& Finding::number(const char* name, long long value) {
 Finding& Finding::text(const char* name, const char* value) {
     return *this && value ? raw(name, std::string("\"") + value + "\"") : *this;
 }
+
+Finding& Finding::index(const char* name, Index value) { return raw(name, json_index(value)); }
 
 Finding& Finding::site(const char* name, const Site* site) {
     return *this && site ? raw(name, json_site(*site)) : *this;

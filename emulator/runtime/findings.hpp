@@ -20,6 +20,7 @@ public:
 
     Finding& number(const char* name, long long value);
     Finding& text(const char* name, const char* value);
+    Finding& index(const char* name, Index value);
     Finding& site(const char* name, const Site* site);
     // Needed only once the kernel has ended.
     Finding& in_kernel(Index thread, Index block);

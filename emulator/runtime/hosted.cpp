@@ -1,5 +1,6 @@
 #include "hosted.hpp"
 
+#include "../checks/races.hpp"
 #include "findings.hpp"
 #include "image.hpp"
 #include "state.hpp"
@@ -43,10 +44,12 @@ std::vector<Block> live_arena_blocks() {
 
 CUNEST_EXPORT void cunest_cpu_allocated(const void* block, Word bytes) {
     arena_checks->allocated({Address(block), bytes}, here());
+    if (races) races->forget({Address(block), bytes});
 }
 
 // The heap traps on a bad pointer just after this.
 CUNEST_EXPORT void cunest_cpu_freed(const void* pointer) {
+    if (races) races->settle();
     const Address p = Address(pointer);
     const std::optional<Block> block = arena_block(p);
     if (block && block->start == p && !block->freed) return arena_checks->freed(p, here());

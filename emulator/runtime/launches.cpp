@@ -5,9 +5,11 @@
 #include "access.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
+#include "graphs.hpp"
 #include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
+#include "order.hpp"
 #include "state.hpp"
 
 using namespace cunest::cpu;
@@ -28,6 +30,7 @@ struct Shape {
     const void* packed = nullptr;
     unsigned padding = 0;
     bool may_have_all_shared = false;
+    bool cooperative = false;
 };
 
 // A stack, since an argument of one launch may make another.
@@ -49,9 +52,16 @@ struct Children {
     std::deque<Job> jobs;
 };
 
+// On one multiprocessor.
+int resident_blocks(unsigned threads, std::size_t shared) {
+    const int by_threads = threads > kMaxThreads ? 0 : 64 / ((threads + 31) / 32);
+    return std::min({32, by_threads, int(kMaxShared / std::max<size_t>(shared, 1))});
+}
+
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
-    const auto& [grid, block, shared, stream, site, args, packed, padding, all_shared] = job.shape;
+    const auto& [grid, block, shared, stream, site, args, packed, padding, all_shared,
+                 cooperative] = job.shape;
     const auto refused = [&](const char* cause, long long asked, long long most,
                              cudaError_t error = cudaErrorInvalidValue) {
         char shape[120];
@@ -78,6 +88,13 @@ cudaError_t check_shape(const Job& job) {
     if (shared > device().shared_limit && !all_shared) {
         return refused("shared", shared, device().shared_limit);
     }
+    if (const Word blocks = Word(grid.x) * grid.y * grid.z; cooperative) {
+        int processors, most = resident_blocks(threads, shared);
+        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0);
+        if (blocks > Word(most *= processors)) {
+            return refused("cooperative", blocks, most, cudaErrorCooperativeLaunchTooLarge);
+        }
+    }
     if (!stream_exists(stream)) return refused("stream", 0, 0, cudaErrorInvalidResourceHandle);
     return cudaSuccess;
 }
@@ -98,8 +115,13 @@ void explain(const Fault& fault, const char* name) {
         device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "null-deref") {
         report_null({fault.address, 0, Use::kRead}, site);
+    } else if (kind == "bad-barrier") {
+        Finding("bad-barrier", "not-cooperative", site).in_kernel(fault.thread, fault.block);
+        device().sticky = cudaErrorLaunchFailure;
     } else if (kind == "stack-overflow") {
         Finding("stack-overflow", "kernel-stack", site).in_kernel(fault.thread, fault.block);
+    } else if (kind == "invalid-access" && mirrors[int(Side::kHost)].holds(fault.address)) {
+        Finding("device-deref", "host-function", site).in_kernel(fault.thread, fault.block);
     } else if (kind == "invalid-access") {
         Finding("crash", "in-kernel", site).text("reason", fault.text);
     } else {
@@ -108,7 +130,7 @@ void explain(const Fault& fault, const char* name) {
     if (!device().sticky) device().sticky = cudaErrorIllegalAddress;
 }
 
-void execute(const Job& job) {
+void execute(const Job& job, cudaStream_t stream) {
     const Shape& shape = job.shape;
     const unsigned shared = unsigned(shape.shared);
     Launch launch{{shape.grid, shape.block, shared, shared + shape.padding, 0, true},
@@ -117,19 +139,27 @@ void execute(const Job& job) {
                   &image,
                   is_checking() ? &checker() : nullptr};
     if (is_checking() && launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
+    if ((launch.cooperative = shape.cooperative)) launch.workers = launch.blocks();
+    // A nest orders its own launches, by means that are not seen here.
+    const bool is_of_nest = shape.may_have_all_shared;
+    if (is_of_nest) host_waits_for_all();
+    Operation operation(stream, job.name, shape.site, true);
+    launch.races = operation.watch();
     begin_kernel(job.name, shape.site);
     if (!run(launch) && !device().sticky) explain(launch.fault, job.name);
+    if (is_of_nest) host_waits_for_all();
     write_counts();
     if (device().sticky) mute_findings(true);
 }
 
 // A kernel's own launches run after it, which is one of the orders that CUDA allows.
-void execute_with_children(const Job& job) {
+void execute_with_children(const Job& job, cudaStream_t stream) {
+    if (is_checking()) settle_host_stores();
     std::lock_guard guard(device().busy);
     const VariablesOpen open;
     std::deque<Job>& children = forever<Children>().jobs;
-    for (execute(job); !children.empty(); children.pop_front()) {
-        if (!device().sticky) execute(children.front());
+    for (execute(job, stream); !children.empty(); children.pop_front()) {
+        if (!device().sticky) execute(children.front(), stream);
     }
 }
 
@@ -168,11 +198,11 @@ CUNEST_EXPORT void cunest_check_launch(const char* name, const Entry* entry,
         forever<Children>().jobs.push_back(std::move(job));
         return;
     }
-    if (is_checking()) {
-        settle_host_stores();
-        carry_over({Address(params), entry->param_bytes}, Side::kDevice);
-    }
-    execute_with_children(job);
+    if (is_checking()) carry_over({Address(params), entry->param_bytes}, Side::kDevice);
+    if (!is_capturing(job.shape.stream)) return execute_with_children(job, job.shape.stream);
+    capture(job.shape.stream, [job](cudaStream_t stream) {
+        return status() ?: (execute_with_children(job, stream), cudaSuccess);
+    });
 }
 
 // Calls a kernel's stub, which launches the last of `shapes()`.
@@ -189,6 +219,14 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
     if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
     cunest_check_configure(grid, block, shared, stream);
     shapes().back().args = args;
+    return call_stub(kernel);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** args,
+                                        size_t shared, cudaStream_t stream) {
+    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
+    cunest_check_configure(grid, block, shared, stream);
+    shapes().back().args = args, shapes().back().cooperative = true;
     return call_stub(kernel);
 }
 
@@ -209,6 +247,7 @@ const cunest::program::CpuRuntime cunest_cpu_runtime{
     },
     [] {
         const std::lock_guard guard(device().busy);
+        host_waits_for_all();
         const cudaError_t error = waited(device().sticky);
         return error ? cudaGetErrorString(error) : nullptr;
     },
@@ -228,6 +267,5 @@ cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return status()
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads,
                                                           size_t shared) {
     if (threads <= 0) return refuse(cudaErrorInvalidValue);
-    const int by_threads = threads > int(kMaxThreads) ? 0 : 64 / ((threads + 31) / 32);
-    return give(blocks, std::min({32, by_threads, int(kMaxShared / std::max<size_t>(shared, 1))}));
+    return give(blocks, resident_blocks(threads, shared));
 }

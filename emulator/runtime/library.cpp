@@ -6,6 +6,7 @@
 #include <ctime>
 #include <new>
 
+#include "../checks/races.hpp"
 #include "access.hpp"
 #include "findings.hpp"
 #include "hosted.hpp"
@@ -17,7 +18,9 @@ namespace {
 
 void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
     if (!device().heap_in_use) device().heap_in_use = true;
-    return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
+    void* block = allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
+    if (races && block) races->forget({Address(block), bytes});
+    return block;
 }
 
 // With CUDA's heap a failed `new` gives null. With cunest's it ends the kernel.
@@ -33,6 +36,7 @@ void* noted(void* p, std::size_t bytes) {
 // True if the call was CUDA's business. Otherwise the host's library must free `p`.
 bool freed_by_cuda(void* p, const char* releaser) {
     if (on_device()) {
+        if (races) races->settle();
         if (p) release(p, {Space::kHeap}, releaser);
     } else if (is_checking() && (cuda_memory.holds(Address(p)) || in_arena(Address(p)))) {
         release(p, {}, releaser);

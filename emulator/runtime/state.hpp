@@ -52,6 +52,12 @@ cudaError_t give(T* target, const std::remove_cv_t<T>& value,
     return give_bytes(target, &value, sizeof(T), call);
 }
 
+// The work of cudaMalloc, cudaFree and their kin.
+cudaError_t allocate_into(void** target, Space space, std::size_t bytes, const char* call);
+cudaError_t free_from(void* p, std::initializer_list<Space> spaces, const char* call);
+void leave_pool(Address p);
+
+cudaStream_t new_stream(unsigned flags);
 bool stream_exists(cudaStream_t stream);
 void forget_streams();
 void report_leaks();

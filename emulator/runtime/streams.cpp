@@ -1,10 +1,12 @@
-// Streams and events. Work is never pending, so these only keep track of their handles.
+// Streams and events. Work is done when it is issued, so these only keep track of their handles,
+// and tell order.hpp what they promise.
 #include <chrono>
 #include <map>
 #include <optional>
 #include <set>
 
-#include "state.hpp"
+#include "graphs.hpp"
+#include "order.hpp"
 
 using namespace cunest::cpu;
 using namespace cunest::cpu::program;
@@ -16,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 struct Event {
     bool timed;
     std::optional<Clock::time_point> recorded;
+    StreamClock after;
 };
 
 // Handles are numbers that are never reused.
@@ -45,6 +48,14 @@ bool cunest::cpu::program::stream_exists(cudaStream_t stream) {
     return stream <= cudaStreamFireAndForget || handles().streams.count(stream);
 }
 
+cudaStream_t cunest::cpu::program::new_stream(unsigned flags) {
+    std::unique_lock guard(handles().lock);
+    const cudaStream_t made = *handles().streams.insert(cudaStream_t(handles().last += 16)).first;
+    guard.unlock();
+    if (flags) set_non_blocking(made);
+    return made;
+}
+
 void cunest::cpu::program::forget_streams() {
     std::lock_guard guard(handles().lock);
     handles().streams.clear();
@@ -54,10 +65,7 @@ void cunest::cpu::program::forget_streams() {
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     if (const cudaError_t error = status()) return error;
     if (flags > cudaStreamNonBlocking) return refuse(cudaErrorInvalidValue);
-    std::unique_lock guard(handles().lock);
-    const cudaStream_t made = *handles().streams.insert(cudaStream_t(handles().last += 16)).first;
-    guard.unlock();
-    return give(stream, made, "cudaStreamCreate");
+    return give(stream, new_stream(flags), "cudaStreamCreate");
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
@@ -72,23 +80,34 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return cudaStreamQuery(stream); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return waited(found(stream_exists(stream))); }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-    return found(stream_exists(stream) && find_event(event));
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    if (is_capturing(stream)) return spoil_capture(stream);
+    host_waits(stream);
+    return waited(found(stream_exists(stream)));
 }
 
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    const std::optional<Event> awaited = find_event(event);
+    if (awaited && !capture_wait(stream, event)) stream_waits(stream, awaited->after);
+    return found(stream_exists(stream) && awaited);
+}
+
+// A host function may tell the rest of the host that the work before it has ended.
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned flags) {
     if (!callback || flags) return refuse(cudaErrorInvalidValue);
-    const cudaError_t error = waited(found(stream_exists(stream)));
+    const cudaError_t error = cudaStreamQuery(stream);
     if (!error) callback(stream, cudaSuccess, data);
     return error;
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
     if (!function) return refuse(cudaErrorInvalidValue);
-    const cudaError_t error = waited(found(stream_exists(stream)));
+    if (is_capturing(stream)) {
+        return capture(stream, [=](auto in) { return cudaLaunchHostFunc(in, function, data); });
+    }
+    const cudaError_t error = cudaStreamQuery(stream);
     if (!error) function(data);
     return error;
 }
@@ -112,14 +131,23 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     if (!stream_exists(stream)) return found(false);
+    if (find_event(event) && capture_record(event, stream)) return status();
+    StreamClock after = clock_of(stream);
     std::lock_guard guard(handles().lock);
     const auto entry = handles().events.find(event);
-    if (entry != handles().events.end()) entry->second.recorded = Clock::now();
+    if (entry != handles().events.end()) {
+        entry->second.recorded = Clock::now(), entry->second.after = std::move(after);
+    }
     return found(entry != handles().events.end());
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaEventQuery(event); }
-cudaError_t cudaEventQuery(cudaEvent_t event) { return waited(found(bool(find_event(event)))); }
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    const std::optional<Event> awaited = find_event(event);
+    if (awaited) host_waits(awaited->after);
+    return waited(found(bool(awaited)));
+}
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
     const std::optional<Event> a = find_event(start), b = find_event(end);

@@ -57,5 +57,12 @@ class Pair:
         (number,) = (n for n, line in enumerate(lines, 1) if "// fault: " in line)
         return self.notes("fault")[0], self.path.name, number
 
+    @property
+    def places(self):
+        """Either access of a race may come second."""
+        lines = enumerate(self.path.read_text().splitlines(), 1)
+        others = [(*self.fault[:2], number) for number, line in lines if "// or here" in line]
+        return [self.fault, *others]
+
 
 PAIRS = [Pair(path) for path in sorted(Path(__file__).with_name("programs").glob("*.cu"))]

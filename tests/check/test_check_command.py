@@ -165,8 +165,8 @@ def test_every_form_of_launch_and_parameter(tmp_path):
     ("text", "words"),
     [
         (
-            "int main() {\n cudaGraphLaunch(0, 0); }",
-            "not supported by cunest check: cudaGraphLaunch",
+            "int main() {\n cudaIpcCloseMemHandle(0); }",
+            "not supported by cunest check: cudaIpcCloseMemHandle",
         ),
         ("#include <cublas_v2.h>\nint main() {}", "not supported by cunest check: cublas_v2.h"),
         ('__global__ void k() {\n asm volatile("exit;"); }', "main.cu:2: error: inline PTX"),

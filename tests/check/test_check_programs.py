@@ -28,7 +28,7 @@ def test_the_first_fault_is_the_known_one(pair):
     skip_without_thrust(pair.path)
     outcome = run_check(pair.path.name, "-DFAULT", cwd=pair.path.parent)
     assert outcome.status == 1, outcome.stderr
-    assert outcome.faults[0] == pair.fault, outcome.stderr
+    assert outcome.faults[0] in pair.places, outcome.stderr
     for words in pair.notes("says"):
         assert words in outcome.stderr
 
@@ -51,7 +51,8 @@ def test_programs_in_other_styles(expect):
         files = sorted((expect.parent / side).glob("*.c*"))
         skip_without_thrust(*files)
         outcomes[side] = run_check(*(file.name for file in files), cwd=expect.parent / side)
-    assert outcomes["bad"].faults[0] == (expected["kind"], expected["file"], expected["line"])
+    lines = expected.get("lines", [expected["line"]])
+    assert outcomes["bad"].faults[0] in [(expected["kind"], expected["file"], n) for n in lines]
     good = outcomes["good"]
     assert (good.status, good.stderr, good.stdout) == (0, "", expected["stdout"])
 

@@ -28,23 +28,30 @@ using cpu::on_allocate;
 using cpu::on_free;
 using cpu::Unchecked;
 
-#define CUNEST_ATOMIC(name, builtin, T) \
-    CUNEST_HOT T name(T* at, T value) { return builtin(at, value, __ATOMIC_SEQ_CST); }
-#define CUNEST_ATOMICS(T)                                                                    \
-    CUNEST_ATOMIC(fetch_add, __atomic_fetch_add, T)                                          \
-    CUNEST_ATOMIC(fetch_and, __atomic_fetch_and, T)                                          \
-    CUNEST_ATOMIC(fetch_or, __atomic_fetch_or, T)                                            \
-    CUNEST_ATOMIC(fetch_or_release, __atomic_fetch_or, T)                                    \
-    CUNEST_HOT T load(const T* at) { return __atomic_load_n(at, __ATOMIC_SEQ_CST); }         \
-    CUNEST_HOT void store(T* at, T value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); } \
-    CUNEST_HOT T compare_swap(T* at, T expected, T value) {                                  \
-        return __sync_val_compare_and_swap(at, expected, value);                             \
+#define CUNEST_ATOMIC(name, builtin, T)                                                  \
+    CUNEST_HOT T name(T* at, T value) {                                                  \
+        return CUNEST_CPU_ATOMIC(at, false, true, builtin(at, value, __ATOMIC_SEQ_CST)); \
+    }
+#define CUNEST_ATOMICS(T)                                                                  \
+    CUNEST_ATOMIC(fetch_add, __atomic_fetch_add, T)                                        \
+    CUNEST_ATOMIC(fetch_and, __atomic_fetch_and, T)                                        \
+    CUNEST_ATOMIC(fetch_or, __atomic_fetch_or, T)                                          \
+    CUNEST_ATOMIC(fetch_or_release, __atomic_fetch_or, T)                                  \
+    CUNEST_HOT T load(const T* at) {                                                       \
+        return CUNEST_CPU_ATOMIC(at, true, false, __atomic_load_n(at, __ATOMIC_SEQ_CST));  \
+    }                                                                                      \
+    CUNEST_HOT void store(T* at, T value) {                                                \
+        CUNEST_CPU_ATOMIC(at, false, true, __atomic_store_n(at, value, __ATOMIC_RELEASE)); \
+    }                                                                                      \
+    CUNEST_HOT T compare_swap(T* at, T expected, T value) {                                \
+        return CUNEST_CPU_ATOMIC(at, false, true,                                          \
+                                 __sync_val_compare_and_swap(at, expected, value));        \
     }
 CUNEST_ATOMICS(u32)
 CUNEST_ATOMICS(u64)
 
 CUNEST_HOT u64 load_acquire(const u64* at) { return load(at); }
-CUNEST_HOT void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+CUNEST_HOT void fence() { __threadfence(); }
 CUNEST_HOT u32 lane() { return cpu::lane_index(); }
 CUNEST_HOT u32 processor() { return cpu::worker_index(); }
 CUNEST_HOT u32 dynamic_shared_bytes() { return cunest_cpu_padded_shared(); }
@@ -67,7 +74,7 @@ CUNEST_HOT void prefetch(const void*) {}
 
 template <class T>
 CUNEST_HOT T load_cached(const T* at) {
-    return __atomic_load_n(at, __ATOMIC_RELAXED);
+    return CUNEST_CPU_ATOMIC(at, true, false, __atomic_load_n(at, __ATOMIC_RELAXED));
 }
 
 // A thread that the system has put aside may be away for many rounds of another's polling.

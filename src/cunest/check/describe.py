@@ -147,6 +147,48 @@ _TEXTS = {
         "{who} {access} {address:#x}, which is no multiple of their size",
         "Round each offset within a buffer up to the alignment of the type that is stored there.",
     ),
+    "dead-local": (
+        "{who} {access} a local variable of a function that has returned",
+        "Have the caller own the variable, or allocate it with malloc or new.",
+    ),
+    "host-function": (
+        "{who} called a function whose address host code took",
+        "Take the address in device code, as in `__device__ F pointer = function;`, and fetch it "
+        "with cudaMemcpyFromSymbol. Or pass a functor to a template.",
+    ),
+    "race": (
+        "{who} {verb} the bytes {where}, which {other_thread} {other_verb}, and nothing orders the "
+        "two",
+        "{order}",
+    ),
+    "host-early": (
+        "{who} {verb} the bytes {where}, which {other} may still be {other_verbing}",
+        "Launches and asynchronous copies return at once. Wait first, with cudaStreamSynchronize, "
+        "cudaEventSynchronize or cudaDeviceSynchronize.",
+    ),
+    "stream-early": (
+        "{who} {verb} the bytes {where}, which {other} in another stream may still be "
+        "{other_verbing}",
+        "Put both in one stream, or record an event after the first and give it to "
+        "cudaStreamWaitEvent. A non-blocking stream does not wait for the default stream.",
+    ),
+    "other-barrier": (
+        "threads of one block of {who} waited at different barriers",
+        "Move the barrier out of the branch, so that all the block's threads reach the same one.",
+    ),
+    "mask": (
+        "{who} gave a warp operation the mask {mask:#010x}, which leaves out the calling lane",
+        "Name every lane that makes the call. Get the mask from __ballot_sync before the branch.",
+    ),
+    "not-cooperative": (
+        "{who} synchronised its grid, in a launch that is not cooperative",
+        "Launch it with cudaLaunchCooperativeKernel.",
+    ),
+    "cooperative": (
+        "{call}{shape} asks for {asked} blocks in a cooperative launch, where {most} can run at once",
+        "Multiply cudaOccupancyMaxActiveBlocksPerMultiprocessor by the number of multiprocessors, "
+        "and loop over the rest.",
+    ),
     "never-freed": ("{leaked} from {allocator} {were} never freed", "Free it with {releaser}."),
     "empty": (
         "{call}{shape} has a dimension of 0, so it did not run",
@@ -230,9 +272,36 @@ def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
     if blocks := facts.get("blocks"):
         words["leaked"] = f"{words['bytes']} in {count(blocks, 'block')}"
         words["were"] = "was" if facts["bytes"] == 1 else "were"
+    if "other_write" in facts:
+        words |= _other_access(facts)
     if "signal" in facts:
         words["signal"] = signal.Signals(facts["signal"]).name
     return words
+
+
+def _other_access(facts: Mapping[str, Any]) -> dict[str, str]:
+    """Words for the earlier of two accesses that nothing orders."""
+    wrote, kernel = facts["other_write"], facts.get("other_kernel")
+    words = {
+        "other": f"kernel {kernel}" if kernel else facts.get("other_call", ""),
+        "other_verb": "wrote" if wrote else "read",
+        "other_verbing": "writing" if wrote else "reading",
+    }
+    if "other_thread" not in facts:
+        return words
+    words["other_thread"] = f"thread {tuple(facts['other_thread'])}"
+    if facts["other_block"] != facts["block"]:
+        words["other_thread"] += f" of block {tuple(facts['other_block'])}"
+        order = "No barrier spans blocks but grid.sync(): use that, or a second launch."
+    elif facts["same_warp"]:
+        order = (
+            "Put __syncthreads() between them, or __syncwarp() if only one warp is concerned. "
+            "volatile orders nothing."
+        )
+    else:
+        order = "Put __syncthreads() between them."
+    atomics = "If threads update one value, use an atomic such as atomicAdd."
+    return words | {"order": order if facts["atomic"] else f"{order} {atomics}"}
 
 
 def _object(facts: Mapping[str, Any]) -> str:

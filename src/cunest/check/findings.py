@@ -11,7 +11,10 @@ from cunest.compile.cpu.lines import Line, user_lines
 from cunest.compile.cpu.rewrite import SHARED_PREFIX
 from cunest.compile.elf import demangle
 
-_SITES = ("at", "launched", "allocated", "freed", "filled", "holder_freed", "failed")
+_SITES = (
+    *("at", "launched", "allocated", "freed", "filled", "holder_freed", "failed"),
+    *("other", "other_launched"),
+)
 _ASSIGNED = re.compile(r"(\w+)(?:\s*\[[^=]*\])?\s*=(?!=)|cudaMalloc\s*\([^,]*?(\w+)\W*,")
 
 

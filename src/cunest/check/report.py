@@ -63,6 +63,11 @@ def _paragraph(finding: Finding) -> Iterator[Text]:
     if "thread" in facts:
         thread = f"thread {tuple(facts['thread'])} of block {tuple(facts['block'])}"
         yield _note(f"in {thread}, launched at", finding.line("launched"))
+    if "other" in finding.sites:
+        noun = "barrier" if finding.kind == "bad-barrier" else "access"
+        yield _note(f"the other {noun} is at", finding.line("other"))
+    if "other_launched" in finding.sites:
+        yield _note("the other work was queued at", finding.line("other_launched"))
     if used := finding.line("used"):
         yield _note("used at", used)
     if finding.kind != "leak" and "allocated" in finding.sites:

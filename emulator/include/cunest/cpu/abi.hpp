@@ -51,6 +51,8 @@ enum class WarpOp : unsigned {
     kXor,
 };
 
+enum class Scope : unsigned { kBlock, kDevice, kSystem };
+
 struct Tally {
     unsigned arrived, agreed;
 };
@@ -72,7 +74,10 @@ inline __attribute__((always_inline)) void probe_stack() {
 #pragma GCC visibility push(default)
 extern "C" {
 
-cunest::cpu::Tally cunest_cpu_barrier(bool vote);
+// `line` tells one barrier of the source from another.
+cunest::cpu::Tally cunest_cpu_barrier(bool vote, unsigned line);
+void cunest_cpu_grid_barrier(unsigned line);
+bool cunest_cpu_is_cooperative();
 // Waits for the live lanes of `mask`. `source` is the lane that a shuffle reads.
 cunest::cpu::Word cunest_cpu_warp(cunest::cpu::WarpOp op, unsigned mask, cunest::cpu::Word value,
                                   unsigned source);
@@ -88,6 +93,8 @@ void cunest_cpu_yield();
 void cunest_cpu_converge();
 // One round of what may be a spin loop. It yields now and then.
 void cunest_cpu_spin();
+// The same, before a read of volatile memory that another thread is to change.
+void cunest_cpu_poll();
 
 [[noreturn]] void cunest_cpu_abandon_thread();
 [[noreturn]] void cunest_cpu_exit_thread();
@@ -98,6 +105,7 @@ int cunest_cpu_print(const char* format, __builtin_va_list args);
 // For checked builds.
 void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
 void cunest_cpu_freed(const void* block);
-void cunest_cpu_check_read(const void* p, cunest::cpu::Word bytes);
+void cunest_cpu_check_atomic(const volatile void* p, unsigned bytes, bool reads, bool writes);
+void cunest_cpu_fence(cunest::cpu::Scope scope);
 }
 #pragma GCC visibility pop

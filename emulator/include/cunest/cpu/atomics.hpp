@@ -12,15 +12,6 @@ namespace cunest::cpu {
 template <class T>
 using Operand = std::remove_cv_t<T>;
 
-// A checked build's hooks take an atomic for a plain store.
-template <class T>
-CUNEST_CPU_INLINE T* also_read(T* p) {
-#ifdef CUNEST_CPU_HOOKS
-    cunest_cpu_check_read((const void*)p, sizeof(T));
-#endif
-    return p;
-}
-
 // An atomic that changes nothing is how kernels poll, and the thread that they wait for may be in
 // the same block. So each such call counts as spinning.
 template <class T>
@@ -30,84 +21,91 @@ CUNEST_CPU_INLINE T polled(T old, T next) {
 }
 
 template <class T, class Change>
-inline T update(T* p, Change change) {
+CUNEST_CPU_UNWATCHED inline T exchange_with(T* p, Change change) {
     T old, next;
-    __atomic_load(also_read(p), &old, __ATOMIC_RELAXED);
+    __atomic_load(p, &old, __ATOMIC_RELAXED);
     do {
         next = change(old);
     } while (!__atomic_compare_exchange(p, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
     return polled(old, next);
 }
 
+template <class T, class Change>
+CUNEST_CPU_INLINE T update(T* p, Change change) {
+    return CUNEST_CPU_ATOMIC(p, true, true, exchange_with(p, change));
+}
+
 }  // namespace cunest::cpu
 
 template <class T>
-inline T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicAdd(T* p, cunest::cpu::Operand<T> value) {
     if constexpr (std::is_integral_v<T>) {
         if (value == 0) cunest_cpu_spin();
-        return __atomic_fetch_add(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+        return CUNEST_CPU_ATOMIC(p, true, true, __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST));
     } else {
         return cunest::cpu::update(p, [&](T old) { return T(old + value); });
     }
 }
 
 template <class T>
-inline T atomicSub(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicSub(T* p, cunest::cpu::Operand<T> value) {
     if (value == 0) cunest_cpu_spin();
-    return __atomic_fetch_sub(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    return CUNEST_CPU_ATOMIC(p, true, true, __atomic_fetch_sub(p, value, __ATOMIC_SEQ_CST));
 }
 
 template <class T>
-inline T atomicAnd(T* p, cunest::cpu::Operand<T> value) {
-    const T old = __atomic_fetch_and(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+CUNEST_CPU_INLINE T atomicAnd(T* p, cunest::cpu::Operand<T> value) {
+    const T old = CUNEST_CPU_ATOMIC(p, true, true, __atomic_fetch_and(p, value, __ATOMIC_SEQ_CST));
     return cunest::cpu::polled(old, T(old & value));
 }
 
 template <class T>
-inline T atomicOr(T* p, cunest::cpu::Operand<T> value) {
-    const T old = __atomic_fetch_or(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+CUNEST_CPU_INLINE T atomicOr(T* p, cunest::cpu::Operand<T> value) {
+    const T old = CUNEST_CPU_ATOMIC(p, true, true, __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST));
     return cunest::cpu::polled(old, T(old | value));
 }
 
 template <class T>
-inline T atomicXor(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicXor(T* p, cunest::cpu::Operand<T> value) {
     if (value == 0) cunest_cpu_spin();
-    return __atomic_fetch_xor(cunest::cpu::also_read(p), value, __ATOMIC_SEQ_CST);
+    return CUNEST_CPU_ATOMIC(p, true, true, __atomic_fetch_xor(p, value, __ATOMIC_SEQ_CST));
 }
 
 template <class T>
-inline T atomicExch(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicExch(T* p, cunest::cpu::Operand<T> value) {
     T old;
-    __atomic_exchange(p, &value, &old, __ATOMIC_SEQ_CST);
+    CUNEST_CPU_ATOMIC(p, false, true, __atomic_exchange(p, &value, &old, __ATOMIC_SEQ_CST));
     return cunest::cpu::polled(old, value);
 }
 
 template <class T>
-inline T atomicCAS(T* p, cunest::cpu::Operand<T> expected, cunest::cpu::Operand<T> value) {
-    const bool stored = __atomic_compare_exchange(cunest::cpu::also_read(p), &expected, &value,
-                                                  false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+CUNEST_CPU_INLINE T atomicCAS(T* p, cunest::cpu::Operand<T> expected,
+                              cunest::cpu::Operand<T> value) {
+    const bool stored = CUNEST_CPU_ATOMIC(
+        p, true, true,
+        __atomic_compare_exchange(p, &expected, &value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
     return cunest::cpu::polled(expected, stored ? value : expected);
 }
 
 template <class T>
-inline T atomicMin(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicMin(T* p, cunest::cpu::Operand<T> value) {
     static_assert(std::is_integral_v<T>, "CUDA has atomicMin for integers only");
     return cunest::cpu::update(p, [&](T old) { return value < old ? value : old; });
 }
 
 template <class T>
-inline T atomicMax(T* p, cunest::cpu::Operand<T> value) {
+CUNEST_CPU_INLINE T atomicMax(T* p, cunest::cpu::Operand<T> value) {
     static_assert(std::is_integral_v<T>, "CUDA has atomicMax for integers only");
     return cunest::cpu::update(p, [&](T old) { return value > old ? value : old; });
 }
 
 template <class T>
-inline T atomicInc(T* p, cunest::cpu::Operand<T> top) {
+CUNEST_CPU_INLINE T atomicInc(T* p, cunest::cpu::Operand<T> top) {
     return cunest::cpu::update(p, [&](T old) { return old >= top ? T(0) : T(old + 1); });
 }
 
 template <class T>
-inline T atomicDec(T* p, cunest::cpu::Operand<T> top) {
+CUNEST_CPU_INLINE T atomicDec(T* p, cunest::cpu::Operand<T> top) {
     return cunest::cpu::update(p, [&](T old) { return old == 0 || old > top ? top : T(old - 1); });
 }
 

@@ -19,10 +19,10 @@ struct Unchecked {
     CUNEST_CPU_INLINE Unchecked() {
         probe_stack<8192>();
         ++cunest_heap_depth;
-        __threadfence_block();
+        hold_compiler();
     }
     CUNEST_CPU_INLINE ~Unchecked() {
-        __threadfence_block();
+        hold_compiler();
         if (--cunest_heap_depth == kEndsAfterHeap) cunest_cpu_abandon_thread();
     }
     Unchecked(const Unchecked&) = delete;

@@ -53,17 +53,43 @@ struct InStep {
     ~InStep() { cunest_cpu_converge(); }
 };
 
-}  // namespace cunest::cpu
-
-inline void __syncthreads() { cunest_cpu_barrier(false); }
-inline int __syncthreads_count(int vote) { return int(cunest_cpu_barrier(vote != 0).agreed); }
-inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
-inline int __syncthreads_and(int vote) { return !__syncthreads_or(!vote); }
+CUNEST_CPU_INLINE void hold_compiler() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 
 // A block's threads share one OS thread, so within a block only the compiler can reorder.
-CUNEST_CPU_INLINE void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-CUNEST_CPU_INLINE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-CUNEST_CPU_INLINE void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+CUNEST_CPU_INLINE void fence(Scope scope) {
+#ifdef CUNEST_CPU_HOOKS
+    cunest_cpu_fence(scope);
+#endif
+    scope == Scope::kBlock ? hold_compiler() : __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+// A checked build's hooks would take an atomic for a plain access, so it gets one of its own.
+#ifdef CUNEST_CPU_HOOKS
+#define CUNEST_CPU_UNWATCHED __attribute__((no_sanitize("kernel-address", "undefined")))
+#define CUNEST_CPU_ATOMIC(p, reads, writes, ...)            \
+    (cunest_cpu_check_atomic(p, sizeof(*p), reads, writes), \
+     [&]() CUNEST_CPU_UNWATCHED { return __VA_ARGS__; }())
+#else
+#define CUNEST_CPU_UNWATCHED
+#define CUNEST_CPU_ATOMIC(p, reads, writes, ...) (__VA_ARGS__)
+#endif
+
+}  // namespace cunest::cpu
+
+inline void __syncthreads(unsigned line = __builtin_LINE()) { cunest_cpu_barrier(false, line); }
+inline int __syncthreads_count(int vote, unsigned line = __builtin_LINE()) {
+    return int(cunest_cpu_barrier(vote != 0, line).agreed);
+}
+inline int __syncthreads_or(int vote, unsigned line = __builtin_LINE()) {
+    return __syncthreads_count(vote, line) != 0;
+}
+inline int __syncthreads_and(int vote, unsigned line = __builtin_LINE()) {
+    return !__syncthreads_or(!vote, line);
+}
+
+CUNEST_CPU_INLINE void __threadfence_block() { cunest::cpu::fence(cunest::cpu::Scope::kBlock); }
+CUNEST_CPU_INLINE void __threadfence() { cunest::cpu::fence(cunest::cpu::Scope::kDevice); }
+CUNEST_CPU_INLINE void __threadfence_system() { cunest::cpu::fence(cunest::cpu::Scope::kSystem); }
 
 inline void __nanosleep(unsigned) { cunest_cpu_yield(); }
 [[noreturn]] CUNEST_CPU_INLINE void __trap() { cunest_cpu_trap(); }
@@ -95,6 +121,6 @@ CUNEST_CPU_STORE(__stwb) CUNEST_CPU_STORE(__stcg) CUNEST_CPU_STORE(__stcs) CUNES
 
 // These two read what other blocks wrote, so the compiler must not reuse an earlier load. The second
 // is as a volatile read, with which a kernel may poll.
-template <class T> CUNEST_CPU_INLINE T __ldcg(const T* p) { __threadfence_block(); return *p; }
-template <class T> CUNEST_CPU_INLINE T __ldcv(const T* p) { cunest_cpu_spin(); return *p; }
+template <class T> CUNEST_CPU_INLINE T __ldcg(const T* p) { cunest::cpu::hold_compiler(); return *p; }
+template <class T> CUNEST_CPU_INLINE T __ldcv(const T* p) { cunest_cpu_poll(); return *p; }
 // clang-format on

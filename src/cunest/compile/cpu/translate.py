@@ -49,6 +49,7 @@ COPYING = ("memcpy", "memmove", "memset")
 CHECKED_FLAGS = (
     *("-Og", "-fno-omit-frame-pointer", "-fsanitize=kernel-address", "-U__SANITIZE_ADDRESS__"),
     *("--param=asan-instrumentation-with-call-threshold=0", "-DCUNEST_CPU_HOOKS"),
+    "-fsanitize=alignment",
     # A load stays on its own line, rather than moving to that of its use.
     "-fno-tree-ter",
     *("--param=asan-stack=0", "--param=asan-globals=0", "--param=asan-memintrin=0"),

@@ -29,7 +29,7 @@ def add_turns(source: Source) -> None:
         source.insert(at, "(::cunest::cpu::InStep(), ")
         source.insert(source.closing(at - 1), ")")
     for at in polls:
-        source.insert(at, "cunest_cpu_spin(), ")
+        source.insert(at, "cunest_cpu_poll(), ")
 
 
 def _stores(source: Source, names: list[_Name]) -> set[int]:

@@ -1,4 +1,4 @@
-// Cooperative groups within a block. A grid has ranks but cannot synchronise.
+// Cooperative groups: grids, blocks and parts of a warp.
 #pragma once
 
 #include "../warp.hpp"
@@ -8,7 +8,9 @@ namespace cooperative_groups {
 // A whole block, or some lanes of one warp.
 class thread_group {
 public:
-    void sync() const { lanes_ ? __syncwarp(lanes_) : __syncthreads(); }
+    void sync(unsigned line = __builtin_LINE()) const {
+        lanes_ ? __syncwarp(lanes_) : __syncthreads(line);
+    }
     unsigned size() const { return lanes_ ? __popc(lanes_) : blockDim.x * blockDim.y * blockDim.z; }
     unsigned num_threads() const { return size(); }
     unsigned thread_rank() const {
@@ -112,6 +114,11 @@ struct thread_block_tile : coalesced_group {
 };
 
 struct grid_group {
+    static bool is_valid() { return cunest_cpu_is_cooperative(); }
+    static void sync(unsigned line = __builtin_LINE()) { cunest_cpu_grid_barrier(line); }
+    static dim3 block_index() { return blockIdx; }
+    static dim3 dim_blocks() { return gridDim; }
+    static dim3 group_dim() { return gridDim; }
     static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
     static unsigned long long size() { return num_blocks() * thread_block().size(); }
     static unsigned long long num_threads() { return size(); }
@@ -125,7 +132,8 @@ struct grid_group {
 
 inline thread_block this_thread_block() { return {}; }
 inline grid_group this_grid() { return {}; }
-inline void sync(const thread_group& group) { group.sync(); }
+inline void sync(const thread_group& group, unsigned line = __builtin_LINE()) { group.sync(line); }
+inline void sync(const grid_group& grid, unsigned line = __builtin_LINE()) { grid.sync(line); }
 
 inline coalesced_group coalesced_threads(const char* file = __builtin_FILE(),
                                          unsigned line = __builtin_LINE()) {

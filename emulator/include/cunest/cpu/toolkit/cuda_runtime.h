@@ -80,6 +80,10 @@ template <class T> cudaError_t cudaLaunchKernel(
     T* kernel, dim3 grid, dim3 block, void** args, size_t shared = 0, CUNEST_STREAM) {
     return cudaLaunchKernel((const void*)kernel, grid, block, args, shared, stream);
 }
+template <class T> cudaError_t cudaLaunchCooperativeKernel(
+    T* kernel, dim3 grid, dim3 block, void** args, size_t shared = 0, CUNEST_STREAM) {
+    return cudaLaunchCooperativeKernel((const void*)kernel, grid, block, args, shared, stream);
+}
 template <class T> cudaError_t cudaFuncSetAttribute(T* kernel, cudaFuncAttribute name, int value) {
     return cudaFuncSetAttribute((const void*)kernel, name, value);
 }

@@ -118,7 +118,11 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 #ifdef __cplusplus
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args,
                              size_t shared = 0, CUNEST_STREAM);
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** args,
+                                        size_t shared = 0, CUNEST_STREAM);
 #endif
+
+#include "cunest_graphs.h"
 
 void* __nv_aligned_device_malloc(size_t bytes, size_t align);
 

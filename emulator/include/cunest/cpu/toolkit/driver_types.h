@@ -9,39 +9,48 @@
 #define CUDARTAPI
 #define CUDART_CB
 
-#define CUNEST_CUDA_ERRORS(X)                                                        \
-    X(cudaSuccess, 0, "no error")                                                    \
-    X(cudaErrorInvalidValue, 1, "invalid argument")                                  \
-    X(cudaErrorMemoryAllocation, 2, "out of memory")                                 \
-    X(cudaErrorInitializationError, 3, "initialization error")                       \
-    X(cudaErrorCudartUnloading, 4, "driver shutting down")                           \
-    X(cudaErrorInvalidConfiguration, 9, "invalid configuration argument")            \
-    X(cudaErrorInvalidPitchValue, 12, "invalid pitch argument")                      \
-    X(cudaErrorInvalidSymbol, 13, "invalid device symbol")                           \
-    X(cudaErrorInvalidHostPointer, 16, "invalid host pointer")                       \
-    X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer")                   \
-    X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")      \
-    X(cudaErrorInsufficientDriver, 35,                                               \
-      "CUDA driver version is insufficient for CUDA runtime version")                \
-    X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                 \
-    X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected")                  \
-    X(cudaErrorInvalidDevice, 101, "invalid device ordinal")                         \
-    X(cudaErrorUnsupportedLimit, 215, "limit is not supported on this architecture") \
-    X(cudaErrorInvalidResourceHandle, 400, "invalid resource handle")                \
-    X(cudaErrorNotReady, 600, "device not ready")                                    \
-    X(cudaErrorIllegalAddress, 700, "an illegal memory access was encountered")      \
-    X(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch") \
-    X(cudaErrorLaunchTimeout, 702, "the launch timed out and was terminated")        \
-    X(cudaErrorPeerAccessAlreadyEnabled, 704, "peer access is already enabled")      \
-    X(cudaErrorAssert, 710, "device-side assert triggered")                          \
-    X(cudaErrorHostMemoryAlreadyRegistered, 712,                                     \
-      "part or all of the requested memory range is already mapped")                 \
-    X(cudaErrorHostMemoryNotRegistered, 713,                                         \
-      "pointer does not correspond to a registered memory region")                   \
-    X(cudaErrorMisalignedAddress, 716, "misaligned address")                         \
-    X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                     \
-    X(cudaErrorNotPermitted, 800, "operation not permitted")                         \
-    X(cudaErrorNotSupported, 801, "operation not supported")                         \
+#define CUNEST_CUDA_ERRORS(X)                                                                     \
+    X(cudaSuccess, 0, "no error")                                                                 \
+    X(cudaErrorInvalidValue, 1, "invalid argument")                                               \
+    X(cudaErrorMemoryAllocation, 2, "out of memory")                                              \
+    X(cudaErrorInitializationError, 3, "initialization error")                                    \
+    X(cudaErrorCudartUnloading, 4, "driver shutting down")                                        \
+    X(cudaErrorInvalidConfiguration, 9, "invalid configuration argument")                         \
+    X(cudaErrorInvalidPitchValue, 12, "invalid pitch argument")                                   \
+    X(cudaErrorInvalidSymbol, 13, "invalid device symbol")                                        \
+    X(cudaErrorInvalidHostPointer, 16, "invalid host pointer")                                    \
+    X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer")                                \
+    X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")                   \
+    X(cudaErrorInsufficientDriver, 35,                                                            \
+      "CUDA driver version is insufficient for CUDA runtime version")                             \
+    X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                              \
+    X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected")                               \
+    X(cudaErrorInvalidDevice, 101, "invalid device ordinal")                                      \
+    X(cudaErrorUnsupportedLimit, 215, "limit is not supported on this architecture")              \
+    X(cudaErrorInvalidResourceHandle, 400, "invalid resource handle")                             \
+    X(cudaErrorIllegalState, 401, "the operation cannot be performed in the present state")       \
+    X(cudaErrorNotReady, 600, "device not ready")                                                 \
+    X(cudaErrorIllegalAddress, 700, "an illegal memory access was encountered")                   \
+    X(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch")              \
+    X(cudaErrorLaunchTimeout, 702, "the launch timed out and was terminated")                     \
+    X(cudaErrorPeerAccessAlreadyEnabled, 704, "peer access is already enabled")                   \
+    X(cudaErrorAssert, 710, "device-side assert triggered")                                       \
+    X(cudaErrorHostMemoryAlreadyRegistered, 712,                                                  \
+      "part or all of the requested memory range is already mapped")                              \
+    X(cudaErrorHostMemoryNotRegistered, 713,                                                      \
+      "pointer does not correspond to a registered memory region")                                \
+    X(cudaErrorMisalignedAddress, 716, "misaligned address")                                      \
+    X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                                  \
+    X(cudaErrorCooperativeLaunchTooLarge, 720, "too many blocks in cooperative launch")           \
+    X(cudaErrorNotPermitted, 800, "operation not permitted")                                      \
+    X(cudaErrorNotSupported, 801, "operation not supported")                                      \
+    X(cudaErrorStreamCaptureUnsupported, 900, "operation not permitted when stream is capturing") \
+    X(cudaErrorStreamCaptureInvalidated, 901,                                                     \
+      "operation failed due to a previous error during capture")                                  \
+    X(cudaErrorStreamCaptureUnmatched, 903,                                                       \
+      "capture was not ended in the same stream as it began")                                     \
+    X(cudaErrorStreamCaptureUnjoined, 904, "capturing stream has unjoined work")                  \
+    X(cudaErrorGraphExecUpdateFailure, 910, "the graph update was not performed")                 \
     X(cudaErrorUnknown, 999, "unknown error")
 
 #define CUNEST_CUDA_ENUMERATOR(name, value, text) name = value,
@@ -147,7 +156,7 @@ typedef enum cudaComputeMode {
     X(ManagedMemory, 83, 1)                         \
     X(PageableMemoryAccess, 88, 0)                  \
     X(ConcurrentManagedAccess, 89, 1)               \
-    X(CooperativeLaunch, 95, 0)                     \
+    X(CooperativeLaunch, 95, 1)                     \
     X(MaxSharedMemoryPerBlockOptin, 97, 232448)     \
     X(MaxBlocksPerMultiprocessor, 106, 32)          \
     X(MemoryPoolsSupported, 115, 1)

@@ -1,0 +1,262 @@
+// Finds two accesses of one launch that nothing orders, whichever of them ran first.
+//
+// Barriers and warp operations are followed exactly. Fences are not told apart: an access counts as
+// ordered if its thread, or one that had met it, fenced afterwards, and the later thread or one
+// that it has met made an atomic access. That misses some races, and invents none.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "records.hpp"
+#include "shared.hpp"
+#include "traces.hpp"
+
+namespace cunest::cpu {
+
+// What a binary needs once its kernels are watched.
+struct BinaryRecords {
+    explicit BinaryRecords(Extent extent) : variables(Records::reserve(extent)) {}
+    ~BinaryRecords() { variables.release(); }
+
+    const Records variables;
+    SiteTable sites;
+    std::atomic<Word> era{0};
+};
+
+BinaryRecords& records_of(const Binary& binary);
+// The process has one arena, which never moves.
+const Records& arena_records(Extent arena);
+
+// Gives out the times of launches and copies, and starts again when the stamps run out of ticks.
+class Timeline {
+public:
+    // `forget` clears all records, if this operation begins a new era.
+    Word begin(void (*forget)());
+    void reach(Word time);
+    void end() { --running_; }
+    Word era() const { return era_; }
+
+private:
+    std::mutex lock_;
+    std::atomic<Word> latest_{0}, era_{0}, running_{0};
+};
+
+inline Timeline& timeline() { return forever<Timeline>(); }
+
+struct Race {
+    struct Side {
+        const Site* site;
+        bool writes, is_atomic;
+        Index thread, block;  // only within a launch
+    };
+
+    Address p;
+    Side now, earlier;
+    std::optional<Word> earlier_time;  // only if that access was not of this launch
+};
+
+// What the workers of one launch share.
+class LaunchRaces {
+public:
+    // Stamps before `floor` are ordered before the launch, which begins at `start`.
+    LaunchRaces(const Binary& binary, Word floor, Word start);
+
+    Records memory, arena;  // of the runtime's allocations, and of cunest's heap
+    std::atomic<bool> fenced_system{false};
+
+private:
+    friend class Races;
+
+    struct Fence {
+        Word time, barrier, warp;  // the last two are what its thread had met
+        unsigned thread;
+        bool for_device;
+    };
+
+    struct alignas(64) Log {
+        std::atomic<Word> running{0};  // the stamp of the worker's thread
+        std::mutex lock;
+        std::vector<std::pair<Word, Index>> blocks;  // with the times at which they began
+        std::vector<Fence> fences;
+    };
+
+    BinaryRecords& binary_;
+    const Word floor_, start_;
+    std::atomic<Word> grid_times_[2]{};  // a quick block may be a round ahead
+    std::atomic<Log*> logs_[256]{};
+    std::vector<std::unique_ptr<Log>> owned_;
+    std::mutex lock_;
+    // Reads that a thread followed with an atomic on the same word, as in a compare-and-swap loop.
+    std::atomic<bool> peeks_[Stamp::kSites]{};
+};
+
+// One worker's part.
+class Races final : public Watcher {
+public:
+    ~Races() { statics_.release(), dynamic_.release(); }
+
+    void begin_launch(Worker& worker, const SharedMemory& shared);
+    void begin_block();
+    void end_launch();
+
+    void run(unsigned thread) override;
+    void stop() override { settle(); }
+    void barrier() override;
+    void meet(unsigned warp, unsigned lanes) override;
+    void fence(Scope scope);
+    void poll() override { next_read_ = Stamp::kAtomic, acquire(); }
+    void reach_grid(Word round) override;
+    void pass_grid(Word round) override;
+
+    // `key` tells the place in the code from all others.
+    template <std::size_t kBytes, bool kWrite>
+    __attribute__((always_inline)) void access(Address p, Word key) {
+        const Region* region = region_of(p);
+        if (!region) return;
+        constexpr Word kAll = (1 << std::min<std::size_t>(kBytes, 4)) - 1;
+        const Word stamp = stamp_for<kWrite>(key) | kAll << (kBytes < 4 ? p % 4 : 0);
+        for (std::size_t at = 0; at < kBytes; at += 4) {
+            kWrite ? write(*region, p + at, stamp) : read(*region, p + at, stamp);
+        }
+    }
+    void access(Extent range, bool writes, bool is_atomic, Word key);
+
+    // Before a block is freed, and after it is allocated.
+    void settle() {
+        if (watched_ || !doubts_.empty()) settle_all();
+    }
+    void forget(Extent block);
+
+private:
+    struct Region : Records {
+        Word floor;  // earlier stamps are ordered before the running thread
+    };
+
+    // The compiler gives no hook to a store if it has just given one to a load from the same
+    // address. So the latest words that a thread read are watched, and a change counts as its
+    // store.
+    struct Watched {
+        Address p;
+        const Region* region;
+        Word stamp;
+        unsigned value;
+    };
+    static constexpr unsigned kWatched = 8;
+
+    // A conflict that the thread's next steps may still excuse.
+    struct Doubt {
+        Address p;
+        Stamp now, earlier;
+        bool both_write;  // excused if `value` is still there; otherwise if the read is a peek
+        unsigned value;
+    };
+
+    struct WarpClock {
+        Word all;                          // when every lane last met
+        Word known[kWarpSize][kWarpSize];  // when each lane last heard of each other
+    };
+
+    static unsigned word_at(Address p) { return *reinterpret_cast<volatile unsigned*>(p & ~3); }
+
+    const Region* region_of(Address p) const {
+        for (const Region& region : regions_) {
+            if (region.holds(p)) return *heap_depth_ ? nullptr : &region;
+        }
+        return nullptr;
+    }
+
+    template <bool kWrite>
+    Word stamp_for(Word key) {
+        const Word site = sites_->number(key, [this] { return site_here(*binary_); });
+        return now_ | site << Stamp::kSiteShift |
+               std::exchange(kWrite ? next_write_ : next_read_, 0);
+    }
+
+    // A quick test that is enough for most stamps. `is_ordered` has the whole answer.
+    bool is_past(Word stamp, Word floor) const {
+        if (stamp < floor) return true;
+        const Word other = (stamp ^ now_) & (Stamp::kTick - 1);
+        return stamp >= block_time_ && other < Word(1) << Stamp::kWorkerShift &&
+               (stamp < barrier_time_ || other < Word(1) << Stamp::kThreadShift);
+    }
+
+    __attribute__((always_inline)) void read(const Region& region, Address p, Word stamp) {
+        volatile Word* const at = region.at(p);
+        if (const Word written = *at; !is_past(written, region.floor)) {
+            compare(region, p, {stamp}, false, {written}, true);
+        }
+        const Word last = at[region.words];
+        if (last < region.floor) {
+            at[region.words] = stamp;
+        } else if (const Word other = at[2 * region.words];
+                   !(other & Stamp::kSpread) || other < grid_time_) {
+            add_read(region, at + region.words, {stamp}, {last}, {other});
+        }
+        Watched& slot = watches_[watched_++ % kWatched];
+        if (watched_ > kWatched && word_at(slot.p) != slot.value) changed(slot);
+        slot = {p, &region, stamp, word_at(p)};
+    }
+
+    __attribute__((always_inline)) void write(const Region& region, Address p, Word stamp) {
+        volatile Word* const at = region.at(p);
+        const Word last = at[region.words];
+        // The second read is never later than the first.
+        if (is_past(*at, region.floor) &&
+            (last < region.floor ||
+             (is_past(last, region.floor) && at[2 * region.words] < region.floor))) {
+            *at = stamp;
+        } else {
+            write_among_others(region, p, {stamp});
+        }
+    }
+
+    void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last, Stamp other);
+    void write_among_others(const Region& region, Address p, Stamp now);
+    void changed(const Watched& watched);
+    void settle_all();
+    void tick();
+    void acquire() { acquired_[thread_ / kWarpSize] |= 1u << thread_ % kWarpSize; }
+
+    bool is_own_block(Stamp stamp) const;
+    bool is_ordered(const Region& region, Stamp earlier);
+    bool is_fenced(Stamp earlier);
+    bool is_idiom(Stamp now, bool writes, Stamp earlier, bool wrote);
+    void compare(const Region& region, Address p, Stamp now, bool writes, Stamp earlier,
+                 bool wrote);
+    void report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote);
+
+    Region regions_[5];  // the runtime's memory, the arena, shared memory twice, and variables
+    Word now_ = 0;       // the running thread's stamp
+    Word next_read_ = 0, next_write_ = 0;
+    Word grid_time_ = 0, block_time_ = 0, barrier_time_ = 0;
+    const int* heap_depth_;
+    SiteTable* sites_;
+    const Binary* binary_;
+    Word watched_ = 0;
+    Watched watches_[kWatched];
+    std::vector<Doubt> doubts_;
+
+    Worker* worker_;
+    LaunchRaces* launch_;
+    LaunchRaces::Log* log_;
+    unsigned thread_ = 0;
+    Word era_ = 0;
+    Records statics_, dynamic_;
+    Extent ordered_;  // the times of an earlier operation that is ordered before this one
+    // A bit for each lane.
+    unsigned acquired_[kMaxThreads / kWarpSize], after_fence_[kMaxThreads / kWarpSize];
+    WarpClock warps_[kMaxThreads / kWarpSize]{};
+};
+
+// Null unless this thread is running a kernel whose races are looked for.
+inline thread_local Races* races = nullptr;
+
+// ---- Defined by nests.cpp for modules, and by runtime/order.cpp for programs ----
+
+// The times of the earlier operation that has `time`, if it is ordered before the running one.
+std::optional<Extent> ordered_operation(Word time);
+void report_race(const Race& race);
+
+}  // namespace cunest::cpu
