@@ -12,6 +12,7 @@
 #include "hosted.hpp"
 #include "image.hpp"
 #include "memory.hpp"
+#include "progress.hpp"
 #include "state.hpp"
 
 namespace cunest::cpu::program {
@@ -166,6 +167,7 @@ Finding& Finding::heap_failures() {
 }
 
 void begin_kernel(const char* name, const Site* launched_at) {
+    count_launch();
     std::lock_guard guard(log().lock);
     ++log().step;
     log().kernel = name;

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,9 @@ import typer
 
 import cunest
 from cunest.check import report, run
+from cunest.check.kinds import KINDS
+from cunest.check.sarif import as_sarif
+from cunest.check.verdict import NOT_RUN, exit_status
 from cunest.devices.info import machine_info
 from cunest.errors import Error
 from cunest.program import config as options_for
@@ -48,9 +51,9 @@ Timeout = Annotated[
 ]
 
 
-def _options(include: Include, define: Define, std: str) -> list[str]:
+def _options(include: Include, define: Define, std: str | None) -> list[str]:
     folders = [f"-I{folder}" for folder in include or ()]
-    return [f"-std={std}", *folders, *(f"-D{macro}" for macro in define or ())]
+    return [*[f"-std={std}"] * bool(std), *folders, *(f"-D{macro}" for macro in define or ())]
 
 
 @contextmanager
@@ -59,7 +62,7 @@ def _reporting_errors(command: str) -> Iterator[None]:
         yield
     except Error as error:
         typer.echo(f"cunest {command}: {error}", err=True)
-        raise typer.Exit(run.NOT_RUN) from None
+        raise typer.Exit(NOT_RUN) from None
 
 
 @app.command("run")
@@ -115,12 +118,33 @@ def config(
 @app.command()
 def check(
     context: typer.Context,
-    files: Files,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="The program's .cu, .c and .cpp files.")
+    ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="BUILD_DIR", help="Take files and options from its compile_commands.json."
+        ),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Check this executable of the project, and not all."),
+    ] = None,
     include: Include = None,
     define: Define = None,
-    std: Standard = "c++17",
+    std: Annotated[
+        str | None,
+        typer.Option(metavar="c++NN", help="The C++ standard, in place of c++17 or the project's."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Leave out this kind of fault.")
+    ] = None,
     json: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Also write the faults to this file.")
+    ] = None,
+    sarif: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Also write them as SARIF 2.1.0.")
     ] = None,
     timeout: Timeout = None,
 ) -> None:
@@ -128,15 +152,41 @@ def check(
 
     Arguments after -- go to the program. Exit status: 0 clean, 1 faults, 2 could not build or run.
     """
-    verdict = run.check(files, _options(include, define, std), context.obj or (), timeout)
-    report.print_report(verdict)
-    if json:
-        try:
-            json.write_text(report.as_json(verdict))
-        except OSError as error:
-            typer.echo(f"cunest check: could not write {json}: {error.strerror}", err=True)
-            raise typer.Exit(run.NOT_RUN) from None
-    raise typer.Exit(verdict.status)
+    if bool(files) == bool(project):
+        context.fail(f"expected the program's files or --project{', not both' * bool(files)}")
+    if target and not project:
+        context.fail("--target needs --project")
+    ignored = [kind for given in ignore or () for kind in given.split(",")]
+    for kind in ignored:
+        if kind not in KINDS:
+            context.fail(f"--ignore: no kind is named {kind!r}; the kinds are {', '.join(KINDS)}")
+    options = _options(include, define, std)
+    settings = run.Settings(context.obj or (), timeout, ignored)
+    verdicts = []
+    # A second Ctrl-C must not cut the reports short.
+    with run.recording_signals() as signals:
+        if project:
+            checks = run.check_project(project, target or (), options, settings, signals)
+        else:
+            checks = run.check_files(files or (), options, settings, signals)
+        for verdict in checks:
+            verdicts.append(verdict)
+            # The files are written even if the terminal has hung up, or if Ctrl-C has ended the
+            # reader of a pipe, at which rich exits.
+            with suppress(OSError, SystemExit):
+                report.print_report(verdict)
+        formats = ((json, report.as_json), (sarif, as_sarif))
+        written = [_write(file, render(verdicts)) for file, render in formats if file]
+    raise typer.Exit(exit_status(verdicts) if all(written) else NOT_RUN)
+
+
+def _write(file: Path, text: str) -> bool:
+    try:
+        file.write_text(text)
+    except OSError as error:
+        typer.echo(f"cunest check: could not write {file}: {error.strerror}", err=True)
+        return False
+    return True
 
 
 @app.command()

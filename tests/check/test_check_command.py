@@ -172,7 +172,6 @@ def test_every_form_of_launch_and_parameter(tmp_path):
         ('__global__ void k() {\n asm volatile("exit;"); }', "main.cu:2: error: inline PTX"),
         ("int main() {\n return oops; }", "main.cu:2: error: 'oops'"),
         ("void f();\nint main() { f(); }", "main.cu:2: undefined reference to `f()'"),
-        ("#include <omp.h>\nint main() { omp_get_thread_num(); }", "cunest check: OpenMP"),
         ("int main() {\n abort(); }", "main.cu:2: the program ended with SIGABRT"),
         ("int f() {}\nint main() { f(); }", "main.cu:1: this function must return a value"),
         ("int main() { for (;;) clock(); }", "still running after 1 s"),
@@ -300,7 +299,7 @@ def test_a_signal_ends_the_program_and_keeps_the_report(tmp_path, name):
     scratch.mkdir()
     # A test run in the background may have inherited these signals as ignored.
     command = ["env", "--default-signal", f"TMPDIR={scratch}", sys.executable, "-m", "cunest.cli"]
-    command += ["check", "main.cu", "--json", "out.json"]
+    command += ["check", "main.cu", "--json", "out.json", "--sarif", "out.sarif"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes) as process:
         program = int(process.stdout.readline())
@@ -316,6 +315,9 @@ def test_a_signal_ends_the_program_and_keeps_the_report(tmp_path, name):
         assert [fault["kind"] for fault in document["faults"]] == ["uninit-read"]
         assert (process.returncode, document["error"]) == (128 + number, f"interrupted by {name}")
         assert "main.cu:2: uninit-read" in report
+        (run,) = json.loads((tmp_path / "out.sarif").read_text())["runs"]
+        assert [result["ruleId"] for result in run["results"]] == ["uninit-read"]
+        assert not run["invocations"][0]["executionSuccessful"]
         assert list(scratch.iterdir()) == []
 
 

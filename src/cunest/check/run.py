@@ -1,6 +1,4 @@
-"""Builds a program, runs it, and gathers the verdict."""
-
-from __future__ import annotations
+"""Builds programs, runs them, and gathers their verdicts."""
 
 import math
 import os
@@ -9,60 +7,34 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from cunest.check.findings import Finding, read_findings
+from cunest.check.findings import read_findings
+from cunest.check.progress import Progress
+from cunest.check.status_line import status_line
+from cunest.check.verdict import Verdict
 from cunest.errors import CompileError
-from cunest.program.cpu import build
+from cunest.program.cpu import Builder
+from cunest.program.files import Program, program_of
+from cunest.program.project import programs_of
 
-CLEAN, FAULTS, NOT_RUN = 0, 1, 2
-
-
-@dataclass
-class Verdict:
-    faults: list[Finding] = field(default_factory=list)
-    exit_code: int | None = None
-    """The program's own: minus the signal's number if one ended it, None if it never ran."""
-    problem: str | Finding | None = None
-    """Why the program was not built, or did not reach its end."""
-    interrupted_by: signal.Signals | None = None
-
-    @property
-    def status(self) -> int:
-        if self.interrupted_by:
-            return 128 + self.interrupted_by
-        return FAULTS if self.faults else NOT_RUN if self.problem else CLEAN
+Signals = list[signal.Signals]
 
 
-def check(
-    files: Sequence[Path],
-    options: Sequence[str] = (),
-    args: Sequence[str] = (),
-    timeout: float | None = None,
-) -> Verdict:
-    """The program shares this process's standard streams. Ctrl-C ends it, and keeps its faults."""
-    with _recording_signals() as received:
-        try:
-            with tempfile.TemporaryDirectory(prefix="cunest-") as folder:
-                executable = build(files, options, Path(folder), checked=True)
-                argv = [files[0].stem, *args]
-                verdict = Verdict() if received else _run(executable, argv, timeout, received)
-                _add_findings(verdict, executable)
-        except (CompileError, OSError) as error:
-            verdict = Verdict(problem=str(error))
-    if received:
-        verdict.interrupted_by = received[0]
-        verdict.problem = f"interrupted by {received[0].name}"
-    return verdict
+class Settings(NamedTuple):
+    args: Sequence[str]
+    timeout: float | None
+    """For each program."""
+    ignored: Sequence[str]
 
 
 @contextmanager
-def _recording_signals() -> Iterator[list[signal.Signals]]:
+def recording_signals() -> Iterator[Signals]:
     """Signals that would end this process are added to the list instead, unless it ignores them."""
-    received: list[signal.Signals] = []
+    received: Signals = []
     ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     previous = {
         number: signal.signal(number, lambda number, _: received.append(signal.Signals(number)))
@@ -76,35 +48,68 @@ def _recording_signals() -> Iterator[list[signal.Signals]]:
             signal.signal(number, handler)
 
 
-def _add_findings(verdict: Verdict, executable: Path) -> None:
-    for finding in read_findings(executable.with_name("findings"), executable):
-        if finding.kind == "stopped":
-            verdict.problem = finding
-        else:
-            verdict.faults.append(finding)
-    verdict.faults = _without_consequences(verdict.faults, gave_up=bool(verdict.exit_code))
+def check_files(
+    files: Sequence[Path], options: Sequence[str], settings: Settings, signals: Signals
+) -> Iterator[Verdict]:
+    return _check_each(lambda: [program_of(files, options)], False, settings, signals)
 
 
-def _without_consequences(faults: list[Finding], gave_up: bool) -> list[Finding]:
-    """A leak follows from a free that failed, and from a fault that made the program give up."""
-    others = [fault for fault in faults if fault.kind != "leak"]
-    if others and gave_up:
-        return others
-    meant = {fault.facts.get("start") for fault in others if fault.kind.endswith("-free")}
-    return [fault for fault in faults if fault.kind != "leak" or fault.facts["start"] not in meant]
+def check_project(
+    folder: Path, names: Sequence[str], options: Sequence[str], settings: Settings, signals: Signals
+) -> Iterator[Verdict]:
+    return _check_each(lambda: programs_of(folder, names, options), True, settings, signals)
 
 
-def _run(
-    executable: Path, argv: list[str], timeout: float | None, signals: list[signal.Signals]
-) -> Verdict:
+def _check_each(
+    find: Callable[[], Sequence[Program]], named: bool, settings: Settings, signals: Signals
+) -> Iterator[Verdict]:
+    """The programs share this process's standard streams. A signal ends them, and keeps faults."""
+    try:
+        programs = find()
+        with tempfile.TemporaryDirectory(prefix="cunest-") as folder:
+            builder = Builder(Path(folder), checked=True, cancelled=lambda: bool(signals))
+            for program in programs:
+                verdict = _check(builder, program, settings, signals)
+                verdict.target = program.name if named else None
+                yield verdict
+                if verdict.interrupted_by:
+                    break
+    except (CompileError, OSError) as error:
+        yield Verdict(problem=str(error))
+
+
+def _check(builder: Builder, program: Program, settings: Settings, signals: Signals) -> Verdict:
+    verdict = Verdict()
+    try:
+        executable = builder.build(program)
+        if not signals:
+            verdict = _run(executable, program.name, settings, signals)
+        verdict.add(read_findings(executable.with_name("findings"), executable), settings.ignored)
+    except (CompileError, OSError) as error:
+        verdict.problem = str(error)
+    if signals:
+        verdict.interrupted_by = signals[0]
+        verdict.problem = f"interrupted by {signals[0].name}"
+    return verdict
+
+
+def _run(executable: Path, name: str, settings: Settings, signals: Signals) -> Verdict:
     env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     env["CUNEST_CHECK_FOLDER"] = str(executable.parent)
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    with subprocess.Popen(argv, executable=executable, env=env) as process:
-        while process.poll() is None and not signals and time.monotonic() < deadline:
-            time.sleep(0.005)
-        still_running = process.poll() is None
-        process.kill()
+    env["CUNEST_IGNORE"] = ",".join(settings.ignored)
+    timeout = math.inf if settings.timeout is None else settings.timeout
+    deadline = time.monotonic() + timeout
+    with status_line() as line:
+        progress = Progress(line, executable, name, settings.ignored) if line else None
+        with subprocess.Popen([name, *settings.args], executable=executable, env=env) as process:
+            try:
+                while process.poll() is None and not signals and time.monotonic() < deadline:
+                    time.sleep(0.005)
+                    if progress:
+                        progress.update()
+                still_running = process.poll() is None
+            finally:
+                process.kill()
     code = process.returncode
     if still_running and not signals:
         problem = f"the program was still running after {timeout:g} s, and was ended"

@@ -1,10 +1,13 @@
 """Builds a whole program for the CPU, against the emulator's CUDA runtime."""
 
+import itertools
 import os
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from cunest.compile.cpu import prelude, rewrite, tools, translate
 from cunest.compile.cpu.options import read_options
@@ -13,7 +16,7 @@ from cunest.compile.cpu.volatiles import add_turns
 from cunest.compile.recipe import INCLUDE_DIR, LIBRARY_DIR
 from cunest.errors import CompileError
 from cunest.program import config
-from cunest.program.files import as_argument, check_files, language_of
+from cunest.program.files import Program, Unit, as_argument, check_exists
 from cunest.program.passes import merge_passes
 from cunest.program.stubs import add_stubs
 
@@ -53,97 +56,135 @@ _UNDECLARED = re.compile(
     r"|error: '(\w+)' (?:is not a member of|in namespace) '(?:cg|cooperative_groups|thrust)'"
 )
 _HEAP_HEADER = '/cunest/heap/format.hpp"'
-_OPENMP = re.compile(r"undefined reference to `(?:omp|GOMP)_")
+_OPENMP_HEADER = '/omp.h"'
 _FILE_IN_ERROR = re.compile(r"(?m)^(.+?):\d+: (?:fatal )?error: ")
 
 
-def build(files: Sequence[Path], options: Sequence[str], scratch: Path, checked: bool) -> Path:
-    """The executable, in `scratch`. `options` are nvcc's.
+class _Mode(NamedTuple):
+    """What all of a program's files must agree on."""
 
-    It has cunest's heap, unless it is `checked` and includes none of cunest's headers.
-    """
-    check_files(files)
-    builder = _Builder(options, scratch, checked)
-    try:
-        builder.prepare([file for file in files if language_of(file) == "cuda"])
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            heap = [pool.submit(builder.heap_object)] if builder.has_heap else []
-            objects = list(pool.map(builder.compile, range(len(files)), files))
-        return builder.link([*objects, *(each.result() for each in heap)])
-    except CompileError as error:
-        raise CompileError(_with_cause(str(error), checked)) from None
+    heap: bool
+    openmp: bool
 
 
-class _Builder:
-    def __init__(self, options: Sequence[str], scratch: Path, checked: bool) -> None:
-        self.scratch, self.checked, self.has_heap = scratch, checked, not checked
-        self.options = read_options(options)
-        self.flags = [*_FLAGS, *(_CHECKED_FLAGS if checked else ["-O2"])]
-        self.flags += self.options.reserved_macros
-        self.cxx_flags = [
-            *self.flags,
-            *_CHECKED_CXX_FLAGS * checked,
-            f"-std={self.options.standard}",
-        ]
-        self.cuda_flags = [*self.cxx_flags, *translate.CUDA_FLAGS, *[_LOCAL_BOUNDS] * checked]
-        self.heap_macros = ["-DCUNEST_CPU", *["-DCUNEST_CHECKED"] * checked]
-        self.prelude: list[str | Path] = []
-        self.preprocessed: dict[str, Source] = {}
-        macros = scratch / "macros.h"
-        macros.write_bytes(tools.encode(self.options.directives))
-        self.user_flags: list[str | Path] = ["-include", macros]
-        self.user_flags += [f"-I{as_argument(Path(f))}" for f in self.options.include_dirs]
-        self.user_flags += translate.cccl_flags()
+class Builder:
+    """Builds programs in `scratch`. A file that several of them share is compiled once."""
 
-    def prepare(self, cuda_files: Sequence[Path]) -> None:
-        if cuda_files and not self.has_heap:
-            self._use_prelude("cunest/cpu/program.hpp")
-            names = [as_argument(file) for file in cuda_files]
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                self.preprocessed = dict(zip(names, pool.map(self._host_pass, names), strict=True))
-            self.has_heap = any(_HEAP_HEADER in s.text for s in self.preprocessed.values())
-        if cuda_files and self.has_heap:
-            self.cuda_flags += self.heap_macros
-            self.preprocessed = {}
-            self._use_prelude("cunest/cpu/program_start.hpp")
+    def __init__(
+        self, scratch: Path, checked: bool, cancelled: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.scratch, self.checked, self.cancelled = scratch, checked, cancelled
+        self.numbers = itertools.count()
+        self.preludes: dict[tuple[str, ...], Path] = {}
+        self.preludes_lock = threading.Lock()
+        self.needs: dict[Unit, _Mode] = {}
+        self.preprocessed: dict[tuple[Unit, _Mode], Source] = {}
+        self.objects: dict[tuple[Unit, _Mode], Path] = {}
 
-    def _use_prelude(self, header: str) -> None:
-        self.prelude = [
-            "-include",
-            prelude.precompiled_header(header, self.cuda_flags, self.scratch),
-        ]
+    def build(self, program: Program) -> Path:
+        """The executable, in a folder of its own.
 
-    def _host_pass(self, name: str) -> Source:
-        return translate.preprocess(name, [*self.cuda_flags, *self.prelude, *self.user_flags])
+        It has cunest's heap, unless it is `checked` and includes none of cunest's headers.
+        """
+        if program.problem:
+            raise CompileError(program.problem)
+        units = list(dict.fromkeys((*program.units, *program.members)))
+        for unit in units:
+            check_exists(unit.file)
+        try:
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                least = _Mode(not self.checked, any("-fopenmp" in unit.options for unit in units))
+                needs = [least, *pool.map(self._survey, units, itertools.repeat(least))]
+                mode = _Mode(any(n.heap for n in needs), any(n.openmp for n in needs))
+                heap = [pool.submit(self._heap_object)] if mode.heap else []
+                list(pool.map(self._compile, units, itertools.repeat(mode)))
+            return self._link(program, mode, [each.result() for each in heap])
+        except CompileError as error:
+            raise CompileError(_with_cause(str(error), self.checked)) from None
+        finally:
+            self.preprocessed.clear()
 
-    def heap_object(self) -> Path:
-        flags = [*_FLAGS, *translate.CUDA_FLAGS, *self.heap_macros, "-O2", "-std=c++17"]
+    def _survey(self, unit: Unit, mode: _Mode) -> _Mode:
+        """What the file's headers show that it needs."""
+        if unit not in self.needs:
+            source = self.preprocessed[unit, mode] = self._preprocess(unit, mode)
+            heap = unit.language == "cuda" and _HEAP_HEADER in source.text
+            self.needs[unit] = _Mode(heap, _OPENMP_HEADER in source.text)
+        return self.needs[unit]
+
+    def _heap_macros(self) -> list[str]:
+        return ["-DCUNEST_CPU", *["-DCUNEST_CHECKED"] * self.checked]
+
+    def _flags(self, unit: Unit, mode: _Mode) -> list[str]:
+        options = read_options(unit.options)
+        flags = [*_FLAGS, *(_CHECKED_FLAGS if self.checked else ["-O2"]), *options.reserved_macros]
+        flags += ["-fopenmp"] * mode.openmp
+        if unit.language == "c":
+            return flags + [f"-std={options.standard}"] * ("++" not in options.standard)
+        flags += [*_CHECKED_CXX_FLAGS * self.checked, f"-std={options.standard}"]
+        if unit.language == "cuda":
+            flags += [*translate.CUDA_FLAGS, *[_LOCAL_BOUNDS] * self.checked]
+            flags += self._heap_macros() * mode.heap
+        return flags
+
+    def _user_flags(self, unit: Unit) -> list[str | Path]:
+        options = read_options(unit.options)
+        macros = self.scratch / f"macros{next(self.numbers)}.h"
+        macros.write_bytes(tools.encode(options.directives))
+        flags: list[str | Path] = ["-include", macros]
+        flags += [f"-I{as_argument(Path(folder))}" for folder in options.include_dirs]
+        for name, _, folder in (option.partition("=") for option in unit.options):
+            if name in ("-isystem", "-iquote"):
+                flags += [name, as_argument(Path(folder))]
+        return [*flags, *translate.cccl_flags()]
+
+    def _prelude(self, flags: list[str], mode: _Mode) -> Path:
+        header = "cunest/cpu/program_start.hpp" if mode.heap else "cunest/cpu/program.hpp"
+        key = (header, *flags)
+        with self.preludes_lock:
+            if key not in self.preludes:
+                self.preludes[key] = prelude.precompiled_header(header, flags, self.scratch)
+            return self.preludes[key]
+
+    def _preprocess(self, unit: Unit, mode: _Mode, *more: str) -> Source:
+        self._stop_if_cancelled()
+        name, flags = as_argument(unit.file), self._flags(unit, mode)
+        start = ["-include", str(self._prelude(flags, mode))] if unit.language == "cuda" else []
+        words = [*flags, *start, *self._user_flags(unit), *more]
+        if unit.language == "c":
+            return Source(tools.run([tools.compiler(), *words, "-E", "-x", "c", name]))
+        return translate.preprocess(name, words)
+
+    def _stop_if_cancelled(self) -> None:
+        if self.cancelled():
+            raise CompileError("the build was interrupted")
+
+    def _heap_object(self) -> Path:
+        flags = [*_FLAGS, *translate.CUDA_FLAGS, *self._heap_macros(), "-O2", "-std=c++17"]
         flags += ["-fno-omit-frame-pointer"] * self.checked
         return prelude.shared_object("cunest/cpu/program_heap.cpp", flags, self.scratch)
 
-    def compile(self, index: int, file: Path) -> Path:
-        output = self.scratch / f"unit{index}.o"
-        language, name = language_of(file), as_argument(file)
-        if language == "c":
-            command = [tools.compiler(), *self.flags, *self.user_flags, "-x", "c", "-c", name]
-            tools.run([*command, "-o", output])
-            return output
-        flags = self.cuda_flags if language == "cuda" else self.cxx_flags
-        source = self._cuda(name) if language == "cuda" else self._cxx(name)
-        # The runtime knows Thrust's functions by their addresses, so they must keep their frames.
-        whole_frames = ["-fno-inline"] * (self.checked and _uses_thrust(source))
-        translate.compile_text(source.edited(), [*flags, *whole_frames], output, self.checked)
-        return output
+    def _compile(self, unit: Unit, mode: _Mode) -> None:
+        if (unit, mode) in self.objects:
+            return
+        self._stop_if_cancelled()
+        output, flags = self.scratch / f"unit{next(self.numbers)}.o", self._flags(unit, mode)
+        source = self.preprocessed.pop((unit, mode), None) or self._preprocess(unit, mode)
+        if unit.language == "c":
+            command = [tools.compiler(), *flags, "-c", "-x", "cpp-output", "-", "-o", str(output)]
+            tools.run(command, source.text)
+        else:
+            if unit.language == "cuda":
+                source = self._rewrite(unit, mode, source)
+            # The runtime knows Thrust's functions by their addresses, so they keep their frames.
+            flags += ["-fno-inline"] * (self.checked and _uses_thrust(source))
+            translate.compile_text(source.edited(), flags, output, self.checked)
+        self.objects[unit, mode] = output
 
-    def _cxx(self, name: str) -> Source:
-        return translate.preprocess(name, [*self.cxx_flags, *self.user_flags])
-
-    def _cuda(self, name: str) -> Source:
-        flags = [*self.cuda_flags, *self.prelude, *self.user_flags]
-        source = self.preprocessed.get(name) or self._host_pass(name)
+    def _rewrite(self, unit: Unit, mode: _Mode, source: Source) -> Source:
         own = [file for file in source.included() if not file.startswith(str(INCLUDE_DIR))]
-        if any(b"__CUDA_ARCH__" in Path(file).read_bytes() for file in [name, *own]):
-            device = translate.preprocess(name, [*flags, "-D__CUDA_ARCH__=900"])
+        if any(b"__CUDA_ARCH__" in file.read_bytes() for file in [unit.file, *map(Path, own)]):
+            device = self._preprocess(unit, mode, "-D__CUDA_ARCH__=900")
             source = merge_passes(source, device, base=source if _uses_thrust(source) else device)
         rewrite.refuse_assembly(source)
         rewrite.rewrite_shared(source, self.checked)
@@ -152,13 +193,20 @@ class _Builder:
         add_stubs(source)
         return source
 
-    def link(self, objects: Sequence[Path]) -> Path:
-        output, runtime = self.scratch / "program", LIBRARY_DIR / "libcunest_check.so"
+    def _link(self, program: Program, mode: _Mode, heap: Sequence[Path]) -> Path:
+        folder = self.scratch / f"program{next(self.numbers)}"
+        folder.mkdir()
+        output, runtime = folder / "program", LIBRARY_DIR / "libcunest_check.so"
+        objects = [*(self.objects[unit, mode] for unit in program.units), *heap]
+        if members := [self.objects[unit, mode] for unit in program.members]:
+            objects.append(folder / "members.a")
+            tools.run(["ar", "rcsT", objects[-1], *members])
         command: list[str | Path] = [tools.compiler(), "-pie", "-pthread", "-fuse-ld=bfd"]
         # The runtime comes first, since libcunest_cpu has the same functions for kernels.
-        command += [*objects, runtime, *config.LINKED * self.has_heap]
+        command += [*objects, runtime, *config.LINKED * mode.heap, *program.link_options]
+        command += ["-fopenmp"] * mode.openmp
         wrapped = [*WRAPPED, *WRAPPED_FOR_CHECKS * self.checked]
-        wrapped += [*config.wrapped_calls(), "cunest_check_configure"] * self.has_heap
+        wrapped += [*config.wrapped_calls(), "cunest_check_configure"] * mode.heap
         command += ["-Xlinker", "-rpath", "-Xlinker", runtime.parent, "-Wl,-z,now,-z,separate-code"]
         command += ["-T", Path(__file__).with_name("program.ld"), "-o", output]
         try:
@@ -177,7 +225,6 @@ def _with_cause(messages: str, checked: bool) -> str:
         if os.path.isfile(file) and os.access(file, os.R_OK) and b"\0" in Path(file).read_bytes():
             return f"{file}: the source has a NUL byte; it must be UTF-8 text, not UTF-16"
     names = list(dict.fromkeys("".join(match) for match in _UNDECLARED.findall(messages)))
-    names += ["OpenMP"] * bool(_OPENMP.search(messages))
     if any(name.startswith("thrust/") for name in names) and translate.find_cccl() is None:
         return f"{messages}\nThrust's headers are missing: pip install 'cunest[thrust]'"
     where = "by cunest check" if checked else "on the CPU"

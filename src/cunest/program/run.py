@@ -14,6 +14,7 @@ from cunest.compile.scratch import scratch_folder
 from cunest.devices.select import chosen_backend
 from cunest.errors import ArgumentError, Error
 from cunest.program import cpu, cuda
+from cunest.program.files import program_of
 
 TIMED_OUT = 124
 _OLDEST = 75  # the compute capability that every supported nvcc builds for
@@ -70,4 +71,4 @@ def _build(files: Sequence[Path], options: Sequence[str], scratch: Path, runs: b
     if gpus:
         problem = f"this machine has an NVIDIA GPU but no nvcc: {nvcc.INSTALL_HINT}"
         print(f"cunest builds for the CPU, since {problem}", file=sys.stderr)
-    return cpu.build(files, options, scratch, checked=False)
+    return cpu.Builder(scratch, checked=False).build(program_of(files, options))
