@@ -1,7 +1,11 @@
 """Host code that uses OpenMP runs with real threads."""
 
+import subprocess
+
+import pytest
 from checking import check_text
-from support import needs_cpu
+from compilers import needs_nvcc
+from support import needs_cpu, run_python
 
 pytestmark = needs_cpu
 
@@ -41,3 +45,20 @@ def test_each_thread_launches_its_share_and_its_faults_are_found(tmp_path):
     bad = check_text(tmp_path, text, "team.c", "--", "overrun")
     assert bad.faults == [("out-of-bounds", "main.cu", 3)]
     assert "launched at main.cu:11" in bad.stderr
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_nvcc)])
+def test_cunest_build_takes_openmp_too(tmp_path, backend):
+    (tmp_path / "main.cu").write_text(
+        """
+        #include <omp.h>
+        int main() {
+            int sum = 0;
+        #pragma omp parallel num_threads(4) reduction(+ : sum)
+            sum += omp_get_thread_num();
+            return sum;
+        }"""
+    )
+    command = ["-m", "cunest.cli", "build", tmp_path / "main.cu", "-o", tmp_path / "app"]
+    run_python(*command, env={"CUNEST_BACKEND": backend})
+    assert subprocess.run([tmp_path / "app"]).returncode == 6

@@ -25,15 +25,19 @@ _NEEDS_RDC = re.compile(
     "Unresolved extern|requires separate compilation|__cudaRegisterLinkedBinary|"
     "is treated as a static definition"
 )
+_NEEDS_OPENMP = re.compile("undefined reference to .omp_")
 
 
 def build(files: Sequence[Path], options: Sequence[str], scratch: Path, capability: int) -> Path:
     """The executable, in `scratch`. It also runs on later GPUs than those of `capability`."""
     check_files(files)
     builder = _Builder(options, scratch, capability)
-    status, messages = builder.build(files, [])
-    if _NEEDS_RDC.search(messages):
-        status, messages = builder.build(files, ["-rdc=true"])
+    modes: list[str] = []
+    status, messages = builder.build(files, modes)
+    for sign, flag in ((_NEEDS_RDC, "-rdc=true"), (_NEEDS_OPENMP, "-Xcompiler=-fopenmp")):
+        if sign.search(messages):
+            modes.append(flag)
+            status, messages = builder.build(files, modes)
     if status:
         raise CompileError(messages.strip() or f"nvcc ended with status {status}")
     return scratch / "program"
@@ -54,27 +58,27 @@ class _Builder:
             elif option.startswith("-D"):
                 self.host_flags.append(option)
 
-    def build(self, files: Sequence[Path], rdc: list[str]) -> tuple[int, str]:
+    def build(self, files: Sequence[Path], modes: list[str]) -> tuple[int, str]:
         objects = [str(self.scratch / f"unit{index}.o") for index in range(len(files))]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = list(pool.map(lambda file, to: self.compile(file, to, rdc), files, objects))
+            results = list(pool.map(lambda file, to: self.compile(file, to, modes), files, objects))
         if not any(status for status, _ in results):
             # NVIDIA's wheel keeps its libraries where its nvcc does not look.
             libraries = [f"-L{self.nvcc.parent.parent / 'lib'}", *config.LINKED]
             libraries += [f"-Wl,--wrap={name}" for name in config.wrapped_calls()]
             # The library comes ahead of the objects that need it.
             libraries.insert(0, "-Wl,--no-as-needed")
-            results.append(self.run([*objects, *rdc], libraries, str(self.scratch / "program")))
+            results.append(self.run([*objects, *modes], libraries, str(self.scratch / "program")))
         return max(abs(status) for status, _ in results), "".join(text for _, text in results)
 
-    def compile(self, file: Path, output: str, rdc: list[str]) -> tuple[int, str]:
+    def compile(self, file: Path, output: str, modes: list[str]) -> tuple[int, str]:
         name, language, host_flags = as_argument(file), language_of(file), self.host_flags
         if AWKWARD.search(os.path.abspath(file)) or file.suffix != _SUFFIXES[language]:
             link = Path(output).with_suffix(_SUFFIXES[language])
             link.unlink(missing_ok=True)
             link.symlink_to(file.absolute())
             name, host_flags = str(link), ["-iquote", str(file.absolute().parent), *host_flags]
-        flags = ["-c", name, *rdc, *[self.standard] * (language != "c")]
+        flags = ["-c", name, *modes, *[self.standard] * (language != "c")]
         flags += [f"--pre-include={config.FORCED_HEADER}"] * (language == "cuda")
         status, messages = self.run(flags, host_flags, output)
         return status, messages.replace(name, str(file))
