@@ -186,7 +186,7 @@ def test_each_file_has_its_own_options_in_any_form(tmp_path):
         r"""-D GONE --undefine-macro=GONE -Xcompiler -Wall,-DHOST=5 '-DTEXT="x, y"' """
         "../src/main.cpp"
     )
-    arguments = ["gcc", "@c.rsp", "-std=c99", "-DA=40", "-c", "../src/other.c"]
+    arguments = ["gcc", "@c.rsp", "-std=c99", "-stdlib=libc++", "-DA=40", "-c", "../src/other.c"]
     entries = [
         {"directory": str(tmp_path / "build"), "file": "../src/main.cpp", "command": command},
         {"directory": ".", "file": "../src/other.c", "arguments": arguments},

@@ -24,8 +24,8 @@ _LONG_NAMES = {
     "--compiler-options": "-Xcompiler",
 }
 _WITH_VALUE = re.compile(
-    r"(-(?:I|D|U|isystem|iquote|idirafter|include(?:-pch)?|imacros|std|Xcompiler)|-[xo](?=$|=|c[u+]))"
-    r"=?(.*)",
+    r"(-(?:[IDU]|isystem|iquote|idirafter|include(?:-pch)?|imacros)"
+    r"|-(?:std|Xcompiler|o|x)(?=$|=)|-x(?=c))=?(.*)",
     re.DOTALL,
 )
 # nvcc takes lists. A comma in quotes, in brackets or after a backslash divides nothing.
