@@ -92,7 +92,8 @@ def test_run_ends_as_the_program_does(echo):
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_nvcc)])
 def test_a_built_program_needs_nothing_from_its_environment(echo, tmp_path, backend):
-    output_of(cunest("build", *echo, "-o", tmp_path / "a pp", env={"CUNEST_BACKEND": backend}))
+    output_of(cunest("build", *echo, "-o", "a pp", cwd=tmp_path, env={"CUNEST_BACKEND": backend}))
+    assert not (tmp_path / "x").exists(), "a shell ran the folder's name"
     kept = [
         f"{name}={os.environ[name]}"
         for name in ("LD_PRELOAD", "ASAN_OPTIONS")

@@ -1,11 +1,12 @@
 """Builds a whole program with nvcc.
 
 nvcc hands its arguments to a shell, and splits some at commas. So what the user wrote goes to the
-host's compiler in a file of options, and a source with an awkward name goes in through a link.
+host's compiler in a file of options, and a source with an awkward name goes in as a copy.
 """
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -73,11 +74,11 @@ class _Builder:
 
     def compile(self, file: Path, output: str, modes: list[str]) -> tuple[int, str]:
         name, language, host_flags = as_argument(file), language_of(file), self.host_flags
-        if AWKWARD.search(os.path.abspath(file)) or file.suffix != _SUFFIXES[language]:
-            link = Path(output).with_suffix(_SUFFIXES[language])
-            link.unlink(missing_ok=True)
-            link.symlink_to(file.absolute())
-            name, host_flags = str(link), ["-iquote", str(file.absolute().parent), *host_flags]
+        # nvcc follows links, and gives the shell the real path too.
+        paths = f"{file.absolute()}{file.resolve()}"
+        if AWKWARD.search(paths) or file.suffix != _SUFFIXES[language]:
+            copy = shutil.copyfile(file, Path(output).with_suffix(_SUFFIXES[language]))
+            name, host_flags = str(copy), ["-iquote", str(file.absolute().parent), *host_flags]
         flags = ["-c", name, *modes, *[self.standard] * (language != "c")]
         flags += [f"--pre-include={config.FORCED_HEADER}"] * (language == "cuda")
         status, messages = self.run(flags, host_flags, output)
