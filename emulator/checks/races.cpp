@@ -256,7 +256,7 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
 // ---- Accesses -----------------------------------------------------------------------------------
 
 // Of the reads that nothing orders, the latest is kept, and the one from furthest away.
-void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp last, Stamp other) {
+void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp last) {
     const auto distance = [&](Stamp stamp) {
         if (stamp.is_atomic() || is_past(stamp.bits, region.floor)) return 0;
         if (is_own_block(stamp)) return stamp.thread() / kWarpSize == thread_ / kWarpSize ? 1 : 2;
@@ -264,9 +264,10 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
     };
     if (now.is_atomic()) return;
     const int far = distance(last);
-    if (far && far >= distance(other)) {
-        const bool is_spread = far == 3 && (now.bits & last.bits & Stamp::kBytes) == Stamp::kBytes;
-        at[region.words] = (last.bits & ~Stamp::kWasWrite) | is_spread * Stamp::kSpread;
+    if (far && far >= distance({at[region.words]})) {
+        at[region.words] = last.bits & ~Stamp::kSpread;
+        const bool is_whole = (now.bits & last.bits & Stamp::kBytes) == Stamp::kBytes;
+        if (far == 3 && is_whole) now.bits |= Stamp::kSpread;
     }
     // A thread that reads a word byte by byte has read all of it.
     const bool is_same = (last.bits ^ now.bits) >> Stamp::kThreadShift == 0 && !last.is_atomic();
@@ -292,9 +293,10 @@ void Races::write_among_others(const Region& region, Address p, Stamp now) {
     } else {
         for (const std::size_t plane : {Records::kRead, Records::kOtherRead}) {
             const Word read = at[plane * region.words];
-            const bool was_write = plane == Records::kRead && read & Stamp::kWasWrite;
+            const bool was_write = (read & Stamp::kWasWrite) == Stamp::kWasWrite;
+            const Word flags = was_write ? Stamp::kWasWrite : Stamp::kSpread;
             if (read >= region.floor && !(was_write && !now.is_atomic())) {
-                compare(region, p, now, true, {read & ~Stamp::kSpread}, was_write);
+                compare(region, p, now, true, {read & ~flags}, was_write);
             }
         }
     }

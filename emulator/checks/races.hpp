@@ -184,15 +184,16 @@ private:
 
     __attribute__((always_inline)) void read(const Region& region, Address p, Word stamp) {
         volatile Word* const at = region.at(p);
-        if (const Word written = *at; !is_past(written, region.floor)) {
-            compare(region, p, {stamp}, false, {written}, true);
-        }
         const Word last = at[region.words];
-        if (last < region.floor) {
-            at[region.words] = stamp;
-        } else if (const Word other = at[2 * region.words];
-                   !(other & Stamp::kSpread) || other < grid_time_) {
-            add_read(region, at + region.words, {stamp}, {last}, {other});
+        if ((last & Stamp::kWasWrite) != Stamp::kSpread || last < grid_time_) {
+            if (const Word written = *at; !is_past(written, region.floor)) {
+                compare(region, p, {stamp}, false, {written}, true);
+            }
+            if (last < region.floor) {
+                at[region.words] = stamp;
+            } else {
+                add_read(region, at + region.words, {stamp}, {last});
+            }
         }
         Watched& slot = watches_[watched_++ % kWatched];
         if (watched_ > kWatched && word_at(slot.p) != slot.value) changed(slot);
@@ -212,7 +213,7 @@ private:
         }
     }
 
-    void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last, Stamp other);
+    void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last);
     void write_among_others(const Region& region, Address p, Stamp now);
     void changed(const Watched& watched);
     void settle_all();

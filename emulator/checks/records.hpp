@@ -15,10 +15,10 @@ struct Stamp {
     static constexpr Word kAtomic = 1 << 4;  // or a read that polls
     // On a write: the thread's first since a fence, which may be a flag that others wait for.
     static constexpr Word kAfterFence = 1 << 5;
-    // On the first of two reads: it is a plain store, whose place an atomic has taken.
-    static constexpr Word kWasWrite = 1 << 5;
-    // On the second of two reads: they are from different blocks, so no third adds anything.
+    // On the first of two reads: they are from different blocks, so no third adds anything.
     static constexpr Word kSpread = 1 << 5;
+    // Both bits there: it is no read but a plain store, whose place an atomic has taken.
+    static constexpr Word kWasWrite = kSpread | kAtomic;
     static constexpr unsigned kSiteShift = 6, kThreadShift = 19, kWorkerShift = 29, kTickShift = 37;
     static constexpr Word kTick = Word(1) << kTickShift, kLastTick = -kTick;
     static constexpr unsigned kSites = 1 << (kThreadShift - kSiteShift);

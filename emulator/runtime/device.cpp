@@ -46,6 +46,7 @@ cudaDeviceProp properties() {
     CUNEST_FIELD(maxThreadsDim[1], MaxBlockDimY) CUNEST_FIELD(maxThreadsDim[2], MaxBlockDimZ)
     CUNEST_FIELD(maxGridSize[0], MaxGridDimX) CUNEST_FIELD(maxGridSize[1], MaxGridDimY)
     CUNEST_FIELD(maxGridSize[2], MaxGridDimZ) CUNEST_FIELD(major, ComputeCapabilityMajor)
+    CUNEST_FIELD(cooperativeLaunch, CooperativeLaunch)
     CUNEST_FIELD(minor, ComputeCapabilityMinor) CUNEST_FIELD(multiProcessorCount, MultiProcessorCount)
     CUNEST_FIELD(maxThreadsPerMultiProcessor, MaxThreadsPerMultiProcessor)
     CUNEST_FIELD(maxBlocksPerMultiProcessor, MaxBlocksPerMultiprocessor)

@@ -216,7 +216,7 @@ void Operation::use(const Access& access, bool is_awaited) const {
         volatile Word* at = records->at(p);
         if (access.use != Use::kWrite) {
             at += records->words;
-            if (*at >= floor_) at[records->words] = *at;
+            if (*at >= floor_) at[records->words] = *at & ~Stamp::kSpread;
         }
         *at = start_ | bytes;
     });

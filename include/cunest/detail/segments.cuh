@@ -25,7 +25,7 @@ struct Places {
 // The first-level cache may hold an older value of a word that other threads write.
 template <class T>
 __device__ T fresh(const T& word) {
-    return *static_cast<const volatile T*>(&word);
+    return heap::load_volatile(&word);
 }
 
 struct Segments {
@@ -67,9 +67,7 @@ struct Segments {
     }
 
 private:
-    __device__ u64 newest_now() const {
-        return reinterpret_cast<u64>(*static_cast<BagSegment* volatile*>(newest));
-    }
+    __device__ u64 newest_now() const { return reinterpret_cast<u64>(fresh(*newest)); }
 
     __device__ u64* newest_word() const { return reinterpret_cast<u64*>(newest); }
 

@@ -77,6 +77,11 @@ CUNEST_HOT T load_cached(const T* at) {
     return CUNEST_CPU_ATOMIC(at, true, false, __atomic_load_n(at, __ATOMIC_RELAXED));
 }
 
+template <class T>
+CUNEST_HOT T load_volatile(const T* at) {
+    return CUNEST_CPU_ATOMIC(at, true, false, T(*static_cast<const volatile T*>(at)));
+}
+
 // A thread that the system has put aside may be away for many rounds of another's polling.
 constexpr u32 kPatience = 1 << 16;
 
@@ -172,6 +177,12 @@ CUNEST_HOT void prefetch(const void* at) { asm volatile("prefetch.global.L1 [%0]
 template <class T>
 CUNEST_HOT T load_cached(const T* at) {
     return *at;
+}
+
+// For a word that other threads change, where the address may be of any memory.
+template <class T>
+CUNEST_HOT T load_volatile(const T* at) {
+    return *static_cast<const volatile T*>(at);
 }
 
 constexpr u32 kPatience = 192;

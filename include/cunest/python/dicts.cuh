@@ -72,6 +72,11 @@ __device__ void set_item(map<K, V>& entries, const Key& key, Source&& source) {
     Value<V> value = to<V>(static_cast<Source&&>(source));
     if (insert_new(entries, key, value)) return;
     Value<V>& place = entry(entries, key);
+#ifdef CUNEST_CPU_HOOKS
+    // The last store of a number wins, which is no race.
+    if constexpr (kKindOf<V> == kNumber)
+        return void(CUNEST_CPU_ATOMIC(&place, 0, 1, place = value));
+#endif
     if (kKindOf<V> == kNumber || detail::unless_local(&entries) == nullptr) {
         place = cunest::move(value);
         return;

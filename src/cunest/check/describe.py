@@ -185,7 +185,7 @@ _TEXTS = {
         "Launch it with cudaLaunchCooperativeKernel.",
     ),
     "cooperative": (
-        "{call}{shape} asks for {asked} blocks in a cooperative launch, where {most} can run at once",
+        "{call}{shape} asks for {asked} cooperative blocks, where {most} can run at once",
         "Multiply cudaOccupancyMaxActiveBlocksPerMultiprocessor by the number of multiprocessors, "
         "and loop over the rest.",
     ),

@@ -82,6 +82,11 @@ def other_places(finding: Finding) -> Iterator[tuple[str, Line | None]]:
     if "thread" in facts:
         thread = f"thread {tuple(facts['thread'])} of block {tuple(facts['block'])}"
         yield f"in {thread}, launched at", finding.line("launched")
+    if "other" in finding.sites:
+        noun = "barrier" if finding.kind == "bad-barrier" else "access"
+        yield f"the other {noun} is at", finding.line("other")
+    if "other_launched" in finding.sites:
+        yield "the other work was queued at", finding.line("other_launched")
     if used := finding.line("used"):
         yield "used at", used
     if finding.kind != "leak" and "allocated" in finding.sites:

@@ -66,8 +66,8 @@ CUNEST_CPU_INLINE void fence(Scope scope) {
 // A checked build's hooks would take an atomic for a plain access, so it gets one of its own.
 #ifdef CUNEST_CPU_HOOKS
 #define CUNEST_CPU_UNWATCHED __attribute__((no_sanitize("kernel-address", "undefined")))
-#define CUNEST_CPU_ATOMIC(p, reads, writes, ...)            \
-    (cunest_cpu_check_atomic(p, sizeof(*p), reads, writes), \
+#define CUNEST_CPU_ATOMIC(p, reads, writes, ...)              \
+    (cunest_cpu_check_atomic(p, sizeof(*(p)), reads, writes), \
      [&]() CUNEST_CPU_UNWATCHED { return __VA_ARGS__; }())
 #else
 #define CUNEST_CPU_UNWATCHED
