@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CUDA := $(shell $(PYTHON) -c "import ctypes as c; v = c.c_int(); \
 	c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); \
 	print('cu13' if v.value >= 13000 else 'cu12')" 2>/dev/null)
-TEST_CUDA := cu13,nvcc
+TEST_CUDA := cu13,nvcc,check
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
@@ -32,7 +32,7 @@ test-core: .venv/tools
 	ctest --test-dir $(CORE_BUILD) --output-on-failure
 
 # The tests on the lowest version of each dependency that pyproject.toml allows, built by the
-# lowest tools. FLOORS=cu13,nvcc,thrust tries the extras that exclude cu12.
+# lowest tools. FLOORS=cu13,nvcc,check tries the extras that exclude cu12.
 FLOORS ?= cu12
 LOW := build/floors
 test-floors: PIP := $(LOW)/bin/pip --quiet --disable-pip-version-check

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "access.hpp"
+#include "arrays.hpp"
 #include "crossing.hpp"
 #include "findings.hpp"
 #include "graphs.hpp"
@@ -264,7 +265,9 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
 
 static cudaError_t copy_3d(const cudaMemcpy3DParms* how, cudaStream_t stream,
                            const char* call = __builtin_FUNCTION()) {
-    if (!how || how->srcArray || how->dstArray) return refuse(cudaErrorInvalidValue);
+    const std::optional<cudaMemcpy3DParms> plain = without_arrays(how, call);
+    if (!plain) return refuse(cudaErrorInvalidValue);
+    how = &*plain;
     cudaError_t error = status();
     for (size_t z = 0; z < how->extent.depth && !error; ++z) {
         error = copy(slice(how->dstPtr, how->dstPos, z), slice(how->srcPtr, how->srcPos, z),

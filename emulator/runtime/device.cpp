@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "access.hpp"
+#include "arrays.hpp"
 #include "findings.hpp"
 #include "hosted.hpp"
 #include "memory.hpp"
@@ -55,6 +56,55 @@ cudaDeviceProp properties() {
     CUNEST_FIELD(deviceOverlap, GpuOverlap) CUNEST_FIELD(asyncEngineCount, AsyncEngineCount)
     CUNEST_FIELD(concurrentKernels, ConcurrentKernels) CUNEST_FIELD(canMapHostMemory, CanMapHostMemory)
     CUNEST_FIELD(unifiedAddressing, UnifiedAddressing) CUNEST_FIELD(managedMemory, ManagedMemory)
+    CUNEST_FIELD(maxTexture1D, MaxTexture1DWidth)
+    CUNEST_FIELD(maxTexture2D[0], MaxTexture2DWidth)
+    CUNEST_FIELD(maxTexture2D[1], MaxTexture2DHeight)
+    CUNEST_FIELD(maxTexture3D[0], MaxTexture3DWidth)
+    CUNEST_FIELD(maxTexture3D[1], MaxTexture3DHeight)
+    CUNEST_FIELD(maxTexture3D[2], MaxTexture3DDepth)
+    CUNEST_FIELD(maxTexture2DLayered[0], MaxTexture2DLayeredWidth)
+    CUNEST_FIELD(maxTexture2DLayered[1], MaxTexture2DLayeredHeight)
+    CUNEST_FIELD(maxTexture2DLayered[2], MaxTexture2DLayeredLayers)
+    CUNEST_FIELD(surfaceAlignment, SurfaceAlignment)
+    CUNEST_FIELD(maxTexture1DLayered[0], MaxTexture1DLayeredWidth)
+    CUNEST_FIELD(maxTexture1DLayered[1], MaxTexture1DLayeredLayers)
+    CUNEST_FIELD(maxTexture2DGather[0], MaxTexture2DGatherWidth)
+    CUNEST_FIELD(maxTexture2DGather[1], MaxTexture2DGatherHeight)
+    CUNEST_FIELD(maxTexture3DAlt[0], MaxTexture3DWidthAlt)
+    CUNEST_FIELD(maxTexture3DAlt[1], MaxTexture3DHeightAlt)
+    CUNEST_FIELD(maxTexture3DAlt[2], MaxTexture3DDepthAlt)
+    CUNEST_FIELD(texturePitchAlignment, TexturePitchAlignment)
+    CUNEST_FIELD(maxTextureCubemap, MaxTextureCubemapWidth)
+    CUNEST_FIELD(maxTextureCubemapLayered[0], MaxTextureCubemapLayeredWidth)
+    CUNEST_FIELD(maxTextureCubemapLayered[1], MaxTextureCubemapLayeredLayers)
+    CUNEST_FIELD(maxSurface1D, MaxSurface1DWidth)
+    CUNEST_FIELD(maxSurface2D[0], MaxSurface2DWidth)
+    CUNEST_FIELD(maxSurface2D[1], MaxSurface2DHeight)
+    CUNEST_FIELD(maxSurface3D[0], MaxSurface3DWidth)
+    CUNEST_FIELD(maxSurface3D[1], MaxSurface3DHeight)
+    CUNEST_FIELD(maxSurface3D[2], MaxSurface3DDepth)
+    CUNEST_FIELD(maxSurface1DLayered[0], MaxSurface1DLayeredWidth)
+    CUNEST_FIELD(maxSurface1DLayered[1], MaxSurface1DLayeredLayers)
+    CUNEST_FIELD(maxSurface2DLayered[0], MaxSurface2DLayeredWidth)
+    CUNEST_FIELD(maxSurface2DLayered[1], MaxSurface2DLayeredHeight)
+    CUNEST_FIELD(maxSurface2DLayered[2], MaxSurface2DLayeredLayers)
+    CUNEST_FIELD(maxSurfaceCubemap, MaxSurfaceCubemapWidth)
+    CUNEST_FIELD(maxSurfaceCubemapLayered[0], MaxSurfaceCubemapLayeredWidth)
+    CUNEST_FIELD(maxSurfaceCubemapLayered[1], MaxSurfaceCubemapLayeredLayers)
+    CUNEST_FIELD(maxTexture1DLinear, MaxTexture1DLinearWidth)
+    CUNEST_FIELD(maxTexture2DLinear[0], MaxTexture2DLinearWidth)
+    CUNEST_FIELD(maxTexture2DLinear[1], MaxTexture2DLinearHeight)
+    CUNEST_FIELD(maxTexture2DLinear[2], MaxTexture2DLinearPitch)
+    CUNEST_FIELD(maxTexture2DMipmap[0], MaxTexture2DMipmappedWidth)
+    CUNEST_FIELD(maxTexture2DMipmap[1], MaxTexture2DMipmappedHeight)
+    CUNEST_FIELD(maxTexture1DMipmap, MaxTexture1DMipmappedWidth)
+    CUNEST_FIELD(globalL1CacheSupported, GlobalL1CacheSupported)
+    CUNEST_FIELD(localL1CacheSupported, LocalL1CacheSupported)
+    CUNEST_FIELD(singleToDoublePrecisionPerfRatio, SingleToDoublePrecisionPerfRatio)
+    CUNEST_FIELD(computePreemptionSupported, ComputePreemptionSupported)
+    CUNEST_FIELD(canUseHostPointerForRegisteredMem, CanUseHostPointerForRegisteredMem)
+    CUNEST_FIELD(hostRegisterSupported, HostRegisterSupported)
+    CUNEST_FIELD(reservedSharedMemPerBlock, ReservedSharedMemoryPerBlock)
     CUNEST_FIELD(concurrentManagedAccess, ConcurrentManagedAccess)
     CUNEST_FIELD(streamPrioritiesSupported, StreamPrioritiesSupported)
     CUNEST_FIELD(memoryPoolsSupported, MemoryPoolsSupported)
@@ -121,6 +171,15 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ind
     return give(value, attribute_of(attribute));
 }
 
+// Only NVIDIA's compiler knows what a kernel takes, so every kernel gets the device's limits.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* target, const void* kernel) {
+    if (!kernel) return refuse(cudaErrorInvalidDeviceFunction);
+    return give(target, {0, 0, 0, 1024, 32, 90, 90, 0, int(device().shared_limit), -1});
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return refuse(cudaErrorInvalidDevice); }
+cudaError_t cudaDeviceDisablePeerAccess(int) { return refuse(cudaErrorInvalidDevice); }
+
 cudaError_t cudaDeviceCanAccessPeer(int* can, int index, int peer) {
     return index || peer ? refuse(cudaErrorInvalidDevice) : give(can, 0);
 }
@@ -164,6 +223,8 @@ cudaError_t cudaDeviceReset() {
     std::lock_guard guard(device().busy);
     host_waits_for_all();
     report_leaks();
+    forget_arrays();
+    forget_textures();
     release_all(__func__);
     forget_streams();
     device().heap_limit = kDefaultHeap;

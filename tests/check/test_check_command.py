@@ -168,7 +168,7 @@ def test_every_form_of_launch_and_parameter(tmp_path):
             "int main() {\n cudaIpcCloseMemHandle(0); }",
             "not supported by cunest check: cudaIpcCloseMemHandle",
         ),
-        ("#include <cublas_v2.h>\nint main() {}", "not supported by cunest check: cublas_v2.h"),
+        ("#include <mma.h>\nint main() {}", "not supported by cunest check: mma.h"),
         ('__global__ void k() {\n asm volatile("exit;"); }', "main.cu:2: error: inline PTX"),
         ("int main() {\n return oops; }", "main.cu:2: error: 'oops'"),
         ("void f();\nint main() { f(); }", "main.cu:2: undefined reference to `f()'"),

@@ -9,7 +9,7 @@ import pytest
 from checking import PAIRS, run_check
 from support import needs_cpu, needs_gpu
 
-from cunest.compile.cpu.translate import find_cccl
+from cunest.compile.cpu.headers import find_cccl
 from cunest.compile.cuda import nvcc
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ import pytest
 from checking import check_text, run_check
 from support import needs_cpu
 
-from cunest.compile.cpu.translate import find_cccl
+from cunest.compile.cpu.headers import find_cccl
 
 pytestmark = needs_cpu
 

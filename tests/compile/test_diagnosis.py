@@ -10,7 +10,7 @@ from compilers import NVCC, NVRTC, kernels_for_gpu, needs_nvcc, needs_nvrtc
 from support import needs_cpu
 
 import cunest as cn
-from cunest.compile.cpu import translate
+from cunest.compile.cpu import headers
 
 EMPTY = "__global__ void k() {}"
 
@@ -101,10 +101,10 @@ def test_a_utf16_header_is_named(build, tmp_path, encoding):
 
 
 def test_a_folder_on_sys_path_that_cannot_be_searched_is_skipped(monkeypatch):
-    found = translate.find_cccl()
+    found = headers.find_cccl()
     # Root may enter any folder, but this one fails for everyone.
     monkeypatch.setattr(sys, "path", ["/" + "x" * 300, *sys.path])
-    assert translate.find_cccl() == found
+    assert headers.find_cccl() == found
     assert list(cn.Module(EMPTY).kernels) == ["k"]
 
 

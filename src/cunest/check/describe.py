@@ -100,6 +100,18 @@ _TEXTS = {
         "{call} in {side} was given {object} from {allocator}",
         "Free this block with {releaser}.",
     ),
+    "array-region": (
+        "{call} passes the edge of a CUDA array: {reason}",
+        "Offsets and widths are in bytes, but in elements for an array in cudaMemcpy3D.",
+    ),
+    "dead-texture": (
+        "a kernel fetched from a texture object that was destroyed",
+        "Call cudaDestroyTextureObject after the last launch that uses the texture.",
+    ),
+    "no-texture": (
+        "a kernel fetched from a texture object that was never created",
+        "Test what cudaCreateTextureObject returned.",
+    ),
     "interior": (
         "{call} was given a pointer that is {where}",
         "Free the pointer that the allocation returned. Use delete[] for what came from new[].",
@@ -261,6 +273,8 @@ def _words(facts: Mapping[str, Any]) -> dict[str, Any]:
     words["end"] = "destination" if write else "source"
     words["most"] = facts.get("limit")
     words["releaser"] = _RELEASERS.get(facts.get("space", ""))
+    if str(facts.get("allocator")).endswith("Array"):
+        words["releaser"] = "cudaFreeArray"
     words["object"] = _object(facts)
     words["where"] = f"{words['address']:#x}"
     if "start" in facts and "address" in facts:

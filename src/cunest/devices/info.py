@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cunest import _native
 from cunest.compile import store
-from cunest.compile.cpu import tools, translate
+from cunest.compile.cpu import headers, tools
 from cunest.compile.cuda import installation, nvcc
 from cunest.devices import select
 from cunest.errors import Error
@@ -32,8 +32,8 @@ def machine_info() -> Iterator[tuple[str, str]]:
     yield "nvcc", str(found or f"missing, for sources with host code on a GPU: {nvcc.INSTALL_HINT}")
     yield "g++", _host_compiler()
     yield "addr2line", shutil.which("addr2line") or "missing, for faults' lines: install binutils"
-    cccl = translate.find_cccl()
-    yield "Thrust", str(cccl or "missing, for checking programs: pip install 'cunest[thrust]'")
+    for name, folder in (("Thrust", headers.find_cccl()), ("cuRAND", headers.find_curand())):
+        yield name, str(folder or f"missing, for the CPU: {headers.INSTALL_HINT}")
     yield "cache", _cache()
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from cunest.compile.cpu import prelude, rewrite, tools, translate
+from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.source import Source
 from cunest.compile.cpu.volatiles import add_turns
@@ -47,14 +47,6 @@ _CHECKED_FLAGS = (*translate.CHECKED_FLAGS, *(f"-fno-builtin-{name}" for name in
 _CHECKED_CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")
 # The hooks allow any access to the stack. This finds an index past a kernel's local array.
 _LOCAL_BOUNDS = "-fsanitize=object-size"
-_UNDECLARED = re.compile(
-    r"error: (?:aggregate )?'((?:cuda|cu[A-Z]|CU|cublas|cufft|curand|tex\dD|surf\dD|__)\w+)' "
-    r"(?:was not declared|does not name a type|has not been declared|undeclared)"
-    r"|undefined reference to `(cuda\w+|cu[A-Z]\w+)"
-    r"|fatal error: ((?:cu|nv|npp|mma|thrust/)\S*): No such file"
-    r"|error: '[^']*(?:cooperative_groups|cudaDeviceProp)[^']*' has no member named '(\w+)'"
-    r"|error: '(\w+)' (?:is not a member of|in namespace) '(?:cg|cooperative_groups|thrust)'"
-)
 _HEAP_HEADER = '/cunest/heap/format.hpp"'
 _OPENMP_HEADER = '/omp.h"'
 _FILE_IN_ERROR = re.compile(r"(?m)^(.+?):\d+: (?:fatal )?error: ")
@@ -136,7 +128,7 @@ class Builder:
         for name, _, folder in (option.partition("=") for option in unit.options):
             if name in ("-isystem", "-iquote"):
                 flags += [name, as_argument(Path(folder))]
-        return [*flags, *translate.cccl_flags()]
+        return [*flags, *headers.flags()]
 
     def _prelude(self, flags: list[str], mode: _Mode) -> Path:
         header = "cunest/cpu/program_start.hpp" if mode.heap else "cunest/cpu/program.hpp"
@@ -224,8 +216,4 @@ def _with_cause(messages: str, checked: bool) -> str:
     for file in dict.fromkeys(_FILE_IN_ERROR.findall(messages)):
         if os.path.isfile(file) and os.access(file, os.R_OK) and b"\0" in Path(file).read_bytes():
             return f"{file}: the source has a NUL byte; it must be UTF-8 text, not UTF-16"
-    names = list(dict.fromkeys("".join(match) for match in _UNDECLARED.findall(messages)))
-    if any(name.startswith("thrust/") for name in names) and translate.find_cccl() is None:
-        return f"{messages}\nThrust's headers are missing: pip install 'cunest[thrust]'"
-    where = "by cunest check" if checked else "on the CPU"
-    return f"{messages}\nnot supported {where}: {', '.join(names)}" if names else messages
+    return unsupported.explain(messages, "by cunest check" if checked else "on the CPU")

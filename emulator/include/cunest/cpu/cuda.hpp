@@ -18,5 +18,6 @@
 #include "integers.hpp"
 #include "language.hpp"
 #include "math.hpp"
+#include "textures.hpp"
 #include "toolkit/cuda_runtime.h"
 #include "warp.hpp"

@@ -4,22 +4,13 @@
 #include <math.h>
 
 #include "language.hpp"
+#include "saturate.hpp"
 
 namespace cunest::cpu {
 
 template <class To, class From>
 CUNEST_CPU_INLINE To same_bits(From from) {
     return __builtin_bit_cast(To, from);
-}
-
-// A GPU's conversions saturate, where the CPU's are undefined. NaN gives 0 if both types have
-// 32 bits, and else the top bit alone.
-template <class To, class From>
-inline To saturate(From x) {
-    constexpr bool is_signed = To(-1) < 0;
-    constexpr To top = To(~0ull >> (64 - 8 * sizeof(To) + is_signed)), bottom = To(~top);
-    if (x != x) return sizeof(To) + sizeof(From) == 8 ? 0 : To(1ull << (8 * sizeof(To) - 1));
-    return x >= double(top) ? top : x <= double(bottom) ? bottom : To(x);
 }
 
 }  // namespace cunest::cpu

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cunest.compile import elf, environment
-from cunest.compile.cpu import prelude, rewrite, tools, translate
+from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.parameters import parameters
 from cunest.compile.cpu.source import Source, quote
@@ -40,7 +40,7 @@ _DEBUG_FLAGS = ("-O0", "-g2", "-femit-class-debug-always")
 class CpuCompiler:
     def identity(self) -> str:
         own = [path.stat().st_mtime_ns for path in sorted(_HERE.glob("*.*"))]
-        return f"cpu {tools.compiler_identity()} {translate.find_cccl()} {own}"
+        return f"cpu {tools.compiler_identity()} {headers.flags()} {own}"
 
     def build(self, recipe: Recipe) -> Binary:
         with scratch_folder() as folder:
@@ -99,7 +99,8 @@ class _Build:
                 gaps = self.recipe.checked and not self.debug
                 assembly = translate.compile_text(text, self.flags, objects[-1], gaps)
             except CompileError as error:
-                raise CompileError(_with_source_lines(str(error), unit)) from None
+                messages = _with_source_lines(str(error), unit)
+                raise CompileError(unsupported.explain(messages, "on the CPU")) from None
             for number, symbol in _INSTANCE.findall(assembly):
                 self.instances[self.recipe.instances[int(number)]] = symbol
         return objects
@@ -136,7 +137,7 @@ class _Build:
             str(header),
             *(f"-I{os.path.abspath(f)}" for f in folders),
         ]
-        flags += translate.cccl_flags()
+        flags += [*headers.flags(), "-DCUNEST_CPU_MODULE"]
         flags += ["-iquote", os.path.abspath(unit.folder)] if unit.folder else []
         source = translate.preprocess(file, flags)
         self.read |= source.all_included() - {header}

@@ -11,7 +11,9 @@ from cunest.compile.recipe import INCLUDE_DIR
 from cunest.errors import CompileError
 
 _FRAME = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
-_LIBRARY = re.compile(r"/include/(?:\S+/)?(?:c\+\+|bits|cccl|thrust|cuda/std)/|^/usr/include/")
+_LIBRARY = re.compile(
+    r"/include/(?:\S+/)?(?:c\+\+|bits|cccl|thrust|cuda/std)/|^/usr/include/|/include/curand\w*\.h$"
+)
 
 
 class Line(NamedTuple):

@@ -13,6 +13,17 @@ _NOT_NAMES = frozenset(
 )
 _NOT_QUALIFIERS = frozenset({"else", "return", "do"})
 _SHARED = r"thread_local\s+__attribute__\s*\(\(retain,\s*cunest_shared_marker\)\)"
+_EXACT = {
+    "rcp": "1 / float",
+    "rsqrt": "1 / __builtin_sqrtf",
+    "ex2": "__builtin_exp2f",
+    "lg2": "__builtin_log2f",
+    **{name: f"__builtin_{name}f" for name in ("sqrt", "sin", "cos", "tanh")},
+}
+_APPROXIMATION = re.compile(
+    rf'"\s*({"|".join(_EXACT)})\.approx(?:\.ftz)?\.f32(?:\.ftz)?\s+%0,\s*%1;\s*"'
+    r'\s*:\s*"=f"\s*\(([^:]+)\)\s*:\s*"f"\s*\(([^:]+)\)'
+)
 
 
 class Kernel(NamedTuple):
@@ -141,18 +152,20 @@ def _declarators(source: Source, start: int, end: int) -> list[tuple[re.Match[st
 
 
 def refuse_assembly(source: Source) -> None:
-    """Inline PTX cannot run here, but for a trap and an empty statement."""
+    """Inline PTX cannot run here, but for a trap, an empty statement and some approximations."""
     for match in re.finditer(r"asm(?:__)?(?:\s+\w*volatile\w*)?\s*\(", source.code):
         start, word = _word_before(source, match.start() + 3)
         before = source.code[_skip_space(source, start) - 1]
         statement = before in ";{})" or _word_before(source, start)[1] == "else"
         if word not in ("asm", "__asm") or not statement:
             continue
-        if not source.is_users(start):
-            continue
         end = source.closing(match.end() - 1)
         text = source.one_line(match.end(), end).strip()
-        if re.fullmatch(r'"\s*trap;\s*"', text):
+        if call := _APPROXIMATION.fullmatch(text):
+            source.replace(start, end + 1, f"({call[2]}) = {_EXACT[call[1]]}({call[3]})")
+        elif not source.is_users(start):
+            continue
+        elif re.fullmatch(r'"\s*trap;\s*"', text):
             source.replace(start, end + 1, "__trap()")
         elif not re.match(r'""\s*(:|$)', text):
             raise source.error(start, f"inline PTX cannot run on the CPU: asm({text})")

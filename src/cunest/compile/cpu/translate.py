@@ -1,13 +1,11 @@
 """The steps from CUDA source to an object file, for modules and for whole programs."""
 
-import os
 import re
-import sys
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
-from cunest.compile.cpu import tools
+from cunest.compile.cpu import libraries, tools
 from cunest.compile.cpu.source import Source
 from cunest.compile.cpu.variables import label_variables
 from cunest.compile.recipe import INCLUDE_DIR
@@ -32,7 +30,7 @@ COMMON_FLAGS = (
     # An allocation counts even if nothing reads it, and a null pointer faults where it is used.
     *(f"-fno-builtin-{name}" for name in ("malloc", "calloc", "realloc", "free", "printf")),
     *("-fno-allocation-dce", "-fno-lifetime-dse", "-fno-delete-null-pointer-checks"),
-    *(f"-I{INCLUDE_DIR}", f"-I{TOOLKIT_DIR}"),
+    *(f"-I{INCLUDE_DIR}", f"-I{TOOLKIT_DIR}", f"-I{TOOLKIT_DIR}/libraries"),
 )
 CUDA_FLAGS = (
     *("-D__CUDACC__", "-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"),
@@ -64,25 +62,9 @@ HOOKS = (
 _LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+\.o: ?|(?<!\S)\./")
 
 
-def find_cccl() -> Path | None:
-    """The folder with Thrust and libcu++, from NVIDIA's wheels or from a toolkit."""
-    in_wheels = ("nvidia/cu13/include/cccl", "nvidia/cuda_cccl/include")
-    entries = [entry for entry in sys.path if entry and isinstance(entry, str | os.PathLike)]
-    folders = [Path(entry, inside) for inside in in_wheels for entry in entries]
-    folders += [Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include/cccl")]
-    # Unlike `Path.is_dir`, this passes over a folder that may not be entered, as `import` does.
-    return next((folder for folder in folders if os.path.isdir(folder / "thrust")), None)
-
-
-def cccl_flags() -> list[str]:
-    folder = find_cccl()
-    return ["-isystem", str(folder)] if folder else []
-
-
 def preprocess(file: str | Path, flags: Sequence[str | Path]) -> Source:
-    return Source(
-        tools.run([tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file])
-    )
+    command = [tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file]
+    return libraries.stand_in(Source(tools.run(command)))
 
 
 def compile_text(text: str, flags: Sequence[str], output: Path, gaps: bool) -> str:

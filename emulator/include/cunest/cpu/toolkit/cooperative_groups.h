@@ -158,3 +158,5 @@ thread_block_tile<kSize> tiled_partition(const thread_group& parent) {
 }
 
 }  // namespace cooperative_groups
+
+#include "cooperative_groups/cunest_wide_tiles.h"

@@ -1,6 +1,7 @@
 /* The runtime's C++ overloads. */
 #pragma once
 
+#include "channel_descriptor.h"
 #include "cuda_runtime_api.h"
 
 #define __CUDA_RUNTIME_H__
@@ -86,6 +87,9 @@ template <class T> cudaError_t cudaLaunchCooperativeKernel(
 }
 template <class T> cudaError_t cudaFuncSetAttribute(T* kernel, cudaFuncAttribute name, int value) {
     return cudaFuncSetAttribute((const void*)kernel, name, value);
+}
+template <class T> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, T* kernel) {
+    return cudaFuncGetAttributes(attributes, (const void*)kernel);
 }
 template <class T> cudaError_t cudaFuncSetCacheConfig(T* kernel, cudaFuncCache config) {
     return cudaFuncSetCacheConfig((const void*)kernel, config);

@@ -20,7 +20,10 @@
     X(cudaErrorInvalidSymbol, 13, "invalid device symbol")                                        \
     X(cudaErrorInvalidHostPointer, 16, "invalid host pointer")                                    \
     X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer")                                \
+    X(cudaErrorInvalidChannelDescriptor, 20, "invalid channel descriptor")                        \
     X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")                   \
+    X(cudaErrorInvalidFilterSetting, 26, "linear filtering not supported for non-float type")     \
+    X(cudaErrorInvalidNormSetting, 27, "read as normalized float not supported for data type")    \
     X(cudaErrorInsufficientDriver, 35,                                                            \
       "CUDA driver version is insufficient for CUDA runtime version")                             \
     X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                              \
@@ -104,6 +107,12 @@ typedef enum cudaFuncCache {
     cudaFuncCachePreferEqual
 } cudaFuncCache;
 
+typedef enum cudaSharedMemConfig {
+    cudaSharedMemBankSizeDefault,
+    cudaSharedMemBankSizeFourByte,
+    cudaSharedMemBankSizeEightByte
+} cudaSharedMemConfig;
+
 typedef enum cudaFuncAttribute {
     cudaFuncAttributeMaxDynamicSharedMemorySize = 8,
     cudaFuncAttributePreferredSharedMemoryCarveout = 9
@@ -117,49 +126,128 @@ typedef enum cudaComputeMode {
 } cudaComputeMode;
 
 /* The last column is the answer of the device that `cunest check` presents. */
-#define CUNEST_CUDA_ATTRIBUTES(X)                   \
-    X(MaxThreadsPerBlock, 1, 1024)                  \
-    X(MaxBlockDimX, 2, 1024)                        \
-    X(MaxBlockDimY, 3, 1024)                        \
-    X(MaxBlockDimZ, 4, 64)                          \
-    X(MaxGridDimX, 5, 2147483647)                   \
-    X(MaxGridDimY, 6, 65535)                        \
-    X(MaxGridDimZ, 7, 65535)                        \
-    X(MaxSharedMemoryPerBlock, 8, 49152)            \
-    X(TotalConstantMemory, 9, 65536)                \
-    X(WarpSize, 10, 32)                             \
-    X(MaxPitch, 11, 2147483647)                     \
-    X(MaxRegistersPerBlock, 12, 65536)              \
-    X(ClockRate, 13, 1000000)                       \
-    X(TextureAlignment, 14, 512)                    \
-    X(GpuOverlap, 15, 1)                            \
-    X(MultiProcessorCount, 16, 4)                   \
-    X(KernelExecTimeout, 17, 0)                     \
-    X(Integrated, 18, 0)                            \
-    X(CanMapHostMemory, 19, 1)                      \
-    X(ComputeMode, 20, 0)                           \
-    X(ConcurrentKernels, 31, 1)                     \
-    X(EccEnabled, 32, 0)                            \
-    X(PciBusId, 33, 0)                              \
-    X(PciDeviceId, 34, 0)                           \
-    X(MemoryClockRate, 36, 1000000)                 \
-    X(GlobalMemoryBusWidth, 37, 64)                 \
-    X(L2CacheSize, 38, 4194304)                     \
-    X(MaxThreadsPerMultiProcessor, 39, 2048)        \
-    X(AsyncEngineCount, 40, 2)                      \
-    X(UnifiedAddressing, 41, 1)                     \
-    X(ComputeCapabilityMajor, 75, 9)                \
-    X(ComputeCapabilityMinor, 76, 0)                \
-    X(StreamPrioritiesSupported, 78, 1)             \
-    X(MaxSharedMemoryPerMultiprocessor, 81, 233472) \
-    X(MaxRegistersPerMultiprocessor, 82, 65536)     \
-    X(ManagedMemory, 83, 1)                         \
-    X(PageableMemoryAccess, 88, 0)                  \
-    X(ConcurrentManagedAccess, 89, 1)               \
-    X(CooperativeLaunch, 95, 1)                     \
-    X(MaxSharedMemoryPerBlockOptin, 97, 232448)     \
-    X(MaxBlocksPerMultiprocessor, 106, 32)          \
-    X(MemoryPoolsSupported, 115, 1)
+#define CUNEST_CUDA_ATTRIBUTES(X)                     \
+    X(MaxThreadsPerBlock, 1, 1024)                    \
+    X(MaxBlockDimX, 2, 1024)                          \
+    X(MaxBlockDimY, 3, 1024)                          \
+    X(MaxBlockDimZ, 4, 64)                            \
+    X(MaxGridDimX, 5, 2147483647)                     \
+    X(MaxGridDimY, 6, 65535)                          \
+    X(MaxGridDimZ, 7, 65535)                          \
+    X(MaxSharedMemoryPerBlock, 8, 49152)              \
+    X(TotalConstantMemory, 9, 65536)                  \
+    X(WarpSize, 10, 32)                               \
+    X(MaxPitch, 11, 2147483647)                       \
+    X(MaxRegistersPerBlock, 12, 65536)                \
+    X(ClockRate, 13, 1000000)                         \
+    X(TextureAlignment, 14, 512)                      \
+    X(GpuOverlap, 15, 1)                              \
+    X(MultiProcessorCount, 16, 4)                     \
+    X(KernelExecTimeout, 17, 0)                       \
+    X(Integrated, 18, 0)                              \
+    X(CanMapHostMemory, 19, 1)                        \
+    X(ComputeMode, 20, 0)                             \
+    X(MaxTexture1DWidth, 21, 131072)                  \
+    X(MaxTexture2DWidth, 22, 131072)                  \
+    X(MaxTexture2DHeight, 23, 65536)                  \
+    X(MaxTexture3DWidth, 24, 16384)                   \
+    X(MaxTexture3DHeight, 25, 16384)                  \
+    X(MaxTexture3DDepth, 26, 16384)                   \
+    X(MaxTexture2DLayeredWidth, 27, 32768)            \
+    X(MaxTexture2DLayeredHeight, 28, 32768)           \
+    X(MaxTexture2DLayeredLayers, 29, 2048)            \
+    X(SurfaceAlignment, 30, 512)                      \
+    X(ConcurrentKernels, 31, 1)                       \
+    X(EccEnabled, 32, 0)                              \
+    X(PciBusId, 33, 0)                                \
+    X(PciDeviceId, 34, 0)                             \
+    X(TccDriver, 35, 0)                               \
+    X(MemoryClockRate, 36, 1000000)                   \
+    X(GlobalMemoryBusWidth, 37, 64)                   \
+    X(L2CacheSize, 38, 4194304)                       \
+    X(MaxThreadsPerMultiProcessor, 39, 2048)          \
+    X(AsyncEngineCount, 40, 2)                        \
+    X(UnifiedAddressing, 41, 1)                       \
+    X(MaxTexture1DLayeredWidth, 42, 32768)            \
+    X(MaxTexture1DLayeredLayers, 43, 2048)            \
+    X(MaxTexture2DGatherWidth, 45, 32768)             \
+    X(MaxTexture2DGatherHeight, 46, 32768)            \
+    X(MaxTexture3DWidthAlt, 47, 8192)                 \
+    X(MaxTexture3DHeightAlt, 48, 8192)                \
+    X(MaxTexture3DDepthAlt, 49, 32768)                \
+    X(PciDomainId, 50, 0)                             \
+    X(TexturePitchAlignment, 51, 32)                  \
+    X(MaxTextureCubemapWidth, 52, 32768)              \
+    X(MaxTextureCubemapLayeredWidth, 53, 32768)       \
+    X(MaxTextureCubemapLayeredLayers, 54, 2046)       \
+    X(MaxSurface1DWidth, 55, 32768)                   \
+    X(MaxSurface2DWidth, 56, 131072)                  \
+    X(MaxSurface2DHeight, 57, 65536)                  \
+    X(MaxSurface3DWidth, 58, 16384)                   \
+    X(MaxSurface3DHeight, 59, 16384)                  \
+    X(MaxSurface3DDepth, 60, 16384)                   \
+    X(MaxSurface1DLayeredWidth, 61, 32768)            \
+    X(MaxSurface1DLayeredLayers, 62, 2048)            \
+    X(MaxSurface2DLayeredWidth, 63, 32768)            \
+    X(MaxSurface2DLayeredHeight, 64, 32768)           \
+    X(MaxSurface2DLayeredLayers, 65, 2048)            \
+    X(MaxSurfaceCubemapWidth, 66, 32768)              \
+    X(MaxSurfaceCubemapLayeredWidth, 67, 32768)       \
+    X(MaxSurfaceCubemapLayeredLayers, 68, 2046)       \
+    X(MaxTexture1DLinearWidth, 69, 268435456)         \
+    X(MaxTexture2DLinearWidth, 70, 131072)            \
+    X(MaxTexture2DLinearHeight, 71, 65000)            \
+    X(MaxTexture2DLinearPitch, 72, 2097120)           \
+    X(MaxTexture2DMipmappedWidth, 73, 32768)          \
+    X(MaxTexture2DMipmappedHeight, 74, 32768)         \
+    X(ComputeCapabilityMajor, 75, 9)                  \
+    X(ComputeCapabilityMinor, 76, 0)                  \
+    X(MaxTexture1DMipmappedWidth, 77, 32768)          \
+    X(StreamPrioritiesSupported, 78, 1)               \
+    X(GlobalL1CacheSupported, 79, 1)                  \
+    X(LocalL1CacheSupported, 80, 1)                   \
+    X(MaxSharedMemoryPerMultiprocessor, 81, 233472)   \
+    X(MaxRegistersPerMultiprocessor, 82, 65536)       \
+    X(ManagedMemory, 83, 1)                           \
+    X(IsMultiGpuBoard, 84, 0)                         \
+    X(MultiGpuBoardGroupID, 85, 0)                    \
+    X(HostNativeAtomicSupported, 86, 0)               \
+    X(SingleToDoublePrecisionPerfRatio, 87, 2)        \
+    X(PageableMemoryAccess, 88, 0)                    \
+    X(ConcurrentManagedAccess, 89, 1)                 \
+    X(ComputePreemptionSupported, 90, 1)              \
+    X(CanUseHostPointerForRegisteredMem, 91, 1)       \
+    X(CooperativeLaunch, 95, 1)                       \
+    X(CooperativeMultiDeviceLaunch, 96, 0)            \
+    X(MaxSharedMemoryPerBlockOptin, 97, 232448)       \
+    X(CanFlushRemoteWrites, 98, 0)                    \
+    X(HostRegisterSupported, 99, 1)                   \
+    X(PageableMemoryAccessUsesHostPageTables, 100, 0) \
+    X(DirectManagedMemAccessFromHost, 101, 0)         \
+    X(MaxBlocksPerMultiprocessor, 106, 32)            \
+    X(MaxPersistingL2CacheSize, 108, 0)               \
+    X(MaxAccessPolicyWindowSize, 109, 0)              \
+    X(ReservedSharedMemoryPerBlock, 111, 1024)        \
+    X(SparseCudaArraySupported, 112, 0)               \
+    X(HostRegisterReadOnlySupported, 113, 0)          \
+    X(TimelineSemaphoreInteropSupported, 114, 0)      \
+    X(MemoryPoolsSupported, 115, 1)                   \
+    X(GPUDirectRDMASupported, 116, 0)                 \
+    X(GPUDirectRDMAFlushWritesOptions, 117, 0)        \
+    X(GPUDirectRDMAWritesOrdering, 118, 0)            \
+    X(MemoryPoolSupportedHandleTypes, 119, 0)         \
+    X(ClusterLaunch, 120, 0)                          \
+    X(DeferredMappingCudaArraySupported, 121, 0)      \
+    X(IpcEventSupport, 125, 0)                        \
+    X(MemSyncDomainCount, 126, 1)                     \
+    X(NumaConfig, 130, 0)                             \
+    X(NumaId, 131, 0)                                 \
+    X(MpsEnabled, 133, 0)                             \
+    X(HostNumaId, 134, 0)                             \
+    X(GpuPciDeviceId, 139, 0)                         \
+    X(GpuPciSubsystemId, 140, 0)                      \
+    X(HostNumaMemoryPoolsSupported, 142, 0)           \
+    X(HostNumaMultinodeIpcSupported, 143, 0)
 
 #define CUNEST_CUDA_ENUMERATOR(name, value, answer) cudaDevAttr##name = value,
 typedef enum cudaDeviceAttr { CUNEST_CUDA_ATTRIBUTES(CUNEST_CUDA_ENUMERATOR) } cudaDeviceAttr;
@@ -169,6 +257,10 @@ typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
 typedef void (*cudaHostFn_t)(void* data);
 typedef void (*cudaStreamCallback_t)(cudaStream_t stream, cudaError_t status, void* data);
+
+typedef struct CUuuid_st {
+    char bytes[16];
+} cudaUUID_t;
 
 /* It keeps the fields that CUDA 13 removed, for older programs. */
 typedef struct cudaDeviceProp {
@@ -184,7 +276,34 @@ typedef struct cudaDeviceProp {
     int pciBusID, pciDeviceID, pciDomainID;
     int managedMemory, concurrentManagedAccess, pageableMemoryAccess;
     int cooperativeLaunch, streamPrioritiesSupported, memoryPoolsSupported;
+    cudaUUID_t uuid;
+    char luid[8];
+    unsigned luidDeviceNodeMask, gpuPciDeviceID, gpuPciSubsystemID;
+    size_t texturePitchAlignment, surfaceAlignment, reservedSharedMemPerBlock;
+    int maxTexture1D, maxTexture1DMipmap, maxTexture1DLinear, maxTexture1DLayered[2];
+    int maxTexture2D[2], maxTexture2DMipmap[2], maxTexture2DLinear[3], maxTexture2DGather[2];
+    int maxTexture2DLayered[3], maxTexture3D[3], maxTexture3DAlt[3];
+    int maxTextureCubemap, maxTextureCubemapLayered[2];
+    int maxSurface1D, maxSurface1DLayered[2], maxSurface2D[2], maxSurface2DLayered[3];
+    int maxSurface3D[3], maxSurfaceCubemap, maxSurfaceCubemapLayered[2];
+    int globalL1CacheSupported, localL1CacheSupported;
+    int persistingL2CacheMaxSize, accessPolicyMaxWindowSize;
+    int multiGpuBoardGroupID, hostNativeAtomicSupported, singleToDoublePrecisionPerfRatio;
+    int computePreemptionSupported, cooperativeMultiDeviceLaunch, clusterLaunch, mpsEnabled;
+    int hostRegisterSupported, hostRegisterReadOnlySupported, canUseHostPointerForRegisteredMem;
+    int pageableMemoryAccessUsesHostPageTables, directManagedMemAccessFromHost;
+    int sparseCudaArraySupported, deferredMappingCudaArraySupported;
+    int timelineSemaphoreInteropSupported, ipcEventSupported, unifiedFunctionPointers;
+    int gpuDirectRDMASupported, gpuDirectRDMAWritesOrdering;
+    unsigned gpuDirectRDMAFlushWritesOptions, memoryPoolSupportedHandleTypes;
+    int deviceNumaConfig, deviceNumaId, hostNumaId, hostNumaMultinodeIpcSupported;
 } cudaDeviceProp;
+
+typedef struct cudaFuncAttributes {
+    size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
+    int maxThreadsPerBlock, numRegs, ptxVersion, binaryVersion, cacheModeCA;
+    int maxDynamicSharedSizeBytes, preferredShmemCarveout;
+} cudaFuncAttributes;
 
 typedef struct cudaPointerAttributes {
     cudaMemoryType type;

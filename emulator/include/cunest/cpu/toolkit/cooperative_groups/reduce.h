@@ -26,4 +26,13 @@ Value reduce(const coalesced_group& group, Value value, Combine combine) {
     return group.shfl(value, 0);
 }
 
+// Each warp reduces itself, and then the results of all the tile's warps.
+template <unsigned kSize, class Value, class Combine>
+Value reduce(const wide_tile<kSize>& tile, Value value, Combine combine) {
+    const unsigned warps = kSize / 32;
+    value = reduce(coalesced_group(~0u), value, combine);
+    value = tile.from_warp(value, tile.thread_rank() % warps);
+    return reduce(coalesced_group::tile_of(thread_block(), warps), value, combine);
+}
+
 }  // namespace cooperative_groups

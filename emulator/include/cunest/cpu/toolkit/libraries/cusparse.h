@@ -1,0 +1,7 @@
+#pragma once
+
+#include <cuComplex.h>
+#include <cuda_bf16.h>
+#include <cunest_library.h>
+
+cunest_library_marker(cusparse)

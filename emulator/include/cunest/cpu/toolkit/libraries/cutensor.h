@@ -1,0 +1,5 @@
+#pragma once
+
+#include <cunest_library.h>
+
+cunest_library_marker(cutensor)
