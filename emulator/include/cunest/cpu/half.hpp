@@ -16,14 +16,14 @@
                                                                                                   \
         H() = default;                                                                            \
         constexpr H(H##_raw raw) : __x(raw.x) {}                                                  \
-        template <class T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>                    \
-        H(T value) : __x(Format::encode(cunest::cpu::to_odd(value))) {}                           \
-        template <class T, class = typename T::Format>                                            \
-        explicit H(const T& other) : H(float(other)) {}                                           \
-        template <class T, std::enable_if_t<std::is_convertible_v<T, H>, int> = 0, class = void>  \
-        void operator=(const T& value) volatile { __x = H(value).__x; }                           \
-        template <class T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>                    \
-        H& operator=(const T& value) { return *this = H(value); }                                 \
+        template <class Other, std::enable_if_t<std::is_arithmetic_v<Other>, int> = 0>            \
+        H(Other value) : __x(Format::encode(cunest::cpu::to_odd(value))) {}                       \
+        template <class Other, class = typename Other::Format>                                    \
+        explicit H(const Other& other) : H(float(other)) {}                                       \
+        template <class Other, std::enable_if_t<std::is_convertible_v<Other, H>, long> = 0>       \
+        void operator=(const Other& value) volatile { __x = H(value).__x; }                       \
+        template <class Other, std::enable_if_t<std::is_arithmetic_v<Other>, int> = 0>            \
+        H& operator=(const Other& value) { return *this = H(value); }                             \
                                                                                                   \
         operator float() const { return Format::decode(__x); }                                    \
         operator float() const volatile { return Format::decode(__x); }                           \
@@ -38,8 +38,8 @@
         H operator++(int) { const H old = *this; return ++*this, old; }                           \
         H operator--(int) { const H old = *this; return --*this, old; }                           \
     };
-#define CUNEST_CPU_NARROW_OPERATOR(H, op)                           \
-    friend H operator op(const H& a, const H& b) { return float(a) op float(b); } \
+#define CUNEST_CPU_NARROW_OPERATOR(H, op)                                                         \
+    friend H operator op(const H& a, const H& b) { return float(a) op float(b); }                 \
     H& operator op##=(const H& b) { return *this = *this op b; }
 
 CUNEST_CPU_NARROW_TYPE(__half, 10)

@@ -41,19 +41,19 @@ void store(int thread, int threads, Iterator tile, T (&items)[kItems], int valid
 
 // The free functions, such as LoadDirectBlocked(thread, tile, items, valid).
 #define CUNEST_CUB_DIRECT(Verb, verb)                                                 \
-    template <class... A>                                                             \
-    void Verb##DirectBlocked(int thread, A&&... a) {                                  \
+    template <class... Arguments>                                                     \
+    void Verb##DirectBlocked(int thread, Arguments&&... a) {                          \
         cunest_detail::verb<cunest_detail::Layout::kBlocked>(thread, 0, a...);        \
     }                                                                                 \
-    template <class... A>                                                             \
-    void Verb##DirectBlockedVectorized(int thread, A&&... a) {                        \
+    template <class... Arguments>                                                     \
+    void Verb##DirectBlockedVectorized(int thread, Arguments&&... a) {                \
         Verb##DirectBlocked(thread, a...);                                            \
     }                                                                                 \
-    template <int kThreads, class... A>                                               \
-    void Verb##DirectStriped(int thread, A&&... a) {                                  \
+    template <int kThreads, class... Arguments>                                       \
+    void Verb##DirectStriped(int thread, Arguments&&... a) {                          \
         cunest_detail::verb<cunest_detail::Layout::kStriped>(thread, kThreads, a...); \
     }                                                                                 \
-    template <class... A>                                                             \
-    void Verb##DirectWarpStriped(int thread, A&&... a) {                              \
+    template <class... Arguments>                                                     \
+    void Verb##DirectWarpStriped(int thread, Arguments&&... a) {                      \
         cunest_detail::verb<cunest_detail::Layout::kWarpStriped>(thread, 32, a...);   \
     }

@@ -5,29 +5,31 @@
 
 namespace cub {
 
-#define CUNEST_CUB_OPERATOR(Name, Result, value)          \
-    struct Name {                                         \
-        template <class A, class B>                       \
-        Result operator()(const A& a, const B& b) const { \
-            return value;                                 \
-        }                                                 \
+#define CUNEST_CUB_OPERATOR(Name, Result, value)                   \
+    struct Name {                                                  \
+        template <class First, class Second>                       \
+        Result operator()(const First& a, const Second& b) const { \
+            return value;                                          \
+        }                                                          \
     };
-#define CUNEST_CUB_COMMON std::common_type_t<A, B>
+#define CUNEST_CUB_COMMON std::common_type_t<First, Second>
 CUNEST_CUB_OPERATOR(Sum, auto, a + b)
 CUNEST_CUB_OPERATOR(Difference, auto, a - b)
 CUNEST_CUB_OPERATOR(Min, CUNEST_CUB_COMMON, b < a ? b : a)
 CUNEST_CUB_OPERATOR(Max, CUNEST_CUB_COMMON, a < b ? b : a)
 CUNEST_CUB_OPERATOR(Equality, bool, a == b)
 CUNEST_CUB_OPERATOR(Inequality, bool, a != b)
-CUNEST_CUB_OPERATOR(ArgMin, A, b.value < a.value || (b.value == a.value && b.key < a.key) ? b : a)
-CUNEST_CUB_OPERATOR(ArgMax, A, b.value > a.value || (b.value == a.value && b.key < a.key) ? b : a)
+CUNEST_CUB_OPERATOR(ArgMin, First,
+                    b.value < a.value || (b.value == a.value && b.key < a.key) ? b : a)
+CUNEST_CUB_OPERATOR(ArgMax, First,
+                    b.value > a.value || (b.value == a.value && b.key < a.key) ? b : a)
 #undef CUNEST_CUB_COMMON
 #undef CUNEST_CUB_OPERATOR
 
-template <class K, class V>
+template <class KeyType, class ValueType>
 struct KeyValuePair {
-    using Key = K;
-    using Value = V;
+    using Key = KeyType;
+    using Value = ValueType;
 
     Key key;
     Value value;
