@@ -154,9 +154,14 @@ def test_blocks_load_sort_and_store(checked):
 @both_builds
 def test_tiles_of_several_warps(checked):
     x = numbers(256)
-    _, out = run(kernels("wide_tiles", checked).tiles[1, 256], x, np.zeros(768, np.int32))
+    _, out = run(kernels("tiles", checked).tiles[1, 256], x, np.zeros(768, np.int32))
     expected = [x.reshape(2, 128).sum(1), x[[70, 198]], [0, 1]]
     assert list(out) == list(np.repeat(expected, 128))
+
+
+def test_a_tile_reduces_only_the_threads_that_exist():
+    (out,) = run(kernels("tiles").short_tile[1, 16], np.zeros(16, np.int32))
+    assert list(out) == [sum(range(16))] * 16
 
 
 @needs_cpu

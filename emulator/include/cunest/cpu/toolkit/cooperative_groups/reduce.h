@@ -19,9 +19,11 @@ CUNEST_CPU_OPERATOR(bit_xor, a ^ b)
 
 template <class Value, class Combine>
 Value reduce(const coalesced_group& group, Value value, Combine combine) {
-    for (unsigned step = 1; step < group.size(); step *= 2) {
+    // A block's last tile may have fewer threads than its size.
+    const unsigned present = __popc(group.ballot(1));
+    for (unsigned step = 1; step < present; step *= 2) {
         const Value other = group.shfl_down(value, step);
-        if (group.thread_rank() + step < group.size()) value = combine(value, other);
+        if (group.thread_rank() + step < present) value = combine(value, other);
     }
     return group.shfl(value, 0);
 }

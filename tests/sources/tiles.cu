@@ -11,3 +11,8 @@ __global__ void tiles(const int* in, int* out) {
     out[256 + t] = tile.shfl(in[t], 70);
     out[512 + t] = tile.any(t == 200);
 }
+
+__global__ void short_tile(int* out) {
+    const auto tile = cg::tiled_partition<32>(cg::this_thread_block());
+    out[threadIdx.x] = cg::reduce(tile, int(threadIdx.x), cg::plus<int>());
+}
