@@ -241,7 +241,8 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
     };
     Race race{(p & ~3) + __builtin_ctz(now.bits & earlier.bits), side(now, writes),
               side(earlier, wrote), std::nullopt};
-    if (!race.now.site) race.now.site = site_here(*binary_);
+    // The table has one of the ways that lead to a place, and the stack has this one.
+    if (!is_late_ || !race.now.site) race.now.site = site_here(*binary_);
     if (earlier.bits < launch_->start_) {
         race.earlier_time = earlier.time();
     } else if (LaunchRaces::Log* log = launch_->logs_[earlier.worker()]) {
@@ -312,7 +313,9 @@ void Races::changed(const Watched& watched) {
     if (written.bits >= grid_time_ && written.worker() != worker_->index()) return;
     if (written.bits >> Stamp::kThreadShift == now_ >> Stamp::kThreadShift && written.bits & bytes)
         return;
+    is_late_ = true;
     write_among_others(*region, p, {stamp | std::exchange(next_write_, 0)});
+    is_late_ = false;
 }
 
 void Races::settle_all() {
@@ -320,13 +323,14 @@ void Races::settle_all() {
     for (const Watched* each = watches_; each < watches_ + count; ++each) {
         if (word_at(each->p) != each->value) changed(*each);
     }
+    is_late_ = true;
     for (const auto& [p, now, earlier, both_write, value] : doubts_) {
         const bool is_fault = both_write
                                   ? bytes_changed(value, word_at(p)) & now.bits & earlier.bits
                                   : !launch_->peeks_[now.site()];
         if (is_fault) report(p, now, both_write, earlier, true);
     }
-    doubts_.clear();
+    doubts_.clear(), is_late_ = false;
 }
 
 void Races::access(Extent range, bool writes, bool is_atomic, Word key) {

@@ -238,6 +238,7 @@ private:
     Word watched_ = 0;
     Watched watches_[kWatched];
     std::vector<Doubt> doubts_;
+    bool is_late_ = false;  // the access in hand is not the thread's current one
 
     Worker* worker_;
     LaunchRaces* launch_;
