@@ -31,7 +31,11 @@ template <class A, class B>
 __device__ Order compare_numbers(A a, B b) {
     if constexpr (kIsFloat<A> || kIsFloat<B>) {
         const double x = double(a), y = double(b);
-        return x < y ? kLess : x > y ? kGreater : x == y ? kEqual : kUnordered;
+        if (x != y) return x < y ? kLess : x > y ? kGreater : kUnordered;
+        // An int may have been rounded.
+        if constexpr (kSame<A, Int>) return y < 0x1p63 ? compare_numbers(a, Int(y)) : kLess;
+        if constexpr (kSame<B, Int>) return x < 0x1p63 ? compare_numbers(Int(x), b) : kGreater;
+        return kEqual;
     } else {
         // The sign, as one more bit.
         const bool x = A(-1) < A(0) && Int(a) < 0, y = B(-1) < B(0) && Int(b) < 0;

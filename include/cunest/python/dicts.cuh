@@ -14,7 +14,7 @@ __device__ auto with_key(const Key& key, Action action) {
         return action(stored(writable(key)), true);
     } else {
         Value<K> converted = to<K>(key);
-        return action(stored(converted), equal(converted, key));
+        return action(stored(converted), python::equal(converted, key));
     }
 }
 

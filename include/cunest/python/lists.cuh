@@ -185,7 +185,7 @@ __device__ void set_slice(vector<T>& items, Start start, Stop stop, Int step, Li
 template <class List, class Wanted>
 __device__ Int search(const List& items, const Wanted& wanted) {
     for (Int i = 0; i < length(items); ++i) {
-        if (equal(nth(items, i), wanted)) return i;
+        if (python::equal(nth(items, i), wanted)) return i;
     }
     return -1;
 }
@@ -200,7 +200,7 @@ __device__ Int index_of(const List& items, const Wanted& wanted, Here here) {
 template <class List, class Wanted>
 __device__ Int count_of(const List& items, const Wanted& wanted) {
     Int count = 0;
-    for (Int i = 0; i < length(items); ++i) count += equal(nth(items, i), wanted);
+    for (Int i = 0; i < length(items); ++i) count += python::equal(nth(items, i), wanted);
     return count;
 }
 

@@ -71,6 +71,19 @@ __device__ T divisor(T b, Here here) {
     return b;
 }
 
+// Rounded once, also where an int has more bits than a float.
+__device__ inline double quotient(Int a, Int b) {
+    const u64 x = absolute(a), y = absolute(b);
+    if ((x | y) >> 53 == 0 || x == 0) return double(a) / double(b);
+    u64 digits = x / y, rest = x % y;
+    double scale = (a < 0) != (b < 0) ? -1 : 1;
+    for (; digits >> 55 == 0; scale /= 2) {
+        const bool fits = (rest *= 2) >= y;
+        digits = 2 * digits + fits, rest -= fits ? y : 0;
+    }
+    return double(digits | (rest != 0)) * scale;
+}
+
 template <class T>
 __device__ T modulo(T a, T b) {
     if constexpr (kIsFloat<T>) {
@@ -90,10 +103,10 @@ __device__ T floor_divide(T a, T b) {
     if constexpr (kIsFloat<T>) {
         if (b == 0) return a / b;
         const T rest = T(::fmod(double(a), double(b)));
-        const T quotient = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
-        if (quotient == 0) return T(::copysign(0.0, double(a / b)));
-        const T whole = T(::floor(double(quotient)));
-        return quotient - whole > T(0.5) ? whole + 1 : whole;
+        const T ratio = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
+        if (ratio == 0) return T(::copysign(0.0, double(a / b)));
+        const T whole = T(::floor(double(ratio)));
+        return ratio - whole > T(0.5) ? whole + 1 : whole;
     } else if constexpr (T(-1) > T(0)) {
         return a / b;
     } else {

@@ -132,6 +132,11 @@ __device__ inline string repeated_text(Text s, Int count) {
     return made;
 }
 
+__device__ inline string zero_bytes(Int count, Here here) {
+    if (count < 0) raise(here, "ValueError", "negative count");
+    return repeated_text(Text("", 1), count);
+}
+
 template <class Is>
 __device__ Int ordinal(Text s, Here here) {
     if (s.empty() || after<Is>(s, 0) != length(s))

@@ -161,8 +161,18 @@ class _Walk:
             if isinstance(each, Assign) and can_refer(each.variable.type):
                 ways.setdefault(each.variable, []).append(referent(each.value, self._everyone))
         storage.referring = {each for each in self._outer if can_refer(each.type)}
+        named = Counter(e.variable for each in ways.values() for e in each if isinstance(e, Name))
+
+        def is_new(value: Expr | None) -> bool:
+            """A comprehension's result, say, which one name alone is given."""
+            if not isinstance(value, Name):
+                return value is None or value.type == kinds.NONE
+            made = value.variable
+            is_own = not (made.is_users or made.is_constant or made in self._outer)
+            return is_own and named[made] == 1 and all(map(is_new, ways.get(made, ())))
+
         for variable, found in ways.items():
-            is_place = [each is not None and each.type != kinds.NONE for each in found]
+            is_place = [not is_new(each) for each in found]
             wanted = any(is_place) if is_mutable(variable.type) else all(is_place)
             if isinstance(variable.type, Span) or (
                 wanted and variable not in storage.owning and not variable.is_constant
@@ -323,7 +333,9 @@ class _Walk:
     # ---- Expressions ----------------------------------------------------------------------------
 
     def _read(self, value: Expr) -> Places:
-        places = self._places(value)
+        return self._unspoiled(self._places(value))
+
+    def _unspoiled(self, places: Places) -> Places:
         for spoiled, causes in self.state.spoiled.items():
             if any(overlap(spoiled, place) for place in places):
                 self._keep |= {cause for cause in causes if isinstance(cause, Use)}
@@ -440,7 +452,21 @@ class _Walk:
     def _share(self, sources: Iterable[Place], targets: Iterable[Place]) -> None:
         sources, targets = list(sources), list(targets)
         self._inherit(sources, targets)
-        self.state.pairs |= {pair for a in sources for b in targets for pair in ((a, b), (b, a))}
+        self._pair(sources, targets)
+
+    def _pair(self, these: list[Place], those: list[Place]) -> None:
+        self.state.pairs |= {pair for a in these for b in those for pair in ((a, b), (b, a))}
+
+    def _unpair(self, places: Places) -> None:
+        """What lay there is gone, if that is one certain place."""
+        for place in places if len(places) == 1 else ():
+            if isinstance(place.root, Variable) and not {ITEM, ANY} & {*place.path}:
+                start = len(place.path)
+                self.state.pairs = frozenset(
+                    pair
+                    for pair in self.state.pairs
+                    if not any((p.root, p.path[:start]) == place for p in pair)
+                )
 
     def _pin(self, places: Places, at: At) -> None:
         for place in places:
@@ -463,6 +489,8 @@ class _Walk:
             if change.step or change.yields:
                 self._read(each)
         given = []
+        if change.is_filter:
+            self._unpair(args[0])
         for arg, step, source in change.takes:
             given.append((new := Place(Expr(change.type), ()), step))
             self._take(change.args[arg], args[arg], [new], source)
@@ -480,6 +508,8 @@ class _Walk:
             assert pointed is None or isinstance(pointed, Struct)
             for place in places:
                 self._write(Write(place, change.effect, pointed), target, self._statement.at)
+        if change.effect is Effect.DESTROYS and not change.step and change.targets == 1:
+            self._unpair(args[0])
         for new, step in given:
             self._inherit([new], under(args[0], step))
         if change.yields and change.targets == 2:
@@ -582,11 +612,27 @@ class _Walk:
                 self._write(
                     write._replace(place=place), given.get(write.place.root, (None,))[0], here
                 )
-        for a, b in summary.pairs:
-            (self._inherit if isinstance(b.root, Ghost) else self._share)(mine(b), mine(a))
+        # The callee may read one argument after it has changed the twin in another.
+        for places in args if summary.writes else ():
+            self._unspoiled(places)
+
+        def came_from(a: Place, b: Place) -> bool:
+            return (a, Place(Ghost(b.root), b.path)) in summary.pairs
+
+        def way(a: Place, b: Place) -> int:
+            """In another order, a place would inherit the pair that it has just been given."""
+            is_copy = came_from(a, b) or not (b.root in given or came_from(b, a))
+            return 0 if isinstance(b.root, Ghost) else 1 if is_copy else 2
+
+        for a, b in sorted(summary.pairs, key=lambda pair: (way(*pair), *map(_spelled, pair))):
+            (self._inherit, self._share, self._pair)[way(a, b)](mine(b), mine(a))
         if storage.returns_reference:
             return self._with_heap((p for each in summary.results for p in mine(each)), call.type)
         return given[RESULT][1] if is_mutable(call.type) else NOWHERE
+
+
+def _spelled(place: Place) -> tuple[str, ...]:
+    return getattr(getattr(place.root, "of", place.root), "name", ""), *place.path
 
 
 def _is_constant(place: Place) -> bool:

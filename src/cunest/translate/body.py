@@ -30,6 +30,7 @@ from cunest.translate.tree import (
     Stmt,
     Unset,
     Variable,
+    may_fail,
     statements_in,
 )
 
@@ -58,6 +59,8 @@ class Flow:
 
 
 _UNSET = frozenset([None])
+_NOT_NONE = -2
+"""In `among`, every member of whatever union the variable turns out to have."""
 
 
 def merged(*flows: Flow | None) -> Flow | None:
@@ -80,6 +83,15 @@ class Exits:
     continues: list[Flow | None] = field(default_factory=list)
     finished: Variable | None = None
     """For its `else`."""
+
+
+@dataclass(eq=False)
+class _Hidden:
+    """What names stood for outside a comprehension or a lambda."""
+
+    node: ast.AST
+    names: dict[str, frozenset[Variable | Bound | None]]
+    locals: set[str]
 
 
 class Body:
@@ -105,6 +117,7 @@ class Body:
         self.node: ast.AST = self.function.at.node
         self.changed = False
         self.refusal: Refusal | None = None
+        self._hidden: list[_Hidden] = []
         self._made: dict[object, int] = {}
 
     @property
@@ -189,13 +202,16 @@ class Body:
                     f"what {name!r} stands for depends on a test; call each in its own branch"
                 )
             return Static(kinds.NONE, bound[0].value)
-        first, *others = {self._root(each) for each in values if isinstance(each, Variable)}
+        roots = {self._root(each) for each in values if isinstance(each, Variable)}
+        first, *others = sorted(roots, key=lambda each: each.serial)
         for other in others:
             first, other = (other, first) if other.is_declared else (first, other)
             self._merged[other], self.changed = first, True
             first.is_anchored |= other.is_anchored
             first.type = first.type if first.is_declared else kinds.join(first.type, other.type)
-        return Name(first.type, first, self.here.among.get(name))
+        if (among := self.here.among.get(name)) and _NOT_NONE in among:
+            among = among - {_NOT_NONE} | {*range(len(kinds.alternatives(first.type)[0]))}
+        return Name(first.type, first, among)
 
     def bind(self, name: str, value: Expr, declared: Type | None = None) -> None:
         self.here.among.pop(name, None)
@@ -204,23 +220,49 @@ class Body:
             self.here.names[name] = frozenset([Bound(value.value)])
             return
         variable = self.variable(name)
+        variable.is_users = True
         if declared and not variable.is_declared:
             variable.type, variable.is_declared = declared, True
         self.here.names[name] = frozenset([variable])
         self.assign(variable, value)
+        if not kinds.alternatives(value.type)[1]:
+            self.here.among[name] = frozenset([_NOT_NONE])
 
     @contextmanager
-    def inner_names(self, names: Sequence[str]) -> Iterator[None]:
+    def inner_names(self, node: ast.AST, names: Sequence[str]) -> Iterator[None]:
         """For a comprehension or a lambda, whose names hide the function's own."""
-        before, outer = self.here.copy(), self.locals
-        self.locals = outer | {*names}
+        self._hidden.append(self._hide(node, names))
+        self.locals = self.locals | {*names}
         try:
             yield
         finally:
-            self.locals = outer
-            for name in names if self.flow else ():
-                self.here.names[name] = before.names.get(name, _UNSET)
-                self.here.among.pop(name, None)
+            self._restore(self._hidden.pop())
+
+    @contextmanager
+    def names_around(self, node: ast.AST) -> Iterator[None]:
+        """As they are where that function or generator is written, whatever hides them now."""
+        stack = self._hidden
+        inner = [each for each in stack if node is each.node or node not in ast.walk(each.node)]
+        now = self._hide(node, [name for each in inner for name in each.names])
+        self._hidden = [each for each in stack if each not in inner]
+        for each in reversed(inner):
+            self._restore(each)
+        try:
+            yield
+        finally:
+            self._hidden = stack
+            self._restore(now)
+
+    def _hide(self, node: ast.AST, names: Sequence[str]) -> _Hidden:
+        return _Hidden(
+            node, {name: self.here.names.get(name, _UNSET) for name in names}, self.locals
+        )
+
+    def _restore(self, hidden: _Hidden) -> None:
+        self.locals = hidden.locals
+        for name, values in hidden.names.items() if self.flow else ():
+            self.here.names[name] = values
+            self.here.among.pop(name, None)
 
     def assign(self, variable: Variable, value: Expr) -> Name:
         value = conversions.need_value(value)
@@ -253,6 +295,16 @@ class Body:
     def held(self, value: Expr, name: str = "held") -> Expr:
         """A form that costs nothing to use twice."""
         return value if isinstance(value, Name) else self.kept(value, name)
+
+    def checked(self, value: Expr) -> Expr:
+        """Fails here if Python would, though nothing may use the value."""
+        return self.kept(value) if may_fail(value) else value
+
+    def instead(self, value: Expr, answer: Expr) -> Expr:
+        """An answer about the value, which its type alone may have given."""
+        if isinstance(answer, Const | Static):
+            self.checked(value)
+        return answer
 
     def then(self, earlier: Sequence[Expr], read: Callable[[], T]) -> tuple[list[Expr], T]:
         """Reads what Python evaluates next. `earlier` goes before any statements of that."""

@@ -73,7 +73,10 @@ def _len(body: Body, value: Expr) -> Expr:
         if isinstance(source, loops.Range):
             return source.length()
         value = source.entries if isinstance(source, loops.Entries) else value
-    return objects.special(body, value, "__len__") or containers.length(body, definite(body, value))
+    if own := objects.special(body, value, "__len__"):
+        return own
+    length = containers.length(body, value := definite(body, value))
+    return body.instead(value, length)
 
 
 def _enumerate(body: Body, iterable: Expr, start: Expr = _ZERO) -> Expr:
@@ -379,6 +382,8 @@ def _ord(body: Body, value: Expr) -> Expr:
 
 
 def _bytes(body: Body, values: Expr | None = None) -> Expr:
+    if values and rank(values.type) == 1:
+        return Compute(BYTES, "py::zero_bytes({0}, PY_HERE)", [integer(body, values)])
     made = containers.empty(body, BYTES)
 
     def add(item: Expr) -> None:

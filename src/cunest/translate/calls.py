@@ -122,6 +122,7 @@ def method(body: Body, value: Expr, name: str, args: Sequence[Expr], keywords: K
         if isinstance(found, types.FunctionType) and own_method(cls, name):
             return call(body, static(found), [objects.as_self(body, each), *args], keywords)
         if isinstance(found, staticmethod | classmethod):
+            body.checked(each)
             return call(body, static(getattr(cls, name)), args, keywords)
         each = base(body, definite(body, each, "AttributeError"))
         if name not in (table := methods.methods_of(each.type)):
@@ -200,7 +201,7 @@ def _inner(body: Body, inner: Inner, args: Sequence[Expr], keywords: Keywords) -
     given = _bind(getattr(node, "name", "lambda"), _signature_of(node), args, keywords, body.read)
     if isinstance(node, ast.Lambda) and inner.home is body.function.at.node:
         given = {name: body.held(value, name) for name, value in given.items()}
-        with body.inner_names(list(given)), body.reading(node):
+        with body.names_around(node), body.inner_names(node, list(given)), body.reading(node):
             for name, value in given.items():
                 body.bind(name, value)
             return body.read(node.body)
@@ -213,9 +214,10 @@ def _inner(body: Body, inner: Inner, args: Sequence[Expr], keywords: Keywords) -
     # It gets the outer variables that it reads, and those that the functions it calls read.
     waiting = sorted(used_names(node) & outer.locals) if inner.home is body.home else []
     for name in waiting:
-        found = body.lookup(
-            name if body is outer or body.function.at.node is inner.home else f"^{name}"
-        )
+        with body.names_around(node):
+            found = body.lookup(
+                name if body is outer or body.function.at.node is inner.home else f"^{name}"
+            )
         if found is not None:
             given[f"^{name}"] = found
         if isinstance(found, Static) and isinstance(found.value, Inner):

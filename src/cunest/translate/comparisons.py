@@ -62,13 +62,25 @@ def compared(symbol: str, a: Expr, b: Expr) -> Expr:
         if max(rank(first), rank(second)) == 3 and symbol not in ("==", "!="):
             raise Refusal("complex numbers have no order; compare their abs()")
         is_whole = max(rank(first), rank(second)) < 2
-        if not is_whole or np.dtype(np.uint64) not in (first.dtype, second.dtype):
+        if is_whole:
+            is_exact = np.dtype(np.uint64) not in (first.dtype, second.dtype)
+        else:
+            is_exact = not (_is_rounded(a, second) or _is_rounded(b, first))
+        if is_exact:
             common = kinds.promoted(first, second)
             if is_whole:
                 common = first if first.dtype == second.dtype else kinds.INT
             return Compute(BOOL, f"({{0}} {symbol} {{1}})", [cast(a, common), cast(b, common)])
     need_comparable(first, second, symbol not in ("==", "!="))
     return Compute(BOOL, _GENERAL[symbol], [a, b])
+
+
+def _is_rounded(value: Expr, other: Scalar) -> bool:
+    """Whether it is an int that Python compares exactly with that float, and C++ would not."""
+    type = value.type
+    is_int = isinstance(type, Scalar) and rank(type) == 1 and kinds.is_pythons(type)
+    is_short = isinstance(value, Const) and abs(value.value) <= 2**53
+    return is_int and not is_short and rank(other) == 2 and kinds.is_pythons(other)
 
 
 def need_comparable(first: Type, second: Type, ordered: bool = False) -> None:

@@ -10,10 +10,10 @@ from cunest.schema.walk import children
 from cunest.translate import containers, kinds, loops, objects
 from cunest.translate.body import Body, Flow, merged
 from cunest.translate.comparisons import both, compared, need_comparable, negated
-from cunest.translate.conversions import convert, definite, known, numeric
+from cunest.translate.conversions import convert, definite, known, numeric, possible
 from cunest.translate.kinds import BOOL, NONE, rank, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Compute, Const, Expr, If, Name, Static
+from cunest.translate.tree import IS_NONE, Compute, Const, Expr, If, Name, Static
 
 _SYMBOLS: dict[type, tuple[str, str, str]] = {
     ast.Eq: ("==", "__eq__", "__eq__"),
@@ -63,12 +63,28 @@ def test_of(body: Body, node: ast.expr) -> Test:
                 value = body.read(node.args[0])
                 test_value, among = objects.instance_test(value, classes_in(body, node.args[1]))
                 return narrowed(plain(body, test_value), node.args[0].id, value, among)
-        return plain(body, objects.truth(body, body.read(node)))
+        test = plain(body, objects.truth(body, body.read(node)))
+        return _without_none(body, test, node)
+
+
+def _without_none(body: Body, test: Test, node: ast.expr) -> Test:
+    """After a test of a name's truth, or of whether it is None."""
+    flow = test.true
+    match node:
+        case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            node, flow = left, test.false if isinstance(op, ast.Is) else test.true
+    node = node.target if isinstance(node, ast.NamedExpr) else node
+    value = body.lookup(node.id) if flow and isinstance(node, ast.Name) else None
+    if flow and isinstance(node, ast.Name) and value and isinstance(value.type, Union):
+        flow.among[node.id] = frozenset(possible(value))
+    return test
 
 
 def narrowed(test: Test, name: str, value: Expr, among: frozenset[int] | None) -> Test:
     if among is not None and isinstance(value.type, Union):
-        before = getattr(value, "among", None) or frozenset(range(len(value.type.members)))
+        before = getattr(value, "among", None) or frozenset(
+            range(IS_NONE if value.type.nullable else 0, len(value.type.members))
+        )
         for flow, left in ((test.true, before & among), (test.false, before - among)):
             if flow and left:
                 flow.among[name] = left
@@ -144,7 +160,8 @@ def comparison(body: Body, op: ast.cmpop, a: Expr, b: Expr) -> Expr:
 
 def _identical(body: Body, a: Expr, b: Expr) -> Expr:
     if NONE in (known(a).type, known(b).type):
-        return objects.is_none(b if a.type == NONE else a)
+        value = b if a.type == NONE else a
+        return body.instead(value, objects.is_none(value))
     are_pointers = isinstance(a.type, Pointer) and isinstance(b.type, Pointer)
     if (
         are_pointers

@@ -97,6 +97,18 @@ def append(body: Body, items: Expr, value: Expr) -> Expr:
     )
 
 
+def extended(body: Body, items: Expr, more: Expr) -> bool:
+    """Whether one step could append all of another list."""
+    if not (isinstance(items.type, Vector) and isinstance(more.type, Vector)):
+        return False
+    with body.block():  # only for its effect on the types
+        item_for(body, items, loaded(Part(item_type(more.type), "py::nth({0}, 0)", [more], ITEM)))
+    if is_plain := kinds.converts(more.type.item, items.type.item):
+        code, takes = "py::extend({0}, {1})", [Take(1, ITEM, ITEM)]
+        body.change(code, [items, more], step=ITEM, effect=Effect.MOVES, takes=takes)
+    return is_plain
+
+
 def new_key(body: Body, entries: Expr, key: Expr) -> Expr:
     if kinds.is_optional(key.type):
         key = definite(body, key)
@@ -161,13 +173,15 @@ def item_type(type: Type) -> Type:
 def fixed_items(body: Body, value: Expr) -> list[Expr] | None:
     """Those of a tuple of fixed length, or of a named one."""
     if isinstance(value, Display) and kinds.items_of(value.type):
-        return list(value.args)
+        return [body.checked(each) for each in value.args]
+    is_named = isinstance(value.type, Struct) and issubclass(value.type.cls, tuple)
+    return _items_in(body, body.held(value)) if is_named or kinds.items_of(value.type) else None
+
+
+def _items_in(body: Body, value: Expr) -> list[Expr]:
     if isinstance(type := value.type, Struct) and issubclass(type.cls, tuple):
-        value = body.held(value)
         return [loaded(field_of(body, value, field)) for field in type.fields]
-    if not (items := kinds.items_of(type)):
-        return None
-    value = body.held(value)
+    items = kinds.items_of(type) or ()
     return [
         loaded(Part(each, f"py::item<{at}>({{0}})", [value], ITEM)) for at, each in enumerate(items)
     ]
@@ -231,12 +245,12 @@ def item_at(body: Body, container: Expr, index: Expr) -> Expr:
         )
     if isinstance(type, Map) and type.value:
         return _value_of(body, base(body, container), index, type)
-    if (
-        isinstance(index, Const)
-        and kinds.rank(index.type) == 1
-        and not isinstance(container, Display)
-    ):
-        items = fixed_items(body, container) if not isinstance(type, FixedArray) else None
+    if isinstance(index, Const) and kinds.rank(index.type) == 1:
+        if isinstance(container, Display):
+            items = fixed_items(body, container)
+        else:
+            container = base(body, container)
+            items = None if isinstance(type, FixedArray) else _items_in(body, container)
         if items and -len(items) <= index.value < len(items):
             return items[index.value]  # type: ignore[no-any-return]
     value = loaded(place_at(body, container, index))

@@ -106,6 +106,16 @@ def possible(value: Expr) -> list[int]:
     return [number for number in numbers if among is None or number in among] or list(numbers)
 
 
+def narrowest(value: Expr) -> Expr:
+    """A name as the one member that tests have left, unless only the union can be referred to."""
+    among = value.among if isinstance(value, Name) else None
+    if not (isinstance(type := value.type, Union) and among and among == {*possible(value)[:1]}):
+        return value
+    (number,) = among
+    is_kept = kinds.is_mutable(type.members[number]) and not kinds.is_optional(type)
+    return value if is_kept else member(value, number)
+
+
 def choice(test: Expr, first: Expr, second: Expr) -> Expr:
     """Between plain values of one type."""
     return Compute(first.type, "({0} ? {1} : {2})", [test, first, second])

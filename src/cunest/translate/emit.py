@@ -223,7 +223,7 @@ class Emitter:
             if isinstance(each, Assign) and each in self._storage.slots:
                 found.append(self._storage.slots[each])
         lent = [lender for each in found for lender in self._storage.lenders.get(each, ())]
-        return dict.fromkeys(sorted(lent, key=lambda each: each.name) + found)
+        return dict.fromkeys(sorted(lent, key=lambda each: each.serial) + found)
 
     # ---- Statements -----------------------------------------------------------------------------
 

@@ -19,11 +19,11 @@ from cunest.translate import (
 )
 from cunest.translate.body import Body, merged
 from cunest.translate.constants import constant, literal
-from cunest.translate.conversions import cast, choice, definite, known, need_value
+from cunest.translate.conversions import cast, choice, definite, known, narrowest, need_value
 from cunest.translate.kinds import BOOL, NONE, STR, UNKNOWN
 from cunest.translate.names import names_in
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Compute, Const, Expr, If, Name, Static, static
+from cunest.translate.tree import Change, Compute, Const, Expr, If, Name, Static, effects_in, static
 
 
 def read(body: Body, node: ast.expr) -> Expr:
@@ -61,7 +61,7 @@ def _name(body: Body, node: ast.Name) -> Expr:
         except KeyError:
             raise Refusal(f"the name {name!r} is not defined here") from None
     if found := body.lookup(name):
-        return found
+        return narrowest(found)
     raise Refusal(
         f"{name!r} may have no value here; give it one before the test or the loop that assigns it"
     )
@@ -115,6 +115,7 @@ def either(body: Body, test: conditions.Test, *ways: Callable[[], Expr]) -> Expr
     body.flow = merged(*flows)
     first, second = values
     if first is None or second is None:
+        body.checked(test.value)
         body.out += blocks[0] + blocks[1]
         return first or second or Const(NONE, None)
     type = kinds.join(need_value(first).type, need_value(second).type)
@@ -247,6 +248,7 @@ def _dict(body: Body, node: ast.Dict) -> Expr:
 
 @dataclass(eq=False)
 class _Generator(loops.Iterable):
+    node: ast.expr
     clauses: list[ast.comprehension]
     elements: list[ast.expr]
     first: loops.Iterable
@@ -269,11 +271,12 @@ class _Generator(loops.Iterable):
             elif at + 1 < len(self.clauses):
                 enter(at + 1, loops.iterable(body, read(body, self.clauses[at + 1].iter)))
             else:
-                visit(*read_all(body, self.elements))
+                values = read_all(body, self.elements)
+                with body.names_around(self.node):
+                    visit(*values)
 
-        with body.inner_names(
-            [name for clause in self.clauses for name in names_in(clause.target)]
-        ):
+        names = [name for clause in self.clauses for name in names_in(clause.target)]
+        with body.inner_names(self.node, names):
             enter(0, self.first)
         if any(body.here.names.get(name) != values for name, values in before.names.items()):
             raise Refusal(
@@ -283,9 +286,19 @@ class _Generator(loops.Iterable):
 
 
 def _generator(body: Body, node: Any, *elements: ast.expr) -> _Generator:
-    return _Generator(
-        node.generators, list(elements), loops.iterable(body, read(body, node.generators[0].iter))
-    )
+    first = loops.iterable(body, read(body, node.generators[0].iter))
+    return _Generator(node, node.generators, list(elements), first)
+
+
+def _list_comprehension(body: Body, node: ast.ListComp) -> Expr:
+    made = loops.list_of(body, generator := _generator(body, node, node.elt))
+    effects = effects_in(body.out[-1:])
+    is_filter = [ast.unparse(each.target) for each in node.generators] == [ast.unparse(node.elt)]
+    if is_filter and isinstance(generator.first, loops.Items) and len(effects) == 1:
+        (append,) = effects
+        if isinstance(append, Change):
+            append.is_filter = True
+    return made
 
 
 def _comprehension(body: Body, node: ast.SetComp | ast.DictComp) -> Expr:
@@ -340,7 +353,7 @@ _READERS: dict[type, Callable[[Body, Any], Expr]] = {
         body, containers.empty(body, Map(UNKNOWN, None, set)), node.elts, containers.add_key
     ),
     ast.Dict: _dict,
-    ast.ListComp: lambda body, node: loops.list_of(body, _generator(body, node, node.elt)),
+    ast.ListComp: _list_comprehension,
     ast.SetComp: _comprehension,
     ast.DictComp: _comprehension,
     ast.GeneratorExp: lambda body, node: static(_generator(body, node, node.elt)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from cunest.schema.model import Bag, FixedArray, Map, Span, String, Vector
 from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.comparisons import both, negated
+from cunest.translate.constants import new_value
 from cunest.translate.conversions import Passing, definite, integer, loaded
 from cunest.translate.kinds import BOOL, INT, shown
 from cunest.translate.source import Refusal
@@ -196,6 +198,8 @@ def iterable(body: Body, value: Expr) -> Iterable:
             return given
         if isinstance(given, range):
             return Range(*(Const(INT, each) for each in (given.start, given.stop, given.step)))
+        if isinstance(given, enum.EnumMeta):
+            value = new_value(body, list(given))
     value = containers.as_sequence(body, definite(body, value))
     if isinstance(value.type, String):
         return Characters(body.kept(value, "text"))
@@ -218,6 +222,7 @@ def range_of(body: Body, *given: Expr) -> Range:
 def list_of(body: Body, values: Expr | Iterable, as_class: type | None = None) -> Expr:
     source = values if isinstance(values, Iterable) else iterable(body, values)
     made = containers.empty(body, Vector(kinds.UNKNOWN, as_class=as_class))
-    source.each(body, lambda item: containers.append(body, made, item))
+    if not (isinstance(source, Items) and containers.extended(body, made, source.items)):
+        source.each(body, lambda item: containers.append(body, made, item))
     assert isinstance(made, Name)
     return Name(made.variable.type, made.variable)

@@ -65,14 +65,9 @@ def reshape(
 
 
 def extend(body: Body, items: Expr, more: Expr) -> Expr:
-    if isinstance(items.type, Vector) and isinstance(more.type, Vector):
-        example = Part(more.type.item, "py::nth({0}, 0)", [more], ITEM)
-        with body.block():  # only for its effect on the types
-            wanted = item_for(body, items, example).type
-        if kinds.converts(more.type.item, wanted):
-            return reshape(body, "py::extend({0}, {1})", items, more, takes=[Take(1, ITEM, ITEM)])
-    items = body.held(items)
-    loops.iterable(body, more).each(body, lambda item: containers.append(body, items, item))
+    if not containers.extended(body, items, more):
+        items = body.held(items)
+        loops.iterable(body, more).each(body, lambda item: containers.append(body, items, item))
     return _NONE
 
 

@@ -8,11 +8,10 @@ Definition = ast.FunctionDef | ast.Lambda
 
 
 @functools.lru_cache(maxsize=1024)
-def assigned_names(definition: Definition) -> frozenset[str]:
-    """Apart from its parameters, unless it assigns them too."""
-    waiting: list[ast.AST] = (
-        list(definition.body) if isinstance(definition.body, list) else [definition.body]
-    )
+def assigned_names(code: ast.AST) -> frozenset[str]:
+    """Of a definition, they are apart from its parameters, unless it assigns them too."""
+    inside = code.body if isinstance(code, Definition) else code
+    waiting: list[ast.AST] = list(inside) if isinstance(inside, list) else [inside]
     names = set()
     for node in waiting:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):

@@ -32,7 +32,7 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.kinds import BOOL, INT, NONE, STR, rank, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Compute, Const, Expr, Name, Part, Raise, Static, static
+from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Raise, Static, static
 
 
 def class_of(type: Type) -> Any:
@@ -149,7 +149,7 @@ def instance_test(value: Expr, wanted: tuple[type, ...]) -> tuple[Expr, frozense
         return both(test, negated(none), "||") if chosen else test, None
     for number in chosen:
         test = both(test, holds(value, number), "||")
-    return test, frozenset(chosen)
+    return test, frozenset(chosen + [IS_NONE] * issubclass(types.NoneType, wanted))
 
 
 def attribute(body: Body, value: Expr, name: str) -> Expr:
@@ -188,6 +188,7 @@ def _attribute(body: Body, given: Expr, name: str) -> Expr:
                 f"a kernel cannot keep {name} for later; call it here, or make it a property"
             )
         if found is not _MISSING:
+            body.checked(value)
             return constant(body, getattr(type.cls, name))
     if kinds.is_array(type) and name in ("shape", "size", "ndim"):
         axes = type.ndim if isinstance(type, Span) else 1

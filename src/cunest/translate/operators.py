@@ -117,6 +117,8 @@ def _arithmetic(op: Operator, a: Expr, b: Expr, first: Scalar, second: Scalar) -
     is_bitwise = symbol in "&|^"
     if is_bitwise and first == second == BOOL:
         return Compute(BOOL, f"bool{op.of_integers}", [a, b])
+    if symbol == "/" and all(rank(each) == 1 and is_pythons(each) for each in (first, second)):
+        return Compute(FLOAT, "py::quotient({0}, py::divisor({1}, PY_HERE))", [a, b])
     is_inverse = symbol == "**" and isinstance(b, Const) and rank(second) == 1 and b.value < 0
     if symbol == "/" or is_inverse:
         type = kinds.number(type.dtype if rank(type) > 1 else FLOAT.dtype, not is_pythons(type))

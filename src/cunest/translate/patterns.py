@@ -2,7 +2,7 @@
 
 import ast
 
-from cunest.schema.model import Bag, Union, Vector
+from cunest.schema.model import Bag, String, Union, Vector
 from cunest.translate import conditions, containers, kinds, objects
 from cunest.translate.body import Body
 from cunest.translate.comparisons import both
@@ -11,7 +11,7 @@ from cunest.translate.constants import literal
 from cunest.translate.conversions import definite, holds, known, member
 from cunest.translate.kinds import BOOL, INT
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Compute, Const, Expr
+from cunest.translate.tree import IS_NONE, Compute, Const, Expr
 
 Captures = list[tuple[str, Expr]]
 
@@ -58,7 +58,11 @@ def _matches(body: Body, value: Expr, pattern: ast.pattern, captures: Captures) 
                 )
                 return test
             case ast.MatchValue(node):
-                return conditions.comparison(body, ast.Eq(), value, body.read(node))
+                wanted = body.read(node)
+                types = value.type, wanted.type
+                if any(isinstance(t, String) for t in types) and max(map(kinds.rank, types)) >= 0:
+                    return _NO
+                return conditions.comparison(body, ast.Eq(), value, wanted)
             case ast.MatchSingleton(None):
                 return objects.is_none(value)
             case ast.MatchSingleton(answer):
@@ -84,7 +88,10 @@ def _instances(body: Body, value: Expr, pattern: ast.MatchClass) -> list[tuple[E
     """Each way in which the value can be of the class: a test, and the value then."""
     test, among = objects.instance_test(value, conditions.classes_in(body, pattern.cls))
     if isinstance(value.type, Union):
-        return [(holds(value, number), member(value, number)) for number in sorted(among or ())]
+        return [
+            (holds(value, number), member(value, number))
+            for number in sorted((among or set()) - {IS_NONE})
+        ]
     return [] if isinstance(test, Const) and not test.value else [(test, value)]
 
 

@@ -18,16 +18,13 @@ from cunest.translate.names import assigned_names, parameters_of
 from cunest.translate.signatures import closure_of, parameter_type
 from cunest.translate.source import At, Refusal, definition_of, lines_of
 from cunest.translate.tree import (
-    Call,
-    Change,
     Const,
     Expr,
     Function,
     Name,
     Static,
     Variable,
-    expressions_in,
-    statements_in,
+    effects_in,
 )
 
 _MOST_READINGS = 40
@@ -176,15 +173,10 @@ class Program:
                 body.at,
             )
         function.body = body.prologue + body.out
-        effects = (e for s in statements_in(function.body) for e in expressions_in(s))
-        has_effects = any(
-            isinstance(e, Change) or (isinstance(e, Call) and not e.function.is_pure)
-            for e in effects
-        )
         function.is_pure = (
-            not has_effects
+            not effects_in(function.body)
             and not kinds.is_object(function.result)
-            and function.result != kinds.NONE
+            and function.result not in (kinds.NONE, kinds.UNKNOWN)
         )
         self._read[function] = True
 

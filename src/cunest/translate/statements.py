@@ -19,7 +19,7 @@ from cunest.translate import (
     operators,
     patterns,
 )
-from cunest.translate.body import Body, Exits, merged
+from cunest.translate.body import Body, Exits, Flow, merged
 from cunest.translate.comparisons import negated
 from cunest.translate.conditions import Test
 from cunest.translate.constants import layout
@@ -34,7 +34,7 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.expressions import binary, item, read, read_all, read_index
 from cunest.translate.kinds import BOOL, INT, NONE, STR, UNKNOWN, shown
-from cunest.translate.names import names_in
+from cunest.translate.names import assigned_names, names_in
 from cunest.translate.source import Refusal
 from cunest.translate.tree import (
     ITEM,
@@ -54,6 +54,7 @@ from cunest.translate.tree import (
     Stmt,
     Take,
     static,
+    within,
 )
 
 
@@ -75,8 +76,8 @@ def read_into(body: Body, nodes: Sequence[ast.stmt]) -> None:
             except Refusal:
                 body.flow = None if isinstance(node, ast.Return | ast.Raise) else flow
                 for target in node.targets if isinstance(node, ast.Assign) else ():
-                    if isinstance(target, ast.Name):
-                        assign_to(body, target, Compute(UNKNOWN, "", []))
+                    for name in assigned_names(target) if body.flow else ():
+                        body.bind(name, Compute(UNKNOWN, "", []))
                 raise
 
 
@@ -101,6 +102,12 @@ def _place_parts(body: Body, target: ast.Attribute | ast.Subscript) -> tuple[Exp
         if isinstance(target, ast.Subscript)
         else (container, [])
     )
+
+
+def _load(body: Body, target: ast.expr, container: Expr, index: list[Expr]) -> Expr:
+    if isinstance(target, ast.Attribute):
+        return objects.attribute(body, container, target.attr)
+    return item(body, container, index)
 
 
 def _store(body: Body, target: ast.expr, container: Expr, index: list[Expr], value: Expr) -> None:
@@ -147,7 +154,9 @@ def _unpack(body: Body, targets: Sequence[ast.expr], value: Expr) -> None:
         items[rest] = [containers.new_list(body, items[rest])]
     elif len(items) != count:
         raise Refusal(f"this unpacks {len(items)} values into {count} names")
-    if not all(isinstance(each, ast.Name) for each in targets):
+    # In `n, digit = divmod(n, 10)`, the second item still needs the old n.
+    needed = {each.variable.name for each in within(*items) if isinstance(each, Name)}
+    if not all(isinstance(each, ast.Name) and each.id not in needed for each in targets):
         items = [body.kept(each) for each in items]
     for target, each in zip(targets, items, strict=True):
         assign_to(body, target.value if isinstance(target, ast.Starred) else target, each)
@@ -171,12 +180,15 @@ def _assign(body: Body, node: ast.Assign) -> None:
     if len(node.targets) == 2 and len(names) == 1 and kinds.is_mutable(value.type):
         # In `child = node.children[key] = Node()`, the name is to refer to the stored object.
         (name,), (store,) = names, (each for each in node.targets if each not in names)
-        is_simple = not any(
-            isinstance(n, ast.Call | ast.Slice | ast.Tuple | ast.List) for n in ast.walk(store)
-        )
-        if is_simple and (store is first or name.id not in names_in(store)):
-            assign_to(body, store, value)
-            return assign_to(body, name, read(body, store))
+        if (
+            isinstance(store, ast.Attribute | ast.Subscript)
+            and not isinstance(getattr(store, "slice", None), ast.Slice)
+            and (store is first or name.id not in names_in(store))
+        ):
+            container, index = _place_parts(body, store)
+            container, *index = (body.held(each) for each in (container, *index))
+            _store(body, store, container, index, value)
+            return assign_to(body, name, _load(body, store, container, index))
     for target in node.targets:
         assign_to(body, target, value)
     return None
@@ -193,6 +205,9 @@ def _swaps(body: Body, targets: list[ast.expr], values: list[ast.expr]) -> bool:
     if effects or not (isinstance(a, Part) and isinstance(b, Part) and a.step and b.step):
         return False
     if a.type != b.type or not kinds.is_object(a.type) or isinstance(a.type, Span):
+        return False
+    # Python finds the second target after the first store, which may have changed the way there.
+    if any(each.type == a.type for each in within(*a.args, *b.args)):
         return False
     for each in (a, b):
         containers.need_changeable(each.args[0])
@@ -235,11 +250,7 @@ def _augmented(body: Body, node: ast.AugAssign) -> None:
     else:
         container, index = _place_parts(body, target)
         parts = [base(body, container), *index]
-        if isinstance(target, ast.Attribute):
-            load = functools.partial(objects.attribute, body, parts[0], target.attr)
-        else:
-            load = functools.partial(item, body, parts[0], index)
-        parts, old = body.then(parts, load)
+        parts, old = body.then(parts, functools.partial(_load, body, target, parts[0], index))
     *parts, old, value = read_all(body, [node.value], [*parts, old])
     if (result := _in_place(body, node.op, old, value)) is None:
         return
@@ -322,6 +333,15 @@ def _if(body: Body, node: ast.If) -> None:
     _branches(body, test, lambda: read_into(body, node.body), lambda: read_into(body, node.orelse))
 
 
+def _head(entry: Flow, end: Flow | None, loop: ast.AST) -> Flow:
+    """`end` may be from a reading that knew less about the names that the loop leaves alone."""
+    head, assigned = merged(entry, end), assigned_names(loop)
+    assert head
+    head.names |= {name: each for name, each in entry.names.items() if name not in assigned}
+    head.among |= {name: each for name, each in entry.among.items() if name not in assigned}
+    return head
+
+
 def _loop(
     body: Body,
     node: ast.While | ast.For,
@@ -331,9 +351,8 @@ def _loop(
     exits = Exits(finished=body.variable("finished") if node.orelse else None)
     finished = exits.finished and body.assign(exits.finished, Const(BOOL, True))
     entry = body.here
-    body.flow = head = merged(entry, body.loop_ends.get(node))
-    assert head
-    head = head.copy()
+    head = _head(entry, body.loop_ends.get(node), node)
+    body.flow = head.copy()
     with body.block() as block:
         test, steps = begin()
         value = test.value
@@ -350,7 +369,7 @@ def _loop(
     body.loop_ends[node] = end = merged(body.flow, *exits.continues)
     if end and body.refusal:  # a name may lack a value only because its assignment was refused
         end.names = {name: values - {None} or values for name, values in end.names.items()}
-    body.changed |= merged(entry, end) != head
+    body.changed |= _head(entry, end, node) != head
     body.out.append(Loop(body.at, value, block, steps))
     body.flow = test.false
     if finished:
@@ -431,7 +450,7 @@ def _assert(body: Body, node: ast.Assert) -> None:
 def _match(body: Body, node: ast.Match) -> None:
     subject = read(body, node.subject)
     name = node.subject.id if isinstance(node.subject, ast.Name) else ""
-    if isinstance(subject, Display):
+    if isinstance(subject, Display) and kinds.items_of(subject.type):
         subject = containers.new_tuple(body, [body.kept(each, "subject") for each in subject.args])
     else:
         subject = body.kept(subject, "subject")

@@ -8,6 +8,7 @@ TARGET, or "" for the object itself.
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from cunest.translate.kinds import NONE, UNKNOWN
 from cunest.translate.source import At
 
 ITEM, TARGET, ANY = "[]", "*", "..."
+IS_NONE = -1
 
 
 @dataclass(eq=False)
@@ -28,6 +30,10 @@ class Variable:
     is_anchored: bool = False
     """It may refer to something whose type was given, so changes through it cannot widen it."""
     is_constant: bool = False
+    is_users: bool = False
+    """A name in the source stands for it."""
+    serial: int = field(default_factory=itertools.count().__next__)
+    """Orders a set of them, so that a kernel's C++ is the same in each process."""
 
 
 @dataclass(eq=False)
@@ -54,7 +60,7 @@ class Static(Expr):
 class Name(Expr):
     variable: Variable
     among: frozenset[int] | None = None
-    """The members of its union that a test has left."""
+    """The members of its union that a test has left, with IS_NONE if it may be None."""
 
 
 @dataclass(eq=False)
@@ -137,6 +143,8 @@ class Change(Apply):
     takes: Sequence[Take] = ()
     targets: int = 1
     yields: bool = False
+    is_filter: bool = False
+    """It alone fills its target, and takes each item of one list once at most."""
 
 
 @dataclass(eq=False)
@@ -223,6 +231,18 @@ def static(value: object) -> Static:
     return Static(NONE, value)
 
 
+def within(*values: Expr) -> list[Expr]:
+    """These, and all of their parts."""
+    found = list(values)
+    for each in found:
+        found += each.parts()
+    return found
+
+
+def may_fail(value: Expr) -> bool:
+    return any(isinstance(e, Call) or "PY_HERE" in getattr(e, "code", "") for e in within(value))
+
+
 def statements_in(block: Sequence[Stmt]) -> Iterator[Stmt]:
     for statement in block:
         yield statement
@@ -232,9 +252,15 @@ def statements_in(block: Sequence[Stmt]) -> Iterator[Stmt]:
             yield from statements_in(inner)
 
 
+def effects_in(block: Sequence[Stmt]) -> list[Expr]:
+    return [
+        each
+        for statement in statements_in(block)
+        for each in expressions_in(statement)
+        if isinstance(each, Change) or (isinstance(each, Call) and not each.function.is_pure)
+    ]
+
+
 def expressions_in(statement: Stmt) -> list[Expr]:
     """Not those of the blocks inside it."""
-    found = list(statement.values())
-    for each in found:
-        found += each.parts()
-    return found
+    return within(*statement.values())

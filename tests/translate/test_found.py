@@ -1,0 +1,168 @@
+"""One case for each kind of fault that random programs, and reading beside them, have found."""
+
+import pytest
+from python_kernels import agrees, kernel_for, on_device
+from random_world import Circle, Colour, Crate, Item, Link, Node, Path
+
+import cunest as cn
+
+
+def digits(n: int) -> list[int]:
+    found = []
+    while n:
+        n, digit = divmod(n, 10)
+        found.append(digit)
+    return found
+
+
+def hidden_names(k: int) -> list[int]:
+    def shifted(x):
+        return x + k
+
+    found = [shifted(k) for k in range(3)] + [x + k for x in (k for k in range(3))]
+    return [*found, max((k for k in range(9)), key=lambda x: -abs(x - k))]
+
+
+def second_target(rows: list[list[int]]) -> list[int]:
+    row = rows[rows[0][0]] = [1, 7]
+    return [row[1], len(rows[0])]
+
+
+def large_integers(a: int, b: int) -> tuple[float, bool, bool]:
+    return a / b, a == float(a), float(a) < a
+
+
+def same_shapes(n: int) -> int:
+    shapes = [Circle(1), Path([n]), Circle(n)]
+    return shapes.count(shapes[-1])
+
+
+def more_nodes(nodes: list[Link]) -> int:
+    nodes.extend([Node(1, []), Node(2, [])])
+    return sum(node.value for node in nodes)
+
+
+def never(n):
+    raise ValueError("too large")
+
+
+def small(n: int) -> int:
+    if n > 9:
+        return never(n)
+    return n
+
+
+def present(values: list[int | None], token: int | str) -> list[list[int]]:
+    found = [[x for x in values if x is not None]]
+    first = values[0]
+    if first is None:
+        first = 0
+    for _ in range(2):
+        found.append([first, 1] if isinstance(token, str) else [first, token])
+    return found
+
+
+def matched(pairs: list[tuple[int, str]], n: int) -> int:
+    match n % 2, pairs:
+        case 0, [(first, "a"), *_]:
+            return first
+    match [n, n]:
+        case [first, *rest]:
+            return (first + len(rest), "unused")[0]
+    return -1
+
+
+def unpacked_before_a_loop(rows: list[list[int]]) -> int:
+    first, *_ = [x for row in rows for x in row]
+    for row in rows:
+        row.clear()
+    return first
+
+
+def crated(crate: Crate) -> Crate:
+    for n in range(3):
+        crate.put(Item(n))
+        crate.items = [item for item in crate.items if item.n]
+        crate.items[0].n += 1
+    old = crate.item.xs
+    crate.item.xs = [5]
+    old.append(1)
+    crate.spare = old
+    return crate
+
+
+def in_turn(n: int) -> list[list[int]]:
+    rows, row = [], [i for i in range(n)]  # noqa: C416
+    for i in range(5):
+        row.append(i)
+        if i % 2:
+            rows.append(row)
+            row = [x + 1 for x in range(i)]
+    return rows
+
+
+def members_and_zeros(n: int) -> tuple[list[str], bytes]:
+    return [colour.name for colour in Colour], bytes(n)
+
+
+CALLS = {
+    digits: [(1234,)],
+    hidden_names: [(5,)],
+    second_target: [([[0], [2, 3, 4]],)],
+    large_integers: [(2**53 + 1, 3), (-(2**63), 2**63 - 1), (2**63 - 1, -7), (1, 2**60 + 129)],
+    same_shapes: [(1,), (2,)],
+    small: [(3,)],
+    present: [([None, 2], 3), ([1], "a")],
+    matched: [([(4, "a")], 2), ([], 3)],
+    unpacked_before_a_loop: [([[], [3, 4]],)],
+    crated: [(Crate(Item(1), [Item(2)]),)],
+    in_turn: [(2,)],
+    members_and_zeros: [(3,)],
+    more_nodes: [([],)],
+}
+
+
+@pytest.mark.parametrize("function", CALLS)
+def test_it_gives_pythons_answer(function):
+    agrees(function, *CALLS[function])
+
+
+def unused_failure(xs: list[int], way: int) -> bool:
+    if way == 0:
+        return xs[9] is None
+    if way == 1:
+        return len((1, xs[9])) == 2
+    if way == 2:
+        return 1 in (1, xs[9])
+    return way > 0 if xs[9] and False else way < 0
+
+
+@pytest.mark.parametrize("way", range(4))
+def test_a_value_that_is_not_needed_still_fails(way):
+    with pytest.raises(cn.KernelError, match="IndexError"):
+        on_device(unused_failure, [([1], way)])
+
+
+def grown(first, second):
+    first[0].append(1)
+    return len(second[-1])
+
+
+def twin_arguments(n: int) -> int:
+    rows = [[n]]
+    return grown(rows, list(rows))
+
+
+def twin_items(n: int) -> int:
+    rows = [[n]] * 2
+    return grown(rows, rows)
+
+
+@pytest.mark.parametrize("function", [twin_arguments, twin_items])
+def test_a_callee_cannot_tell_a_copy_from_its_twin(function):
+    with pytest.raises(cn.CompileError, match="in two places"):
+        _ = kernel_for(function).source
+
+
+def test_a_kernel_has_the_same_source_each_time():
+    assert len({kernel_for(crated).source + kernel_for(in_turn).source for _ in range(8)}) == 1
