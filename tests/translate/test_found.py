@@ -42,6 +42,10 @@ def more_nodes(nodes: list[Link]) -> int:
     return sum(node.value for node in nodes)
 
 
+def never_filled(n: int) -> bool:
+    return {n}.isdisjoint([x for x in (n, 1) if False])
+
+
 def never(n):
     raise ValueError("too large")
 
@@ -111,6 +115,7 @@ CALLS = {
     second_target: [([[0], [2, 3, 4]],)],
     large_integers: [(2**53 + 1, 3), (-(2**63), 2**63 - 1), (2**63 - 1, -7), (1, 2**60 + 129)],
     same_shapes: [(1,), (2,)],
+    never_filled: [(1,)],
     small: [(3,)],
     present: [([None, 2], 3), ([1], "a")],
     matched: [([(4, "a")], 2), ([], 3)],
@@ -141,6 +146,16 @@ def unused_failure(xs: list[int], way: int) -> bool:
 def test_a_value_that_is_not_needed_still_fails(way):
     with pytest.raises(cn.KernelError, match="IndexError"):
         on_device(unused_failure, [([1], way)])
+
+
+def has_byte(n: int) -> bool:
+    return n in b"ab"
+
+
+def test_only_a_byte_can_be_in_bytes():
+    agrees(has_byte, (97,), (0,))
+    with pytest.raises(cn.KernelError, match="ValueError"):
+        on_device(has_byte, [(353,)])
 
 
 def grown(first, second):

@@ -20,6 +20,8 @@ struct Array {
 template <class T, cunest::size_t kLength>
 struct cunest::detail::Fields<cunest::python::Array<T, kLength>>
     : FieldList<&python::Array<T, kLength>::items> {};
+template <>
+struct cunest::detail::KeyFields<cunest::python::Unknown> : KeyList<> {};
 
 namespace cunest::python {
 

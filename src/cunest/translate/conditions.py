@@ -10,7 +10,7 @@ from cunest.schema.walk import children
 from cunest.translate import containers, kinds, loops, objects
 from cunest.translate.body import Body, Flow, merged
 from cunest.translate.comparisons import both, compared, need_comparable, negated
-from cunest.translate.conversions import convert, definite, known, numeric, possible
+from cunest.translate.conversions import convert, definite, integer, known, numeric, possible
 from cunest.translate.kinds import BOOL, NONE, rank, shown
 from cunest.translate.source import Refusal
 from cunest.translate.tree import IS_NONE, Compute, Const, Expr, If, Name, Static
@@ -198,7 +198,9 @@ def contains(body: Body, container: Expr, item: Expr) -> Expr:
     type = (container := definite(body, container)).type
     if isinstance(type, Map):
         return containers.contains(body, container, item)
-    if isinstance(type, String) and not (type.binary and rank(item.type) >= 0):
+    if isinstance(type, String):
+        if type.binary and rank(item.type) >= 0:
+            item = Compute(type, "py::from_byte({0}, PY_HERE)", [integer(body, item)])
         if (item := definite(body, item)).type != type:
             raise Refusal(
                 f"only {shown(type)} can be in {shown(type)}, and this is {shown(item.type)}"
