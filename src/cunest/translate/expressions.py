@@ -227,12 +227,10 @@ def _filled(
 ) -> Expr:
     for node in nodes:
         with body.reading(node):
-            if isinstance(node, ast.Starred):
-                loops.iterable(body, read(body, node.value)).each(
-                    body, functools.partial(add, body, made)
-                )
-            else:
+            if not isinstance(node, ast.Starred):
                 add(body, made, read(body, node))
+            elif not containers.extended(body, made, more := read(body, node.value)):
+                loops.iterable(body, more).each(body, functools.partial(add, body, made))
     return made
 
 
