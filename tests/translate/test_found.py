@@ -43,7 +43,11 @@ def more_nodes(nodes: list[Link]) -> int:
 
 
 def never_filled(n: int) -> bool:
-    return {n}.isdisjoint([x for x in (n, 1) if False])
+    rows = [[n]]
+    last = rows[0]
+    for row in []:
+        last = row
+    return {n}.isdisjoint([x for x in last if False])
 
 
 def never(n):

@@ -124,6 +124,8 @@ def can_refer(type: Type) -> bool:
 
 def referent(value: Expr, storage: dict[Function, Storage]) -> Expr | None:
     """What a name can refer to in place of `value`: a place, or the constant None."""
+    if value.type == kinds.UNKNOWN:
+        return None
     if isinstance(value, Convert) and kinds.is_optional(value.type):
         inner = value.args[0]
         if inner.type == kinds.NONE:
