@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
+from cunest.compile.cpu.direct_uses import hide_device_variables
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.source import Source
 from cunest.compile.cpu.volatiles import add_turns
@@ -181,6 +182,8 @@ class Builder:
         rewrite.refuse_assembly(source)
         rewrite.rewrite_shared(source, self.checked)
         add_turns(source)
+        if self.checked:
+            hide_device_variables(source)
         rewrite.rewrite_launches(source, "cunest_check_configure")
         add_stubs(source)
         return source

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cunest.compile import elf, environment
 from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
+from cunest.compile.cpu.direct_uses import hide_device_variables
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.parameters import parameters
 from cunest.compile.cpu.source import Source, quote
@@ -146,6 +147,8 @@ class _Build:
         _rename_main(source, f"cunest_main_{index}")
         rewrite.rewrite_shared(source, self.recipe.checked)
         add_turns(source)
+        if self.recipe.checked:
+            hide_device_variables(source)
         rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
         kernels = rewrite.take_kernels(source)
         for kernel in kernels:
