@@ -49,7 +49,7 @@ inline int shared_index(PyTypeObject* cls, nb::handle name) {
     if (cls->tp_finalize || PyType_HasFeature(cls, Py_TPFLAGS_IS_ABSTRACT)) return -1;
     const nb::object probe = own(PyBaseObject_Type.tp_new(cls, nb::make_tuple().ptr(), nullptr));
     if (!shared_values(probe.ptr())) return -1;
-    const nb::list marker;
+    const nb::list marker = new_list();
     if (PyObject_GenericSetAttr(probe.ptr(), name.ptr(), marker.ptr()) < 0)
         throw nb::python_error();
     PyObject* const* values = shared_values(probe.ptr());

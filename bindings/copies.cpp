@@ -200,7 +200,7 @@ void bind_writer(nb::module_& m) {
 
 // As `set(map(type, values))`, which takes longer than the upload of those values.
 nb::set classes_in(nb::iterable values) {
-    nb::set classes;
+    nb::set classes = new_set();
     PyTypeObject* last = nullptr;  // the set keeps it alive
     Pulse pulse;
     for (nb::handle value : values) {

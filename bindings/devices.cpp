@@ -39,7 +39,7 @@ void bind_devices(nb::module_& m) {
         return driver ? std::optional(driver->version()) : std::nullopt;
     });
     m.def("gpus", [] {
-        nb::list found;
+        nb::list found = new_list();
         const Driver* driver = Process::get().driver();
         for (const Properties& gpu : driver ? driver->gpus() : std::vector<Properties>()) {
             found.append(nb::make_tuple(gpu.name, gpu.total_memory, gpu.capability));

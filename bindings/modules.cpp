@@ -16,7 +16,7 @@ struct PyGraph {
     const std::shared_ptr<Graph> graph = std::make_shared<Graph>();
     std::map<const PyNest*, Use> uses;
     std::map<const PyModule*, nb::object> modules;
-    nb::list lookups;  // see views/lookups.py
+    nb::list lookups = new_list();  // see views/lookups.py
 };
 
 // It holds a reference, which `record_in` drops.

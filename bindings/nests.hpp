@@ -54,7 +54,7 @@ struct PyNest {
     const nb::object device;
 
 private:
-    nb::dict known_;
+    nb::dict known_ = new_dict();
     std::atomic<u64> moves_{0}, root_moves_{0};
     u64 known_at_ = 0, root_known_at_ = 0;
 

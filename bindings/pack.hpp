@@ -101,7 +101,7 @@ private:
     const Plan& plan_;
     SpanWriter* const writer_;
     const Fitter& fitter_;
-    nb::list trail_;
+    nb::list trail_ = new_list();
     Holders holders_;
     ObjectTable targets_, queued_lists_;
     std::deque<Job> queue_;

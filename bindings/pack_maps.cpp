@@ -67,7 +67,7 @@ nb::bytes Packer::pack_key(nb::handle value) {
 // A set loses the later of two keys that become the same. A dict would lose a value.
 nb::object Packer::without_repeats(nb::object parts, const Node& entry) {
     std::unordered_map<std::string, PyObject*> seen(Py_SIZE(parts.ptr()) / entry.length);
-    nb::list kept;
+    nb::list kept = new_list();
     for (Py_ssize_t i = 0; i < Py_SIZE(parts.ptr()); i += entry.length) {
         pulse_.beat();
         PyObject* key = PyList_GET_ITEM(parts.ptr(), i);

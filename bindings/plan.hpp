@@ -116,7 +116,7 @@ private:
 
 // The step of a trail to the value of `key`, or with `in_key` to that key itself.
 inline nb::list step_to(PyObject* key, bool in_key) {
-    nb::list step;
+    nb::list step = new_list();
     step.append(nb::handle(key));
     step.append(in_key);
     return step;

@@ -31,6 +31,11 @@ inline nb::object own(PyObject* object) {
     return nb::steal(object);
 }
 
+// nanobind's own constructors do not notice a failure.
+inline nb::list new_list() { return nb::borrow<nb::list>(own(PyList_New(0))); }
+inline nb::dict new_dict() { return nb::borrow<nb::dict>(own(PyDict_New())); }
+inline nb::set new_set() { return nb::borrow<nb::set>(own(PySet_New(nullptr))); }
+
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail(Error::Kind kind, const std::string& text) {
     throw Error(kind, text);
 }

@@ -268,7 +268,7 @@ private:
 
     const Plan& plan_;
     Reader& reader_;
-    nb::list trail_;
+    nb::list trail_ = new_list();
     const nb::tuple empty_ = nb::make_tuple();
     AddressTable<PyObject*> objects_;
     std::deque<Job> queue_;

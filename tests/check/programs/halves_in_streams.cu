@@ -3,8 +3,8 @@
 #include <cstdio>
 
 __global__ void add(int* to, const int* from) {
-    to[threadIdx.x] += *from + 9;
-}  // fault: missing-sync
+    to[threadIdx.x] += *from + 9;  // fault: missing-sync
+}
 
 void launch(int* values) {
     cudaStream_t first, second;

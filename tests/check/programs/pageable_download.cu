@@ -15,8 +15,7 @@ int main() {
 #ifdef FAULT
     first = second;
 #endif
-    cudaMemcpyAsync(&result, values, sizeof result, cudaMemcpyDeviceToHost,
-                    first);  // fault: missing-sync
+    cudaMemcpyAsync(&result, values, sizeof result, cudaMemcpyDefault, first);  // fault: missing-sync
     printf("%d\n", result + *pinned);
     cudaFree(values);
     cudaFreeHost(pinned);
