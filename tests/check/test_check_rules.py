@@ -171,7 +171,7 @@ def test_c_files_have_the_vector_types_and_the_same_checks(tmp_path):
     assert (outcome.faults, outcome.stdout) == ([("out-of-bounds", "main.c", 7)], "2 16")
 
 
-def test_a_warp_reduces_through_volatile_memory(tmp_path):
+def test_a_warp_reduces_through_volatile_memory_which_is_a_race(tmp_path):
     text = """
         volatile char host_text[] = "a";
         constexpr int shadowing() {
@@ -186,7 +186,7 @@ def test_a_warp_reduces_through_volatile_memory(tmp_path):
             __syncthreads();
             if (t >= 32) return;
             volatile int* s = parts;
-            for (int half = 32; half; half /= 2) s[t] = sum = sum + s[t + half];
+            for (int half = 32; half; half /= 2) s[t] = sum = sum + s[t + half];  // race
             if (t == 0) printf("%d", sum);
         }
         int main() {
