@@ -20,19 +20,22 @@ from pathlib import Path
 import cunest as cn
 
 
-def in_word(c: str) -> bool:
-    return c == "_" or not c.isascii() or c.isalnum()
+def in_word(byte: int) -> bool:
+    return byte >= 0x80 or byte == ord("_") or ord("0") <= byte <= ord("9") or is_letter(byte)
+
+
+def is_letter(byte: int) -> bool:
+    return ord("a") <= byte | 32 <= ord("z")
 
 
 @cn.kernel
 def index_lines(index: dict[str, cn.Bag[cn.i32]], lines: list[str]) -> None:
-    word = ""
-    for c in lines[cn.index()] + " ":
-        if in_word(c):
-            word += c
-        elif word:
-            index.setdefault(word, []).append(cn.index() + 1)
-            word = ""
+    line, start = lines[cn.index()].encode(), 0
+    for end in range(len(line) + 1):
+        if end == len(line) or not in_word(line[end]):
+            if end > start:
+                index.setdefault(line[start:end].decode(), []).append(cn.index() + 1)
+            start = end + 1
 
 
 WORD = re.compile("[0-9A-Za-z_\x80-\U0010ffff]+")

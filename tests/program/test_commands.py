@@ -52,6 +52,12 @@ def test_programs_that_never_heard_of_cunest(folder):
     assert (output_of(done), done.stderr) == (expected, "")
 
 
+@pytest.mark.parametrize(("name", "printed"), [("graph_edge", 1007), ("captured_branches", 9)])
+def test_a_program_may_launch_graphs(name, printed):
+    source = ROOT / "tests" / "check" / "programs" / f"{name}.cu"
+    assert output_of(cunest("run", source)) == f"{printed}\n"
+
+
 ECHO = """
     #include <csignal>
     #include <cstdio>

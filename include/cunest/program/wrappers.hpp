@@ -33,6 +33,10 @@
 
 // clang-format off
 CUNEST_BEFORE(before_launch, cudaLaunchKernel, (const void* kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
+CUNEST_BEFORE(before_launch, cudaLaunchCooperativeKernel, (const void* kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
+CUNEST_BEFORE(before_launch, cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream))
+// After this one, nothing can be loaded until the capture ends.
+CUNEST_BEFORE(attach, cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode))
 
 #ifdef CUNEST_CPU
 
@@ -52,17 +56,14 @@ CUNEST_BEFORE(before_launch, __cudaLaunchKernel, (cudaKernel_t kernel, CUNEST_SH
 CUNEST_BEFORE(before_launch, __cudaLaunchKernel_ptsz, (cudaKernel_t kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
 #endif
 CUNEST_BEFORE(before_launch, cudaLaunchKernel_ptsz, (const void* kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
-CUNEST_BEFORE(before_launch, cudaLaunchCooperativeKernel, (const void* kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
 CUNEST_BEFORE(before_launch, cudaLaunchCooperativeKernel_ptsz, (const void* kernel, CUNEST_SHAPE), CUNEST_LAUNCH)
 CUNEST_BEFORE(before_launch, cudaLaunchKernelExC, (const cudaLaunchConfig_t* config, const void* kernel, void** args), (config, kernel, args))
 CUNEST_BEFORE(before_launch, cudaLaunchKernelExC_ptsz, (const cudaLaunchConfig_t* config, const void* kernel, void** args), (config, kernel, args))
-CUNEST_BEFORE(before_launch, cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream))
 CUNEST_BEFORE(before_launch, cudaGraphLaunch_ptsz, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream))
 
 // After these a kernel may be launched unseen, or where nothing can be loaded.
 CUNEST_BEFORE(attach, cudaGetFuncBySymbol, (cudaFunction_t* function, const void* kernel), (function, kernel))
 CUNEST_BEFORE(attach, cudaGetKernel, (cudaKernel_t* handle, const void* kernel), (handle, kernel))
-CUNEST_BEFORE(attach, cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode))
 CUNEST_BEFORE(attach, cudaStreamBeginCapture_ptsz, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode))
 
 CUNEST_WAITS(cudaStreamSynchronize_ptsz, (cudaStream_t stream), (stream))
