@@ -34,7 +34,11 @@ __device__ inline void release(void* p) { free(p); }
 
 }  // namespace cunest::heap
 
-#include <cunest/containers.cuh>
+// Maps need more of cunest's heap than this.
+#include <cunest/bag.cuh>
+#include <cunest/ndarray.cuh>
+#include <cunest/rows.cuh>
+#include <cunest/vector.cuh>
 
 // The host can neither read nor write that heap. These move rows of 4-byte items for it.
 #ifndef ROWS
