@@ -56,9 +56,9 @@ def check(*arguments: object, **env: str) -> str:
     return subprocess.check_output(command, text=True, env=os.environ | env)
 
 
-def in_program() -> dict[str, float]:
+def in_program(*options: str) -> dict[str, float]:
     sizes = [number for threads, n, _ in WORKLOADS.values() for number in (threads, n)]
-    lines, best = check(SOURCE, "-DPROGRAM", "--", *sizes).splitlines(), {}
+    lines, best = check(SOURCE, "-DPROGRAM", *options, "--", *sizes).splitlines(), {}
     for (name, (threads, _, total)), line in zip(WORKLOADS.items(), lines, strict=True):
         best[name], result = map(float, line.split())
         assert result == total(inputs(threads))
@@ -76,10 +76,15 @@ def main() -> None:
                 f"cunest check, {lines} lines, {state} cache: {time.perf_counter() - start:.2f} s"
             )
 
-    plain, module, program = in_module(False), in_module(True), in_program()
-    print(f"{'ms':10}{'unchecked':>10}{'checked module':>22}{'cunest check':>22}")
+    plain = in_module(False)
+    columns = {
+        "checked module": in_module(True),
+        "cunest check": in_program(),
+        "--ignore race": in_program("--ignore", "race"),
+    }
+    print(f"{'ms':10}{'unchecked':>10}" + "".join(f"{title:>22}" for title in columns))
     for name, base in plain.items():
-        cells = [f"{t[name] * 1e3:14.1f} ({t[name] / base:4.1f}x)" for t in (module, program)]
+        cells = [f"{t[name] * 1e3:14.1f} ({t[name] / base:4.1f}x)" for t in columns.values()]
         print(f"{name:10}{base * 1e3:10.1f}{''.join(cells)}")
 
 
