@@ -9,6 +9,8 @@ if(SKBUILD)
   add_compile_options(-Wall -Wextra)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
+  # The build's site-packages are on the prefix path.
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE CUNEST_NVTX_HINTS)
 endif()
 
 add_subdirectory(core)

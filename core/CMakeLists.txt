@@ -19,6 +19,16 @@ target_link_libraries(cunest PUBLIC cunest_cpu Threads::Threads PRIVATE ${CMAKE_
 # The walks copy small structs that were just written member by member. A wide load of one stalls.
 file(GLOB WALKS CONFIGURE_DEPENDS program/*.cpp)
 set_source_files_properties(${WALKS} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# NVTX is only headers, from the nvidia-nvtx package or a CUDA toolkit.
+find_path(CUNEST_NVTX_DIR nvtx3/nvToolsExt.h
+          HINTS ${CUNEST_NVTX_HINTS} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ENV CUDA_HOME
+          PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(CUNEST_NVTX_DIR)
+  set_source_files_properties(nvtx.cpp PROPERTIES COMPILE_DEFINITIONS CUNEST_HAS_NVTX
+                                                  COMPILE_OPTIONS "-isystem;${CUNEST_NVTX_DIR}")
+else()
+  message(STATUS "cunest: nvtx3/nvToolsExt.h was not found, so profilers will show no ranges")
+endif()
 set_target_properties(cunest PROPERTIES INSTALL_RPATH "$ORIGIN")
 install(TARGETS cunest LIBRARY DESTINATION cunest/lib)
 install(FILES device/grid.cu heap/service.cu DESTINATION cunest/lib)

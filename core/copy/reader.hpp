@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "core/nvtx.hpp"
 #include "mirror.hpp"
 
 namespace cunest::core {
@@ -35,6 +36,7 @@ private:
     Items pointed(const Layout& layout, u64 address, const char* owner);
     [[noreturn]] void refuse(u64 address, bool freed);
 
+    const NvtxRange range_{"download"};
     std::map<u64, u64> loan_sizes_;  // by address
 };
 

@@ -2,6 +2,7 @@
 // device as packed and large spans (see heap/format.hpp).
 #pragma once
 
+#include "core/nvtx.hpp"
 #include "holes.hpp"
 
 namespace cunest::core {
@@ -108,6 +109,7 @@ private:
     void send(Window& window);
     void describe(char* entries, u32 first, u64 slabs, u32 kind, u32 count, u64 bytes) const;
 
+    const NvtxRange range_{"upload"};
     const Blocking blocking_;
     Holes holes_;
     bool has_holes_ = false;

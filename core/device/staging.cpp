@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/nvtx.hpp"
+
 namespace cunest::core {
 
 constexpr u64 kBetweenChecks = 256 << 20;  // bytes, for an interrupt
@@ -37,6 +39,7 @@ Buffer::~Buffer() {
 }
 
 void Staging::send(u64 target, const void* source, u64 bytes, Stream stream) {
+    const NvtxRange range("copy to device", bytes);
     BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
     for (u64 done = 0; done < bytes; done += pool.bytes) {
         const u64 piece = std::min(pool.bytes, bytes - done);
@@ -50,6 +53,7 @@ void Staging::send(u64 target, const void* source, u64 bytes, Stream stream) {
 
 // The next two pieces travel while the host copies one.
 void Staging::receive(void* target, u64 source, u64 bytes, Stream stream) {
+    const NvtxRange range("copy to host", bytes);
     BufferPool& pool = bytes <= kWindowBytes ? windows : bulk;
     // A small piece lets the host start early, which counts for an array of only a few buffers.
     const u64 piece = std::clamp<u64>(bytes / 4, kWindowBytes, pool.bytes);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/nvtx.hpp"
+
 namespace cunest::core {
 
 using namespace heap;
@@ -84,6 +86,7 @@ std::vector<NestHeap::Zone> NestHeap::read_zones() {
 }
 
 void NestHeap::reserve(u64 bytes) {
+    const NvtxRange range("reserve", bytes);
     const u64 wanted = slabs_for(bytes);
     if (wanted > most_) {
         throw Error(Error::kMemory,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/nvtx.hpp"
+
 namespace cunest::core {
 namespace {
 
@@ -214,6 +216,7 @@ void Pool::answer(u32 nest) {
     Mailbox& mail = box(nest);
     const u32 asked = __atomic_load_n(&mail.asked, __ATOMIC_ACQUIRE);
     if (asked == mail.answered) return;
+    const NvtxRange range("grow", slab_offset(mail.wanted));
     const auto slabs = nests_.find(nest);
     const bool sound = slabs != nests_.end() && mail.wanted <= kSlabs;
     mail.grant = sound ? grow(slabs->second, mail.wanted) : Grant{};

@@ -1,5 +1,6 @@
 #include "graph.hpp"
 
+#include "core/nvtx.hpp"
 #include "submission.hpp"
 
 namespace cunest::core {
@@ -48,6 +49,7 @@ void Graph::record(Function& function, Launch& launch) {
 
 void Graph::launch(Stream stream, const std::function<void()>& once_held) {
     if (nests_.empty()) return;
+    const NvtxRange range("launch graph");
     Nest& first = *nests_[0];
     Device& device = first.device;
     for (Nest* nest : nests_) nest->check_open();

@@ -1,5 +1,6 @@
 #include "module.hpp"
 
+#include "core/nvtx.hpp"
 #include "submission.hpp"
 
 namespace cunest::core {
@@ -164,6 +165,7 @@ void Module::launch_sized(Function& function, const LaunchConfig& config, Nest& 
 
 void Module::launch(Function& function, Launch& launch) {
     check_not_inherited();
+    const NvtxRange range("launch", function.kernel.symbol);
     LaunchConfig& config = launch.config;
     if (!launch.owner) return device_.launch(function.kernel, config);
 

@@ -1,6 +1,7 @@
 // Copies a nest to the host as a C++ value.
 #pragma once
 
+#include "core/nvtx.hpp"
 #include "span_reader.hpp"
 #include "walks.hpp"
 
@@ -38,6 +39,7 @@ private:
     void follow_entries(const Link& link, u64 table);
     char* fetch(const Link& link, u64 address, u64& count);
 
+    const NvtxRange range_{"download"};
     Context& context_;
     const program::Use use_;
     Chunks chunks_;

@@ -1,0 +1,58 @@
+#include "nvtx.hpp"
+
+#ifdef CUNEST_HAS_NVTX
+
+#include <cxxabi.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace cunest::core {
+namespace {
+
+// Null unless a profiler is attached.
+nvtxDomainHandle_t domain() {
+    static const nvtxDomainHandle_t handle = nvtxDomainCreateA("cunest");
+    return handle;
+}
+
+nvtxRangeId_t start(const char* name, uint64_t bytes) {
+    nvtxEventAttributes_t event{};
+    event.version = NVTX_VERSION, event.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    event.messageType = NVTX_MESSAGE_TYPE_ASCII, event.message.ascii = name;
+    if (bytes) event.payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64, event.payload.ullValue = bytes;
+    return nvtxDomainRangeStartEx(domain(), &event);
+}
+
+std::string demangled(const std::string& symbol) {
+    if (symbol.rfind("_Z", 0) != 0) return symbol;  // the name `f` would become `float`
+    const std::unique_ptr<char, void (*)(void*)> name(
+        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+    return name ? name.get() : symbol;
+}
+
+}  // namespace
+
+NvtxRange::NvtxRange(const char* name, uint64_t bytes) {
+    if (domain()) id_ = start(name, bytes);
+}
+
+NvtxRange::NvtxRange(const char* verb, const std::string& symbol) {
+    if (domain())
+        id_ = start((symbol.empty() ? verb : verb + (" " + demangled(symbol))).c_str(), 0);
+}
+
+NvtxRange::~NvtxRange() {
+    if (domain()) nvtxDomainRangeEnd(domain(), id_);
+}
+
+}  // namespace cunest::core
+
+#else  // built with neither the nvidia-nvtx package nor a CUDA toolkit
+
+cunest::core::NvtxRange::NvtxRange(const char*, uint64_t) {}
+cunest::core::NvtxRange::NvtxRange(const char*, const std::string&) {}
+cunest::core::NvtxRange::~NvtxRange() = default;
+
+#endif
