@@ -68,6 +68,18 @@ nb::tuple traced(PyReader& self, const Plan& plan, u64 address, u64 count, Reach
                           as_bytes(found.patches));
 }
 
+nb::list by_field(PyReader& self, const Plan& plan, u64 address) {
+    Reader& reader = self.reader();
+    const auto found = without_gil([&] { return bytes_by_field(plan.root(), reader, address); });
+    nb::list fields = new_list();
+    for (const auto& [field, bytes] : found) {
+        const auto* node = static_cast<const Node*>(field.first);
+        fields.append(node ? nb::make_tuple(node->type, node->attributes[field.second].name, bytes)
+                           : nb::make_tuple(nb::none(), "", bytes));
+    }
+    return fields;
+}
+
 void gather(PyReader& self, nb::handle target, nb::handle pieces) {
     struct Piece {
         u64 address, size, offset;
@@ -155,6 +167,7 @@ void bind_reader(nb::module_& m) {
              })
         .def("runs", &runs)
         .def("trace", &traced)
+        .def("bytes_by_field", &by_field)
         .def("gather", &gather);
     const auto leave = [](PyReader& self, bool failed) {
         Device& device = self.nest->device;

@@ -75,6 +75,7 @@ void bind_nests(nb::module_& m) {
         .def("close", &PyNest::close)
         .def("check_open", of_nest(&Nest::check_open))
         .def("is_settled", of_nest(&Nest::is_settled))
+        .def("wait", of_nest(&Nest::wait), kWaits)
         .def("bytes_in_use", of_nest(&Nest::bytes_in_use))
         .def("settled", settled, arg("may_block") = true, arg("then") = nb::none())
         .def("queued", [](PyNest& self, Stream stream) { return Work{self.nest, stream}; })

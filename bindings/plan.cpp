@@ -48,6 +48,7 @@ Plan::Plan(nb::list steps, nb::object foreign, nb::object member_of, bool plain_
         CUNEST_READ(flat), CUNEST_READ(counts), CUNEST_READ(tracked), CUNEST_READ(recursive);
         CUNEST_READ(nullable), CUNEST_READ(has_holders), CUNEST_READ(text);
         CUNEST_READ(has_none), CUNEST_READ(storage), CUNEST_READ(in_key);
+        node.is_struct = node.form == Form::kObject;
         node.type = step.attr("type");
         node.cls = step.attr("cls");
         node.members = step.attr("members");

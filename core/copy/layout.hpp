@@ -73,6 +73,7 @@ struct Layout {
     bool tracked;      // a record that is met only once, however many pointers lead to it
     bool recursive;    // a container whose items can lead to another such container
     bool has_none;     // a union whose tag 0 stands for no member
+    bool is_struct;    // a record whose fields have names, unlike a tuple
     std::string text;  // a count as written; what has segments or a tag; why it cannot be copied
     std::vector<Field> fields;
     std::vector<Term> terms;

@@ -7,7 +7,9 @@ namespace {
 
 class Tracer {
 public:
-    Tracer(Reader& reader, Reach reach) : reader_(reader), reach_(reach) {}
+    // With `by_field`, blocks are added up there and not listed.
+    Tracer(Reader& reader, Reach reach, std::map<FieldOf, u64>* by_field = nullptr)
+        : reader_(reader), reach_(reach), by_field_(by_field) {}
 
     Trace run(const Layout& layout, u64 address, u64 count) {
         if (reach_ != Reach::kOwned) add_block_around(address);
@@ -15,6 +17,7 @@ public:
         while (!jobs_.empty()) {
             const Job job = jobs_.back();
             jobs_.pop_back();
+            field_ = job.field;
             scan_items(*job.item, job.address, job.count, nullptr);
         }
         return std::move(trace_);
@@ -24,13 +27,14 @@ private:
     struct Job {
         const Layout* item;
         u64 address, count;
+        FieldOf field;
     };
 
     static bool is_new(bool& seen) { return !std::exchange(seen, true); }
 
     void add_block(u64 address, u64 size) {
-        if (is_new(seen_.of_block(address - reader_.base)))
-            trace_.blocks.push_back({address, size});
+        if (!is_new(seen_.of_block(address - reader_.base))) return;
+        by_field_ ? void((*by_field_)[field_] += size) : trace_.blocks.push_back({address, size});
     }
 
     void add_block_around(u64 address) {
@@ -53,9 +57,12 @@ private:
             if (layout.tracked && reader_.in_arena(address) &&
                 !is_new(seen_.of_struct(layout, address - reader_.base)))
                 return;
+            const FieldOf outer = field_;
             for (const Layout::Field& field : layout.fields) {
+                field_ = layout.is_struct ? FieldOf{&layout, &field - layout.fields.data()} : outer;
                 scan(*field.layout, at + field.offset, address + field.offset, at);
             }
+            field_ = outer;
         } else if (layout.shape == Shape::kArray) {
             for (u64 offset = 0; offset < layout.size; offset += layout.item->size) {
                 scan(*layout.item, at + offset, address + offset, owner);
@@ -143,11 +150,13 @@ private:
             !is_new(seen_.of_storage(layout, items.address - reader_.base)))
             return;
         if (layout.item->counts) return scan_items(*layout.item, items.address, items.count, owner);
-        jobs_.push_back({layout.item, items.address, items.count});
+        jobs_.push_back({layout.item, items.address, items.count, field_});
     }
 
     Reader& reader_;
     const Reach reach_;
+    std::map<FieldOf, u64>* const by_field_;
+    FieldOf field_;
     Trace trace_;
     AddressTable<bool> seen_;
     std::vector<Job> jobs_;
@@ -158,6 +167,12 @@ private:
 
 Trace trace(const Layout& layout, Reader& reader, u64 address, u64 count, Reach reach) {
     return Tracer(reader, reach).run(layout, address, count);
+}
+
+std::map<FieldOf, u64> bytes_by_field(const Layout& layout, Reader& reader, u64 address) {
+    std::map<FieldOf, u64> found;
+    Tracer(reader, Reach::kAll, &found).run(layout, address, 1);
+    return found;
 }
 
 }  // namespace cunest::core

@@ -38,4 +38,11 @@ struct Trace {
 // From `count` values of that layout at `address`. Their own block is left out for `kOwned`.
 Trace trace(const Layout& layout, Reader& reader, u64 address, u64 count, Reach reach);
 
+// A struct, and the number of one of its fields.
+using FieldOf = std::pair<const Layout*, size_t>;
+
+// The bytes of the blocks that `Reach::kAll` finds. Each counts once, for the innermost field of a
+// struct on the way to it, or for `FieldOf{}` if there is none.
+std::map<FieldOf, u64> bytes_by_field(const Layout& layout, Reader& reader, u64 address);
+
 }  // namespace cunest::core

@@ -93,6 +93,9 @@ class Nest:
 
     def check_open(self) -> None: ...
     def is_settled(self) -> bool: ...
+    def wait(self) -> None:
+        """Wait for the nest's work, and leave its errors pending."""
+
     def bytes_in_use(self) -> int: ...
     @overload
     def settled(self) -> Reader:
@@ -138,6 +141,9 @@ class Reader(_With):
 
     def trace(self, plan: Plan, address: int, count: int, reach: Reach, /) -> tuple[bytes, ...]:
         """The blocks, links, loans and patches of core/copy/trace.hpp."""
+
+    def bytes_by_field(self, plan: Plan, address: int, /) -> list[tuple[Any, str, int]]:
+        """A struct's type, a field and its blocks' bytes; or None, "" and those under no field."""
 
     def gather(self, target: Any, pieces: Any, /) -> None:
         """Copy into `target` each of `pieces`, which are triples of u64: address, size, offset."""

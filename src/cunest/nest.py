@@ -37,6 +37,7 @@ from cunest.schema.names import type_name
 from cunest.transfer.download import unpack, unreached
 from cunest.transfer.new_nest import filling, whole_number
 from cunest.transfer.upload import Upload, zeroed
+from cunest.usage import Stats, html_of, stats_of
 from cunest.views import tables
 from cunest.views.base import View
 from cunest.views.edit import free_unreached
@@ -54,16 +55,6 @@ class _Stream(Protocol):
 
 class _Tensor(Protocol):
     def __dlpack__(self, *arguments: Any, **keywords: Any) -> object: ...
-
-
-@dataclass(frozen=True)
-class Stats:
-    """`live_bytes` counts sizes as asked for; `reserved_bytes`, all that the nest holds."""
-
-    live_blocks: int
-    live_bytes: int
-    reserved_bytes: int
-    failed_allocations: int
 
 
 @dataclass(frozen=True)
@@ -126,9 +117,8 @@ class Nest(Generic[T_co], metaclass=_NestClass):
         return arrow.stream_of(self.to_arrow(), requested_schema)
 
     def stats(self) -> Stats:
-        provide_service(self._core.device)
-        with self._core.settled():
-            return Stats(*self._core.stats())
+        """Counts of the nest's blocks and bytes, which print as a table."""
+        return stats_of(self._core)
 
     def leaks(self) -> list[Leak]:
         """The live blocks that the root does not reach."""
@@ -216,6 +206,9 @@ class Nest(Generic[T_co], metaclass=_NestClass):
             return f"<cunest nest of {what}, closed>"
         where = f"{'cuda' if core.device.is_gpu else 'cpu'}:{self.device}"
         return f"<cunest nest of {what} on {where}, {core.bytes_in_use():,} bytes reserved>"
+
+    def _repr_html_(self) -> str:
+        return html_of(self._core, repr(self)[1:-1])
 
     def _misuse(self, problem: str, remedy: str) -> ArgumentError:
         return ArgumentError(
