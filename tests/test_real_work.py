@@ -87,6 +87,16 @@ def test_dask_moves_nests_between_workers():
     assert "agrees with NumPy" in run("dask_row_groups")
 
 
+def test_dask_merges_the_word_indexes_of_many_files(tmp_path):
+    pytest.importorskip("distributed")
+    for number in range(20):
+        text = f"all own{number}\r\n" * number + f"half{number % 2} all na\xefve"
+        (tmp_path / f"file {number}.txt").write_text(text, "utf-8-sig")
+    output = run("dask_word_index", *tmp_path.iterdir())
+    assert "20 files, 23 different words, 2 in every file" in output
+    assert "equals the plain Python one" in output
+
+
 def test_ray_tracer_writes_a_picture(tmp_path):
     assert "agree with NumPy" in run("ray_tracer", tmp_path / "scene.ppm", "--width", 160)
     header, _, pixels = (tmp_path / "scene.ppm").read_bytes().partition(b"\n")
