@@ -26,7 +26,11 @@ def index_file(path: Path) -> Index:
     lines = read_lines([path])
     with cn.to_device(lines, list[str]) as text, cn.zeros(dict[str, cn.Bag[cn.i32]]) as index:
         index_lines.forall(len(lines))(index, text)
-        return {word: {str(path): sorted(found)} for word, found in index.to_host().items()}
+        return in_file(path, index.to_host())
+
+
+def in_file(path: Path, lines_of: dict[str, list[int]]) -> Index:
+    return {word: {str(path): sorted(lines)} for word, lines in lines_of.items()}
 
 
 def merge(indexes: Iterable[Index]) -> Index:
@@ -54,13 +58,7 @@ def main() -> None:
     paths = sorted({path.resolve() for path in paths})
 
     try:
-        expected = merge(
-            {
-                word: {str(path): found}
-                for word, found in index_in_python(read_lines([path])).items()
-            }
-            for path in paths
-        )
+        expected = merge(in_file(path, index_in_python(read_lines([path]))) for path in paths)
     except OSError as error:
         sys.exit(f"cannot read {error.filename}: {error.strerror}")
     index = index_on_cluster(paths, options.workers)
