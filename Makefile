@@ -16,7 +16,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator inc
 NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
 
-.PHONY: demo test test-core test-floors lint format sanitize clean
+.PHONY: demo test test-core test-floors test-installs wheel lint format sanitize clean
 
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
@@ -46,6 +46,18 @@ test-floors:
 	$(PIP) install -r $(LOW)/run.txt "$$(echo $(LOW)/cunest-*.whl)[test]"
 	$(LOW)/bin/pytest $(ARGS)
 
+# An sdist, and from it a wheel for this Python. The wheel's manylinux tag is the oldest that this
+# machine's C and C++ libraries allow, so build it on the oldest system that it must serve.
+wheel: .venv/tools
+	$(PIP) build auditwheel patchelf
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+
+test-installs: wheel
+	$(BIN)/python tests/installs.py
+
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
@@ -71,7 +83,7 @@ sanitize: .venv/installed-for-tests
 		$(BIN)/pytest --capture=sys -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
 
 # The build tools stay in the venv, so that a rebuild compiles only what has changed.
 .venv/tools: pyproject.toml

@@ -1,11 +1,14 @@
 // Letting go of the GIL, and of Python objects on threads that cannot take it.
+#include <sys/syscall.h>
+
 #include "python.hpp"
 
 namespace cunest::bindings {
 namespace {
 
 thread_local PyThreadState* released = nullptr;
-thread_local const bool is_main = gettid() == getpid();  // Python handles signals in no other
+// Python handles signals in no other thread. glibc has `gettid` only from 2.30 on.
+thread_local const bool is_main = syscall(SYS_gettid) == getpid();
 
 void take_gil() {
     into_python([] { PyEval_RestoreThread(std::exchange(released, nullptr)); });

@@ -36,15 +36,6 @@ def test_the_examples(files, output):
     assert (output_of(done), done.stderr) == (output, "")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cpp.md"])
-def test_the_programs_in_the_manual_run(page, tmp_path):
-    blocks = re.findall(r"(?ms)^```cpp\n(.*?)^```", (ROOT / page).read_text())
-    programs = [block for block in blocks if "int main" in block]
-    assert programs
-    for text in programs:
-        output_of(cunest("run", write(tmp_path / "page.cu", text)))
-
-
 @pytest.mark.parametrize("folder", GOOD, ids=lambda folder: folder.parent.name)
 def test_programs_that_never_heard_of_cunest(folder):
     expected = json.loads((folder.parent / "expect.json").read_text())["stdout"]

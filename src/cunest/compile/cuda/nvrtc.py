@@ -15,7 +15,7 @@ from cunest.compile.environment import stamp
 from cunest.errors import CompileError
 
 INSTALL_HINT = "install it with `pip install 'cunest[cu13]'`, or cu12 for a CUDA 12 driver"
-_UPGRADE = "pip install -U 'cunest[cu13]' 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]'"
+_UPGRADE = "pip install -U 'cuda-bindings<14' 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]<14'"
 
 # NVRTC has none of these files. What kernels use of them is built in, or is in `cunest/libc.cuh`.
 _C_HEADERS = "assert float inttypes limits math stdbool stddef stdint stdio stdlib string time"
