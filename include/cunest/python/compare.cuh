@@ -45,10 +45,10 @@ __device__ Order compare_numbers(A a, B b) {
 }
 
 template <class Dict, class Key>
-__device__ auto* find(const Dict& entries, const Key& key);
+PY_CALL_IF_LONG auto* find(const Dict& entries, const Key& key);
 
 template <class A, class B>
-__device__ bool is_subset(const A& a, const B& b) {
+PY_CALL bool is_subset(const A& a, const B& b) {
     if constexpr (!kSame<PartOf<A>, Unknown>) {
         for (auto& entry : a) {
             if constexpr (kCountOf<A> == 1) {

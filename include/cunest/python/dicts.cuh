@@ -20,7 +20,7 @@ __device__ auto with_key(const Key& key, Action action) {
 
 // A value, or a set's own key. Null if it is not there.
 template <class Dict, class Key>
-__device__ auto* find(const Dict& entries, const Key& key) {
+PY_CALL_IF_LONG auto* find(const Dict& entries, const Key& key) {
     using Found = Value<PartOf<Dict, kCountOf<Dict> - 1>>;
     if constexpr (kSame<PartOf<Dict>, Unknown> || kKindOf<Key> == kNone) {
         return static_cast<Found*>(nullptr);
@@ -40,10 +40,20 @@ __device__ auto& lookup(const Dict& entries, const Key& key, Here here) {
     return *value;
 }
 
+// These take a key as the map does, so that a string and a view of one share their code.
+template <class K, class V, class Given>
+PY_CALL_IF_LONG V* find_or_insert(map<K, V>& entries, const Given& given) {
+    return entries.find_or_insert(given);
+}
+template <class K, class V, class Given>
+PY_CALL_IF_LONG bool try_insert(map<K, V>& entries, const Given& given, V& value) {
+    return entries.insert(given, cunest::move(value));
+}
+
 // A new key's value is zero bytes. Any number of threads may call this and the next three at once.
 template <class K, class V, class Key>
 __device__ Value<V>& entry(map<K, V>& entries, const Key& key) {
-    V* value = with_key<K>(key, [&](auto&& given, bool) { return entries.find_or_insert(given); });
+    V* value = with_key<K>(key, [&](auto&& given, bool) { return find_or_insert(entries, given); });
     need_memory(value != nullptr);
     return value_at(*value);
 }
@@ -51,9 +61,8 @@ __device__ Value<V>& entry(map<K, V>& entries, const Key& key) {
 // Whether the key was new. If not, `value` is left as it is.
 template <class K, class V, class Key>
 __device__ bool insert_new(map<K, V>& entries, const Key& key, Value<V>& value) {
-    return with_key<K>(key, [&](auto&& given, bool) {
-        return entries.insert(given, cunest::move(stored(value)));
-    });
+    return with_key<K>(
+        key, [&](auto&& given, bool) { return try_insert(entries, given, stored(value)); });
 }
 
 template <class K, class V, class Key, class Source>
@@ -68,7 +77,7 @@ __device__ void set_default(map<K, V>& entries, const Key& key, Source&& source)
 static __device__ u32 value_locks[1024];
 
 template <class K, class V, class Key, class Source>
-__device__ void set_item(map<K, V>& entries, const Key& key, Source&& source) {
+PY_CALL_IF_LONG void set_item(map<K, V>& entries, const Key& key, Source&& source) {
     Value<V> value = to<V>(static_cast<Source&&>(source));
     if (insert_new(entries, key, value)) return;
     Value<V>& place = entry(entries, key);
@@ -90,13 +99,13 @@ __device__ void set_item(map<K, V>& entries, const Key& key, Source&& source) {
 }
 
 template <class K, class Key>
-__device__ void add(set<K>& keys, const Key& key) {
+PY_CALL_IF_LONG void add(set<K>& keys, const Key& key) {
     need_memory(with_key<K>(
         key, [&](auto&& given, bool) { return keys.insert(given) || keys.contains(given); }));
 }
 
 template <class Dict, class Key>
-__device__ void discard(Dict& entries, const Key& key) {
+PY_CALL_IF_LONG void discard(Dict& entries, const Key& key) {
     if constexpr (kKindOf<Key> == kUnion) {
         with_member(key, [&](auto& inner) { discard(entries, inner); });
     } else if constexpr (!kSame<PartOf<Dict>, Unknown> && kKindOf<Key> != kNone) {
@@ -152,7 +161,7 @@ __device__ Value<K> pop_any(set<K>& keys, Here here) {
 
 // The keys that are only in `a`, in both, and only in `b`, each if it is wanted.
 template <class Set, bool kOnlyA, bool kBoth, bool kOnlyB, class A, class B>
-__device__ Set combined(const A& a, const B& b) {
+PY_CALL Set combined(const A& a, const B& b) {
     Set made;
     if constexpr (!kSame<PartOf<A>, Unknown>) {
         for (auto& key : a) {

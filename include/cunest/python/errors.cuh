@@ -7,6 +7,17 @@
 #define PY_CHECKS_BOUNDS true
 #endif
 
+// NVIDIA's compilers inline nearly everything, and take about a second for each thousand
+// instructions. So an operation that allocates in a loop is always a call. One that a user's inner
+// loop may repeat is a call only in a long kernel, for which translation.py sets the macro.
+#define PY_CALL __device__ __attribute__((noinline))
+#ifdef PY_IS_LONG
+#define PY_CALL_IF_LONG PY_CALL
+#else
+#define PY_IS_LONG false
+#define PY_CALL_IF_LONG __device__
+#endif
+
 // `#line` makes these the Python source's.
 #define PY_HERE (::cunest::python::Here{__FILE__, __LINE__})
 

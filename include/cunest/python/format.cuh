@@ -28,7 +28,7 @@ struct Long {
 
     __device__ explicit Long(u64 value) { words[0] = u32(value), words[1] = u32(value >> 32); }
 
-    __device__ __attribute__((noinline)) void scale(u32 factor, int times = 1, u32 added = 0) {
+    PY_CALL void scale(u32 factor, int times = 1, u32 added = 0) {
         for (; times > 0; --times) {
             u64 carry = added;
             CUNEST_ROLLED
@@ -36,14 +36,14 @@ struct Long {
         }
     }
 
-    __device__ __attribute__((noinline)) void add(const Long& other, Int sign) {
+    PY_CALL void add(const Long& other, Int sign) {
         Int carry = 0;
         CUNEST_ROLLED
         for (int i = 0; i < kWords; ++i)
             words[i] = u32(carry += words[i] + sign * other.words[i]), carry >>= 32;
     }
 
-    __device__ __attribute__((noinline)) int compare(const Long& other) const {
+    PY_CALL int compare(const Long& other) const {
         CUNEST_ROLLED
         for (int i = kWords - 1; i >= 0; --i) {
             if (words[i] != other.words[i]) return words[i] < other.words[i] ? -1 : 1;
@@ -55,8 +55,7 @@ struct Long {
 // A finite |x| as 0.ddd times 10 to the `point`. What is left of it is `rest / unit`.
 class Decimal {
 public:
-    __device__ __attribute__((noinline)) explicit Decimal(double x)
-        : rest_(0), unit_(4), margin_(1) {
+    PY_CALL explicit Decimal(double x) : rest_(0), unit_(4), margin_(1) {
         const u64 bits = u64(__double_as_longlong(x)), fraction = bits & ((1ull << 52) - 1);
         const int biased = int(bits >> 52 & 0x7ff), exponent = (biased ? biased : 1) - 1075;
         rest_ = Long(4 * (fraction | u64(biased != 0) << 52));
@@ -68,14 +67,14 @@ public:
     }
 
     // So many digits, rounded half to even. There is one more if the point moves.
-    __device__ __attribute__((noinline)) void take(Int count) {
+    PY_CALL void take(Int count) {
         for (Int i = 0; i < count; ++i) next();
         if (count >= 0 && is_past_half()) round_up();
     }
 
     // The fewest that read back as x. Its neighbours are two margins away, or one below a power
     // of 2.
-    __device__ __attribute__((noinline)) void take_shortest() {
+    PY_CALL void take_shortest() {
         for (;;) {
             next(), margin_.scale(10);
             Long gap = margin_;
@@ -132,8 +131,7 @@ private:
 };
 
 // `style` is 'f' or 'e', with so many places, or 'r' for `repr`.
-__device__ __attribute__((noinline)) inline string float_text(double x, char style = 'r',
-                                                              Int places = 0) {
+PY_CALL inline string float_text(double x, char style = 'r', Int places = 0) {
     string made = text_of(__double_as_longlong(x) < 0 && !is_nan(x) ? "-" : "");
     if (!is_finite(x)) return text_of(made, is_nan(x) ? "nan" : "inf");
     Decimal decimal(x);
@@ -177,7 +175,7 @@ __device__ inline bool is_word(Text s, Text word) {
 }
 
 template <class Is>
-__device__ __attribute__((noinline)) Int parse_int(Text s, u32 base, Here here) {
+PY_CALL Int parse_int(Text s, u32 base, Here here) {
     s = stripped<Is, true, true>(s, None());
     const bool minus = take_sign(s);
     const char* letter = base == 16 ? "x" : base == 8 ? "o" : base == 2 ? "b" : nullptr;
@@ -191,7 +189,7 @@ __device__ __attribute__((noinline)) Int parse_int(Text s, u32 base, Here here) 
 }
 
 // The double nearest to `number` times 10 to the `exponent`. With `more`, it is a little larger.
-__device__ __attribute__((noinline)) inline double nearest(Long& number, int exponent, bool more) {
+PY_CALL inline double nearest(Long& number, int exponent, bool more) {
     Long unit(1);
     if (number.compare(unit) < 0) return 0;
     number.scale(10, exponent), unit.scale(10, -exponent);
@@ -211,7 +209,7 @@ __device__ __attribute__((noinline)) inline double nearest(Long& number, int exp
 
 // Digits after the first 60 only break a tie.
 template <class Is>
-__device__ __attribute__((noinline)) double parse_float(Text s, Here here) {
+PY_CALL double parse_float(Text s, Here here) {
     s = stripped<Is, true, true>(s, None());
     const double sign = take_sign(s) ? -1 : 1, infinity = __longlong_as_double(0x7ffll << 52);
     if (is_word(s, "inf") || is_word(s, "infinity")) return sign * infinity;
@@ -251,7 +249,7 @@ __device__ inline double rounded(double x, Int places, Here here) {
 
 // `align` is as in a format: '=' pads between a sign and the digits.
 template <class Is>
-__device__ string padded(Text s, Text fill, char align, Int width) {
+PY_CALL string padded(Text s, Text fill, char align, Int width) {
     const Int gap = width - characters<Is>(s);
     const Int left = align == '<' ? 0 : align == '^' ? gap / 2 : gap;
     const size_t sign = align == '=' && (s.starts_with("-") || s.starts_with("+"));
@@ -261,7 +259,7 @@ __device__ string padded(Text s, Text fill, char align, Int width) {
 
 __device__ inline string with_sign(Text s) { return text_of(s.starts_with("-") ? "" : "+", s); }
 
-__device__ inline string grouped(Text s) {
+PY_CALL inline string grouped(Text s) {
     const Int start = s.starts_with("-");
     Int end = start;
     while (end < length(s) && u32(s[end] - '0') < 10) ++end;
@@ -275,7 +273,7 @@ __device__ inline string grouped(Text s) {
 
 // `str` of a number, of None, or of a list or a tuple of these.
 template <class T>
-__device__ string shown(const T& value) {
+PY_CALL string shown(const T& value) {
     constexpr Kind kKind = kKindOf<T>;
     if constexpr (kKind == kUnion) {
         return with_member(value, [](auto& inner) { return shown(inner); });

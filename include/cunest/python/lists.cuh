@@ -80,7 +80,7 @@ struct Slice {
 };
 
 template <class Result, class List, class Start, class Stop>
-__device__ Result slice(const List& items, Start start, Stop stop, Int step, Here here) {
+PY_CALL Result slice(const List& items, Start start, Stop stop, Int step, Here here) {
     const Slice part(length(items), start, stop, step, here);
     Result made;
     need_memory(made.reserve(part.count));
@@ -97,7 +97,7 @@ __device__ void need_own_memory(const vector<T>& items, Here here) {
 }
 
 template <class T, class List>
-__device__ void extend(vector<T>& items, List&& more) {
+PY_CALL void extend(vector<T>& items, List&& more) {
     for (Int i = 0, count = length(more); i < count; ++i)
         append(items, part_of<List>(nth(more, i)));
 }
@@ -110,7 +110,7 @@ __device__ Result joined(A&& a, B&& b) {
 }
 
 template <class Result, class List>
-__device__ Result repeated(const List& items, Int count) {
+PY_CALL Result repeated(const List& items, Int count) {
     Result made;
     if (count <= 0 || length(items) == 0) return made;
     need_memory(made.reserve(detail::capped_product(length(items), count)));
@@ -127,7 +127,7 @@ __device__ vector<T> zeros(Int count, Here here) {
 }
 
 template <class T, class Source>
-__device__ void insert(vector<T>& items, Int i, Source&& source, Here here) {
+PY_CALL_IF_LONG void insert(vector<T>& items, Int i, Source&& source, Here here) {
     Value<T> value = to<T>(static_cast<Source&&>(source));
     const Int before = Slice(length(items), i, None(), 1, here).first;
     need_memory(items.insert(items.begin() + before, cunest::move(stored(value))) != nullptr);
@@ -149,7 +149,7 @@ __device__ void reverse(List& items, Int first = 0) {
 }
 
 template <class T, class Start, class Stop>
-__device__ void delete_slice(vector<T>& items, Start start, Stop stop, Int step, Here here) {
+PY_CALL void delete_slice(vector<T>& items, Start start, Stop stop, Int step, Here here) {
     const Slice part(length(items), start, stop, step, here);
     if (part.count == 0) return;
     need_own_memory(items, here);
@@ -164,8 +164,8 @@ __device__ void delete_slice(vector<T>& items, Start start, Stop stop, Int step,
 }
 
 template <class T, class Start, class Stop, class List>
-__device__ void set_slice(vector<T>& items, Start start, Stop stop, Int step, List&& source,
-                          Here here) {
+PY_CALL void set_slice(vector<T>& items, Start start, Stop stop, Int step, List&& source,
+                       Here here) {
     vector<T> given = to<vector<T>>(static_cast<List&&>(source));
     const Slice part(length(items), start, stop, step, here);
     if (part.count == length(given)) {
@@ -206,7 +206,7 @@ __device__ Int count_of(const List& items, const Wanted& wanted) {
 
 // Stable, also in `reversed` order. Positions are sorted, and then each item moves once.
 template <class List, class Keys>
-__device__ __attribute__((noinline)) void sort(List& items, const Keys& keys, bool reversed) {
+PY_CALL void sort(List& items, const Keys& keys, bool reversed) {
     constexpr Int kRun = 16;
     const Int count = length(items);
     Int few[kRun];

@@ -97,14 +97,14 @@ __device__ Text substring(Text s, Start start, Stop stop) {
 }
 
 __device__ inline void append(string& s, Text more) {
-    need_memory(more.size() == 1 ? s.push_back(*more.data()) : s.append(more));
+    need_memory(!PY_IS_LONG && more.size() == 1 ? s.push_back(*more.data()) : s.append(more));
 }
 
 // It keeps its block, so that a loop which builds one word after another allocates once.
 __device__ inline void refill(string& s, Text text) { need_memory(s.assign(text)); }
 
 template <class Is, class Start, class Stop>
-__device__ string stepped(Text s, Start start, Stop stop, Int step, Here here) {
+PY_CALL string stepped(Text s, Start start, Stop stop, Int step, Here here) {
     const Slice part(characters<Is>(s), start, stop, step, here);
     string made;
     for (Int i = 0, offset = offset_of<Is>(s, part.first); i < part.count; ++i) {
@@ -116,15 +116,21 @@ __device__ string stepped(Text s, Start start, Stop stop, Int step, Here here) {
     return made;
 }
 
-template <class... Parts>
-__device__ string text_of(const Parts&... parts) {
+PY_CALL inline string concatenated(std::initializer_list<Text> parts) {
+    size_t size = 0;
+    for (Text part : parts) size += part.size();
     string made;
-    need_memory(made.reserve((Text(parts).size() + ... + 0)));
-    (append(made, Text(parts)), ...);
+    need_memory(made.reserve(size));
+    for (Text part : parts) need_memory(made.append(part));
     return made;
 }
 
-__device__ inline string repeated_text(Text s, Int count) {
+template <class... Parts>
+__device__ string text_of(const Parts&... parts) {
+    return concatenated({Text(parts)...});
+}
+
+PY_CALL inline string repeated_text(Text s, Int count) {
     string made;
     if (count <= 0 || s.empty()) return made;
     need_memory(made.reserve(detail::capped_product(s.size(), count)));
@@ -228,7 +234,7 @@ __device__ Text stripped(Text s, const Set& set) {
 }
 
 template <class Is>
-__device__ vector<string> split(Text s, None, Int most, Here) {
+PY_CALL vector<string> split(Text s, None, Int most, Here) {
     vector<string> parts;
     for (; !(s = stripped<Is, true, false>(s, None())).empty(); --most) {
         Int end = most == 0 ? length(s) : 0;
@@ -241,7 +247,7 @@ __device__ vector<string> split(Text s, None, Int most, Here) {
 }
 
 template <class Is>
-__device__ vector<string> split(Text s, Text separator, Int most, Here here) {
+PY_CALL vector<string> split(Text s, Text separator, Int most, Here here) {
     if (separator.empty()) raise(here, "ValueError", "empty separator");
     vector<string> parts;
     for (size_t at; most-- != 0 && (at = s.find(separator)) != Text::npos;
@@ -252,7 +258,7 @@ __device__ vector<string> split(Text s, Text separator, Int most, Here here) {
 }
 
 template <class Is>
-__device__ vector<string> split_lines(Text s) {
+PY_CALL vector<string> split_lines(Text s) {
     vector<string> lines;
     while (!s.empty()) {
         Int end = 0;
@@ -266,7 +272,7 @@ __device__ vector<string> split_lines(Text s) {
     return lines;
 }
 
-__device__ inline Array<string, 3> partition(Text s, Text separator, Here here) {
+PY_CALL inline Array<string, 3> partition(Text s, Text separator, Here here) {
     if (separator.empty()) raise(here, "ValueError", "empty separator");
     const size_t at = s.find(separator);
     if (at == Text::npos) return tuple_of<Array<string, 3>>(s, Text(), Text());
@@ -274,7 +280,7 @@ __device__ inline Array<string, 3> partition(Text s, Text separator, Here here) 
 }
 
 template <class Is>
-__device__ string replaced(Text s, Text old, Text fresh, Int most) {
+PY_CALL string replaced(Text s, Text old, Text fresh, Int most) {
     string made;
     for (size_t at; most-- != 0 && (at = s.find(old)) != Text::npos;) {
         append(made, s.substr(0, at)), append(made, fresh);
@@ -329,7 +335,7 @@ __device__ inline bool is_ascii(Text s) {
 // A row of the table is a code, and up to three that replace it. The ASCII letters from `first` on
 // change their case.
 template <class Is, size_t kWords>
-__device__ string recased(Text s, u32 first, const u32 (&table)[kWords], Here here) {
+PY_CALL string recased(Text s, u32 first, const u32 (&table)[kWords], Here here) {
     string made;
     need_memory(made.reserve(s.size()));
     for (Int at = 0; at < length(s); at = after<Is>(s, at)) {

@@ -219,15 +219,40 @@ __device__ bool is_none(const T& value) {
 template <class T, class Source>
 __device__ Value<T> to(Source&& source);
 
+// A value that owns containers takes much more code to move than any other.
+template <class T, class Source>
+PY_CALL_IF_LONG void put_owner(T& place, Source&& source) {
+    value_at(place) = to<T>(static_cast<Source&&>(source));
+}
+
 template <class T, class Source>
 __device__ void put(T& place, Source&& source) {
-    value_at(place) = to<T>(static_cast<Source&&>(source));
+    if constexpr (__has_trivial_destructor(T)) {
+        value_at(place) = to<T>(static_cast<Source&&>(source));
+    } else {
+        put_owner(place, static_cast<Source&&>(source));
+    }
+}
+
+// `push_back` draws a first block inline, in some 500 instructions, and `insert` makes a call.
+template <class T>
+__device__ void push(vector<T>& items, T& value) {
+    if constexpr (PY_IS_LONG) {
+        need_memory(items.insert(items.end(), cunest::move(value)) != nullptr);
+    } else {
+        need_memory(items.push_back(cunest::move(value)));
+    }
+}
+
+template <class T>
+PY_CALL_IF_LONG void push_owner(vector<T>& items, T& value) {
+    push(items, value);
 }
 
 template <class T, class Source>
 __device__ void append(vector<T>& items, Source&& source) {
     Value<T> value = to<T>(static_cast<Source&&>(source));
-    need_memory(items.push_back(cunest::move(stored(value))));
+    __has_trivial_destructor(T) ? push(items, stored(value)) : push_owner(items, stored(value));
 }
 
 template <class T, class Source>
@@ -300,9 +325,16 @@ __device__ void set_member(variant<Ts...>& place, Source&& source) {
 }
 
 template <class K, class V, class Key, class Source>
-__device__ void set_item(map<K, V>& entries, const Key& key, Source&& source);
+PY_CALL_IF_LONG void set_item(map<K, V>& entries, const Key& key, Source&& source);
 template <class K, class Key>
-__device__ void add(set<K>& keys, const Key& key);
+PY_CALL_IF_LONG void add(set<K>& keys, const Key& key);
+
+template <class T>
+PY_CALL_IF_LONG T copy_of(const T& source) {
+    detail::Staged<T> copy(source);
+    need_memory(copy.whole);
+    return cunest::move(copy.value);
+}
 
 template <class T, class Source>
 __device__ Value<T> to(Source&& source) {
@@ -314,9 +346,7 @@ __device__ Value<T> to(Source&& source) {
     } else if constexpr (kSame<To, From> && (kSame<Source, From> || __is_trivially_copyable(To))) {
         return static_cast<Source&&>(source);
     } else if constexpr (kSame<To, From>) {
-        detail::Staged<To> copy(static_cast<const To&>(source));
-        need_memory(copy.whole);
-        return cunest::move(copy.value);
+        return copy_of<To>(source);
     } else if constexpr (kFrom == kNone || kSame<From, Unknown>) {
         return To{};
     } else if constexpr (kFrom == kUnion) {
@@ -359,7 +389,7 @@ __device__ Value<T> to(Source&& source) {
 // ---- Displays -----------------------------------------------------------------------------------
 
 template <class List, class... Items>
-__device__ List list_of(Items&&... items) {
+PY_CALL_IF_LONG List list_of(Items&&... items) {
     List made;
     (append(made, static_cast<Items&&>(items)), ...);
     return made;

@@ -6,14 +6,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from cunest.errors import CompileError, SchemaError
-from cunest.schema.model import Enum, Pointer, Span, Struct, Type
+from cunest.schema.model import Bag, Enum, Map, Pointer, Span, Struct, Type
 from cunest.schema.render import named_types
-from cunest.schema.walk import held_by, reachable
+from cunest.schema.walk import held_by, is_flat, reachable
 from cunest.translate import aliases, kinds, unicode
 from cunest.translate.emit import Emitter, Names, class_line, quoted
 from cunest.translate.program import Program
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Allocate, Function, Variable, expressions_in, statements_in
+from cunest.translate.tree import (
+    Allocate,
+    Change,
+    Compute,
+    Effect,
+    Expr,
+    Function,
+    Variable,
+    expressions_in,
+    statements_in,
+)
+
+_MOST_INLINE = 12
+"""A kernel with more operations that may allocate makes them calls: see python/errors.cuh."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,9 @@ def _translate(program: Program, bounds: bool) -> Translation:
     symbol, *_ = map(names.of, reversed(functions))
     *helpers, last = (Emitter(function, storage, names, recursive) for function in functions)
     summary = storage[kernel].summary
-    lines = ["#define PY_CHECKS_BOUNDS false"] * (not bounds) + ["#include <cunest/python.cuh>", ""]
+    lines = ["#define PY_CHECKS_BOUNDS false"] * (not bounds)
+    lines += ["#define PY_IS_LONG true"] * (sum(map(_may_allocate, values)) > _MOST_INLINE)
+    lines += ["#include <cunest/python.cuh>", ""]
     lines += [class_line(each) for each in classes if isinstance(each, Struct)]
     for extern in program.externs.values():
         lines += [f"#line 1 {quoted(f'<extern {extern.name}>'.encode())}", extern.source]
@@ -95,6 +110,12 @@ def _translate(program: Program, bounds: bool) -> Translation:
         tuple(sorted(apart)),
         bool(recursive),
     )
+
+
+def _may_allocate(value: Expr) -> bool:
+    if isinstance(value, Change):
+        return value.effect is not Effect.KEEPS or isinstance(value.args[0].type, Map | Bag)
+    return isinstance(value, Compute) and bool(value.args) and not is_flat(value.type)
 
 
 def _callees_first(function: Function, seen: dict[Function, bool]) -> list[Function]:

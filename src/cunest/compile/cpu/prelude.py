@@ -15,7 +15,7 @@ from cunest.compile.cpu import tools
 from cunest.compile.cpu.source import Source
 from cunest.compile.recipe import INCLUDE_DIR
 
-_KEPT = 10
+_KEPT = 16
 
 
 def precompiled_header(header: str, flags: Sequence[str], scratch: Path) -> Path:
