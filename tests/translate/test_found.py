@@ -1,5 +1,9 @@
 """One case for each kind of fault that random programs, and reading beside them, have found."""
 
+import enum
+from collections import Counter
+from dataclasses import dataclass
+
 import pytest
 from python_kernels import agrees, kernel_for, on_device
 from random_world import Circle, Colour, Crate, Item, Link, Node, Path
@@ -185,3 +189,119 @@ def test_a_callee_cannot_tell_a_copy_from_its_twin(function):
 
 def test_a_kernel_has_the_same_source_each_time():
     assert len({kernel_for(crated).source + kernel_for(in_turn).source for _ in range(8)}) == 1
+
+
+@dataclass
+class Nearness:
+    centre: int
+
+    def __call__(self, x):
+        return abs(x - self.centre)
+
+
+def nearest(xs: list[int], centre: int) -> list[int]:
+    key = Nearness(centre)
+    xs.sort(key=Nearness(0))
+    return [min(xs, key=key), max(1, 9, key=key), *sorted(xs, key=key), *sorted(xs, key=None), *xs]
+
+
+def test_an_object_that_can_be_called_serves_as_a_key():
+    agrees(nearest, ([9, -4, 1, 6], 7))
+
+
+class Access(enum.IntFlag):
+    READ, WRITE, RUN = 1, 2, 4
+
+
+class Side(enum.Flag):
+    LEFT, RIGHT, TOP = 1, 2, 8
+
+
+class Level(enum.IntEnum):
+    LOW, HIGH = 1, 2
+
+
+class Suit(enum.Enum):
+    CLUBS, HEARTS = 1, 2
+
+
+def bits(access: Access, side: Side, level: Level) -> list[int]:
+    flags = [int(~access), int(~Access.RUN), int(access & ~Access.READ), (~side | side).value]
+    return [*flags, (~side).value, level | Level.HIGH, ~level]
+
+
+def test_flags_and_integer_enums_have_pythons_bitwise_operators():
+    agrees(bits, (Access.READ, Side.LEFT, Level.LOW), (Access(3), Side(10), Level.HIGH))
+
+
+def same_counts(a: str, b: str) -> list[bool]:
+    left, right = Counter(a), Counter(b)
+    left["x"] -= 1
+    return [left == right, right != left, left == dict(right), left == Counter()]
+
+
+def test_counters_take_a_count_of_zero_for_no_count():
+    agrees(same_counts, ("abx", "ba"), ("abx", "abc"), ("abxx", "ab"), ("xx", "x"), ("x", ""))
+
+
+def in_bases(x: cn.u64, y: int) -> list[str]:
+    return [hex(x), bin(x), hex(y), bin(y)]
+
+
+def test_hex_and_bin_show_all_of_an_unsigned_number():
+    agrees(in_bases, (2**64 - 2, -(2**63)), (5, 0))
+
+
+def parsed(n: int) -> float:
+    return float("-inf") if n else float("no inf")
+
+
+def test_a_constant_that_is_no_float_fails_only_where_it_is_read():
+    agrees(parsed, (1,))
+    with pytest.raises(cn.KernelError, match="ValueError"):
+        on_device(parsed, [(0,)])
+
+
+@dataclass
+class Point64:
+    x: int
+
+
+def number_as_key(n: int) -> int:
+    return min([1, 2], key=n)
+
+
+def optional_key(n: int) -> int:
+    return min([1, 2], key=Nearness(2) if n else None)
+
+
+def both_suits(suit: Suit) -> Suit:
+    return suit | Suit.HEARTS
+
+
+def listed_counts(text: str) -> bool:
+    return [Counter(text)] == [Counter("a")]
+
+
+def two_axes(n: int) -> int:
+    return cn.thread_idx.xy
+
+
+def point_plus(n: int) -> int:
+    return Point64(n) + 1
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (number_as_key, "int cannot be called"),
+        (optional_key, "this key may be None"),
+        (both_suits, r"no Suit \| Suit"),
+        (listed_counts, "Counters only on their own"),
+        (two_axes, "no attribute 'xy'"),
+        (point_plus, r"no Point64 \+ int"),
+    ],
+)
+def test_what_would_differ_from_python_is_refused(function, words):
+    with pytest.raises(cn.CompileError, match=words):
+        _ = kernel_for(function).source

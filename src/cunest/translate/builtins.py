@@ -7,6 +7,7 @@ import heapq
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,7 @@ def _any_is(answer: bool) -> Builtin:
 def _extreme(op: ast.cmpop) -> Builtin:
     def extreme(body: Body, *given: Expr, key: Expr = _NONE, default: Expr | None = None) -> Expr:
         best, best_key, seen = (body.variable(name) for name in ("best", "best_key", "seen"))
-        has_key = isinstance(key, Static)
+        has_key = (function := methods.key_function(body, key)) is not None
         type = containers.joined_type(given) if len(given) > 1 else UNKNOWN
         if not has_key and 0 <= rank(type) <= 2 and len({spelled(e.type) for e in given}) == 1:
             code = f"py::{'least' if isinstance(op, ast.Lt) else 'greatest'}({{0}}, {{1}})"
@@ -164,7 +165,7 @@ def _extreme(op: ast.cmpop) -> Builtin:
 
         def offer(item: Expr, is_first: Expr) -> None:
             item = body.held(item)
-            item_key = body.held(body.call(key, item), "key") if has_key else item
+            item_key = body.held(body.call(function, item), "key") if function else item
 
             def take() -> None:
                 body.assign(
@@ -324,7 +325,8 @@ def _float(body: Body, value: Expr = _ZERO) -> Expr:
     if not isinstance((value := numeric(body, value)).type, String):
         return _double(body, value)
     if isinstance(value, Const) and value.value.lstrip()[-3:] in ("inf", "nan"):
-        return literal(float(value.value)) or value
+        with suppress(ValueError):  # the thread that reaches it raises that
+            return literal(float(value.value)) or value
     return Compute(FLOAT, f"py::parse_float<{containers.encoding(value)}>({{0}}, PY_HERE)", [value])
 
 
@@ -398,7 +400,12 @@ def _bytes(body: Body, values: Expr | None = None) -> Expr:
 
 def _in_base(prefix: str) -> Builtin:
     def show(body: Body, value: Expr) -> Expr:
-        number = integer(body, value)
+        number = numeric(body, value)
+        if isinstance(number.type, Scalar) and number.type.dtype.kind == "u":
+            return concatenated(
+                [Const(STR, f"0{prefix}"), formats.formatted(body, number, prefix)], STR
+            )
+        number = integer(body, number)
         sign = Compute(STR, 'py::Text({0} < 0 ? "-" : "")', [number])
         digits = formats.formatted(
             body,

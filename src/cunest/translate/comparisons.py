@@ -105,6 +105,8 @@ def need_comparable(first: Type, second: Type, ordered: bool = False) -> None:
 def _parts_to_compare(a: Type, b: Type, ordered: bool, is_only: bool) -> list[tuple[Type, Type]]:
     if kinds.is_array(a) or kinds.is_array(b):
         raise Refusal("comparing arrays gives an array; compare their items in a loop")
+    if kinds.is_counter(a) and kinds.is_counter(b):
+        raise Refusal("a kernel compares two Counters only on their own, with == or !=")
     by_pointer = isinstance(a, Pointer) and isinstance(b, Pointer)
     a, b = (each.target if isinstance(each, Pointer) else each for each in (a, b))
     lists = all(isinstance(t, Bag) or kinds.family(t) == kinds.family(_LIST) for t in (a, b))

@@ -153,9 +153,30 @@ def comparison(body: Body, op: ast.cmpop, a: Expr, b: Expr) -> Expr:
         return negated(objects.truth(body, own))
     if symbol not in ("==", "!="):
         a, b = numeric(body, a), numeric(body, b)
+    elif kinds.is_counter(a.type) and kinds.is_counter(b.type):
+        differ = _counts_differ(body, body.held(a), body.held(b))
+        return differ if symbol == "!=" else negated(differ)
     elif max(rank(known(a).type), rank(known(b).type)) >= 0:
         a, b = (numeric(body, each) if isinstance(each.type, Enum) else each for each in (a, b))
     return compared(symbol, known(a), known(b))
+
+
+def _counts_differ(body: Body, a: Expr, b: Expr) -> Expr:
+    """Unlike a dict, a Counter takes a count of zero for a missing key."""
+    variable = body.variable("differ")
+    differ = body.assign(variable, Const(BOOL, False))
+
+    def count(counter: Expr, key: Expr) -> Expr:
+        is_empty = children(counter.type)[0] == kinds.UNKNOWN
+        return Const(kinds.INT, 0) if is_empty else containers.item_at(body, counter, key)
+
+    def visit(key: Expr) -> None:
+        if key.type != kinds.UNKNOWN:
+            body.assign(variable, compared("!=", count(a, key), count(b, key)))
+
+    for counter in (a, b):
+        loops.Entries(counter).each(body, visit, differ)
+    return differ
 
 
 def _identical(body: Body, a: Expr, b: Expr) -> Expr:

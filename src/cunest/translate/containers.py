@@ -265,7 +265,7 @@ def _value_of(body: Body, entries: Expr, key: Expr, type: Map) -> Expr:
     if type.as_class is collections.defaultdict:
         key = body.held(new_key(body, entries, key))
         body.change("py::entry({0}, {1})", [entries, key], step=ITEM)
-    elif type.as_class is collections.Counter:
+    elif kinds.is_counter(type):
         key = body.held(key)
         found = entry(body, entries, key)
         return choice(contains(body, entries, key), found, Const(found.type, 0))

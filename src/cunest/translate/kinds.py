@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -91,11 +92,9 @@ def promoted(a: Scalar, b: Scalar) -> Scalar:
 
 
 def shown(type: Type) -> str:
-    name = type_name(type)
-    for ours, theirs in _SPELLINGS.items():
-        name = name.replace(ours, theirs).replace(f"u{theirs}", f"u{ours}")
     if isinstance(type, Span):
         return f"{type.ndim}-D array"
+    name = re.sub(r"[\w:]+", lambda word: _SPELLINGS.get(word[0], word[0]), type_name(type))
     return name.replace("list", "deque", 1) if is_deque(type) else name
 
 
@@ -113,6 +112,10 @@ def _spelled(type: Type) -> str:
 
 def is_deque(type: Type) -> bool:
     return isinstance(type, Vector) and type.as_class is collections.deque
+
+
+def is_counter(type: Type) -> bool:
+    return isinstance(type, Map) and type.as_class is collections.Counter
 
 
 def is_array(type: Type) -> bool:

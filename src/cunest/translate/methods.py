@@ -1,7 +1,6 @@
 """The methods of Python's own types. Each takes the body, the object and the call's arguments."""
 
 import ast
-import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -119,13 +118,24 @@ def copy(body: Body, items: Expr) -> Expr:
     return containers.copy_items(items, type, f"py::to<{spelled(type)}>({{0}})")
 
 
+def key_function(body: Body, key: Expr) -> Expr | None:
+    """What `key=` names: a function, or an object with `__call__`."""
+    if isinstance(key, Static):
+        return key
+    if key.type == NONE:
+        return None
+    if kinds.alternatives(key.type)[1]:
+        raise Refusal("this key may be None; test it, and leave key= out where it is")
+    return body.held(key, "key_function")
+
+
 def sort(body: Body, items: Expr, *, key: Expr = _NONE, reverse: Expr = _FALSE) -> Expr:
     items, backwards = body.held(items), body.held(objects.truth(body, reverse))
     keys = items
-    if isinstance(key, Static):
+    if function := key_function(body, key):
         keys = containers.empty(body, Vector(UNKNOWN), "keys")
         loops.iterable(body, items).each(
-            body, lambda item: containers.append(body, keys, body.call(key, item))
+            body, lambda item: containers.append(body, keys, body.call(function, item))
         )
     need_comparable(item := children(keys.type)[0], item, ordered=True)
     return reshape(body, "py::sort({0}, {1}, {2})", items, keys, backwards)
@@ -212,7 +222,7 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
     def visit(item: Expr) -> None:
         if type.value is None:
             containers.add_key(body, entries, item)
-        elif type.as_class is collections.Counter:
+        elif kinds.is_counter(type):
             key = body.held(item)
             count = operators.binary(
                 body, operators.ADD, _get(body, entries, key, Const(INT, 0)), Const(INT, 1)
@@ -231,7 +241,7 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
             and source.type.value
             and isinstance(items, loops.Entries)
         ):
-            if type.as_class is collections.Counter:
+            if kinds.is_counter(type):
                 raise Refusal("a Counter in a kernel counts items; add a dict's values in a loop")
             items.part = "items"
         items.each(body, visit)

@@ -155,7 +155,7 @@ def instance_test(value: Expr, wanted: tuple[type, ...]) -> tuple[Expr, frozense
 def attribute(body: Body, value: Expr, name: str) -> Expr:
     if not isinstance(value, Static):
         return for_members(body, value, name, lambda each: _attribute(body, each, name))
-    if isinstance(owner := value.value, Coordinates) and name in "xyz":
+    if isinstance(owner := value.value, Coordinates) and name in ("x", "y", "z"):
         return Compute(INT, f"py::Int({owner.builtin}.{name})", [])
     if isinstance(owner, Passing) or not hasattr(owner, name):
         raise Refusal(f"{getattr(owner, '__name__', 'this')} has no attribute {name!r}")

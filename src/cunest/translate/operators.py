@@ -1,9 +1,10 @@
 """Python's arithmetic operators."""
 
 import ast
+import enum
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from cunest.schema.model import (
 from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.constants import literal
-from cunest.translate.conversions import cast, convert, integer, numeric
+from cunest.translate.conversions import cast, convert, definite, integer, numeric
 from cunest.translate.kinds import BOOL, FLOAT, INT, is_pythons, rank, shown, spelled
 from cunest.translate.source import Refusal
 from cunest.translate.tree import ITEM, Compute, Const, Expr, Take
@@ -65,12 +66,7 @@ _KEPT = {
 
 
 def binary(body: Body, op: Operator, a: Expr, b: Expr) -> Expr:
-    if (
-        isinstance(a.type, Enum)
-        and a.type == b.type
-        and op.symbol in "&|^"
-        and hasattr(a.type.cls, "__or__")
-    ):
+    if _is_flag(a.type) and a.type == b.type and op.symbol in "&|^":
         name = spelled(a.type)
         return Compute(a.type, f"{name}(py::Int({{0}}) {op.symbol} py::Int({{1}}))", [a, b])
     a, b = numeric(body, a), numeric(body, b)
@@ -90,6 +86,10 @@ def binary(body: Body, op: Operator, a: Expr, b: Expr) -> Expr:
     elif isinstance(a.type, String):
         advice = "; use an f-string"
     raise Refusal(f"a kernel has no {shown(a.type)} {op.symbol} {shown(b.type)}{advice}")
+
+
+def _is_flag(type: Type) -> TypeGuard[Enum]:
+    return isinstance(type, Enum) and issubclass(type.cls, enum.Flag)
 
 
 def _folded(op: Operator, a: Expr, b: Expr) -> Expr | None:
@@ -214,6 +214,11 @@ def _of_containers(body: Body, symbol: str, a: Expr, b: Expr) -> Expr | None:
 
 
 def unary(body: Body, op: ast.unaryop, value: Expr) -> Expr:
+    if _is_flag(flag := (value := definite(body, value)).type) and isinstance(op, ast.Invert):
+        # Python inverts only the bits that the class has.
+        bits = operator.invert(flag.cls(0)).value % 2**64
+        code = f"{spelled(flag)}({bits}ull & ~py::Int({{0}}))"
+        return Compute(flag, code, [value])
     given = (value := numeric(body, value)).type
     if (
         not isinstance(given, Scalar)

@@ -293,7 +293,7 @@ def _delete(body: Body, node: ast.Delete) -> None:
             container, index = _place_parts(body, target)
             container = base(body, definite(body, container))
             if isinstance(container.type, Map) and container.type.value and len(index) == 1:
-                default = Const(INT, 0) if container.type.as_class.__name__ == "Counter" else None
+                default = Const(INT, 0) if kinds.is_counter(container.type) else None
                 methods.pop_key(body, container, index[0], default)
             elif containers.need_list(container, "del") and len(index) == 1:
                 methods.pop(body, container, *index)
