@@ -613,3 +613,9 @@ def test_many_cycles_leave_memory_flat():
         host, pool, _ = soak.growth(15_000)
         assert host < 1 << 20 and pool == 0, (host, pool)
     """)
+
+
+@pytest.mark.parametrize("name", ["n", "limit", "device"])
+def test_an_array_in_place_of_an_integer_is_refused_by_name(name):
+    with pytest.raises(cn.ArgumentError, match=f"^{name}: expected"):
+        cn.zeros(int, **{name: np.array([0, 0])})

@@ -120,6 +120,7 @@ def test_a_shape_has_up_to_three_dimensions(kernels):
         (1, (33, 32)),
         ((1, 65536), 1),
         (1.5, 1),
+        (np.array([2, 2]), 1),
         ((1, 1, 1, 1), 1),
         (1, 1, None, -1),
         (1, 1, None, 1 << 30),

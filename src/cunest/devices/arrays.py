@@ -7,6 +7,7 @@ not fail on CUDA for want of a `to_device`.
 
 import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,6 +131,14 @@ def describe_array(obj: object) -> tuple[np.dtype[Any], int] | None:
     except _REFUSALS as error:
         raise _not_shared(array, error) from error
     return tensor.dtype, tensor.ndim
+
+
+def as_integer(value: Any) -> int | None:
+    """None if it is none. Every array has `__index__`, but few can give one."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

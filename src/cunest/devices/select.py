@@ -1,6 +1,5 @@
 """Choosing the back end, once for each process, and a device of it."""
 
-import operator
 import os
 import warnings
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Literal
 from cunest import _native
 from cunest.compile.cuda import installation
 from cunest.devices import faults  # noqa: F401 (the core's errors need it)
+from cunest.devices.arrays import as_integer
 from cunest.errors import ArgumentError, Error
 
 
@@ -64,6 +64,6 @@ def _index_of(device: object) -> int:
     for name in ("device_id", "id", "index"):
         if isinstance(number := getattr(device, name, None), int):
             return number
-    if isinstance(device, bool) or not hasattr(device, "__index__"):
+    if isinstance(device, bool) or (number := as_integer(device)) is None:
         raise ArgumentError(f"device: expected a device number or None, got {device!r:.80}")
-    return operator.index(device)
+    return number

@@ -1,11 +1,11 @@
 """A kernel, and the two ways to launch it."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
+from cunest.devices.arrays import as_integer
 from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
 from cunest.kernels.arguments import part_of
@@ -133,9 +133,9 @@ def dimensions(what: str, given: object, limits: Dim3, of: str = "") -> Dim3:
 
 
 def whole(what: str, given: Any, low: int, high: int) -> int:
-    if not hasattr(given, "__index__") or not low <= operator.index(given) <= high:
+    if (number := as_integer(given)) is None or not low <= number <= high:
         raise ArgumentError(f"{what} must be an integer from {low} to {high}, not {given!r}")
-    return operator.index(given)
+    return number
 
 
 def _remember(known: dict[object, Shaped], key: object, launch: Shaped) -> Shaped:

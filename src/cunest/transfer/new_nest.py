@@ -1,10 +1,10 @@
 """Opening a nest, and giving it its root."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cunest._native import GRANULE, Nest, Writer
+from cunest.devices.arrays import as_integer
 from cunest.devices.select import get_device
 from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
@@ -31,6 +31,6 @@ def place(nest: Nest, sizes: Sequence[int], stream: int, align: int = GRANULE) -
 
 
 def whole_number(name: str, value: object) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 0:
+    if isinstance(value, bool) or (number := as_integer(value)) is None or number < 0:
         raise ArgumentError(f"{name}: expected a whole number, 0 or more, got {value!r:.80}")
-    return min(operator.index(value), 2**64 - 1)  # the core's largest, and more than a device has
+    return min(number, 2**64 - 1)  # the core's largest, and more than a device has

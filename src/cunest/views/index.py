@@ -4,7 +4,7 @@ import math
 import operator
 from typing import Any, NamedTuple
 
-from cunest.devices.arrays import c_strides
+from cunest.devices.arrays import as_integer, c_strides
 from cunest.errors import ArgumentError
 from cunest.schema.model import Bag, NdArray, Row, Tuple, Type, Vector
 from cunest.schema.names import type_name
@@ -66,16 +66,13 @@ def part_of(visit: Visit, indices: tuple[Any, ...]) -> tuple[Elements, tuple[int
     return Elements(address, item, shape[taken:], strides[taken:]), leading
 
 
-def integer(value: Any) -> int | None:
-    try:
-        return operator.index(value)
-    except TypeError:
-        return None
-
-
-def checked_index(index: Any, length: int, place: Place | str) -> int:
-    if (number := integer(index)) is None:
+def integer_index(index: object, place: Place | str) -> int:
+    if (number := as_integer(index)) is None:
         raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
-    if not -length <= number < length:
+    return number
+
+
+def checked_index(index: object, length: int, place: Place | str) -> int:
+    if not -length <= (number := integer_index(index, place)) < length:
         raise IndexError(f"{place}: index {number} is out of range for {length} items")
     return number % length

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cunest._native import Nest, Writer
-from cunest.devices.arrays import DeviceArray
+from cunest.devices.arrays import DeviceArray, as_integer
 from cunest.errors import ArgumentError, DataError
 from cunest.interop import arrow, strided
 from cunest.interop.flatten import flatten, row_in
@@ -51,7 +51,7 @@ from cunest.transfer.upload import Adapt
 from cunest.views import edit, lists, maps, tables, text
 from cunest.views.base import Numbers, View
 from cunest.views.column import ColumnView
-from cunest.views.index import ROOT, Elements, checked_index, integer, part_of, select
+from cunest.views.index import ROOT, Elements, checked_index, integer_index, part_of, select
 from cunest.views.place import Origin, Place, Visit, visiting
 from cunest.views.source import Sources
 
@@ -186,9 +186,7 @@ class ListView(View):
     def insert(self, index: SupportsIndex, value: object) -> None:
         """Deep-copy an item in before `index`, which may lie beyond either end."""
         place = self._cunest_place
-        if (number := integer(index)) is None:
-            raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
-        _change(place, functools.partial(edit.insert, place, number, value))
+        _change(place, functools.partial(edit.insert, place, integer_index(index, place), value))
 
     def pop(self, index: SupportsIndex = -1) -> Any:
         """Drop an item, and give a deep copy of it."""
@@ -215,7 +213,7 @@ class ListView(View):
 
     def resize(self, size: SupportsIndex) -> None:
         """Drop the items from `size` on, or add zeroed ones."""
-        if (number := integer(size)) is None or number < 0:
+        if (number := as_integer(size)) is None or number < 0:
             raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
         edit.resize(self._cunest_place, number)
 
