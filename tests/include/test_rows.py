@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -329,3 +330,9 @@ def test_a_row_is_not_absorbed_as_a_bag_is():
         with pytest.raises(cn.ArgumentError, match="expected a view of a Bag"):
             numbers.root.absorb(rows.root[0])
         assert numbers.to_host() == [2]
+
+
+def test_a_row_of_times_is_iterated_as_times():
+    times = np.array([1, 2], "M8[ns]")
+    with cn.to_device([times], cn.Rows[Annotated[np.datetime64, times.dtype]]) as nest:
+        assert list(map(repr, nest.root[0])) == list(map(repr, times))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -54,6 +55,17 @@ class View:
         raise ArgumentError("a view cannot be pickled or copied; use its nest, or view.to_host()")
 
 
+def refuse_no_copy(copy: bool | None) -> None:
+    """For `__array__`."""
+    if copy is False:
+        raise ArgumentError("a view becomes a NumPy array only by a copy")
+
+
+def python_items(array: NDArray[Any]) -> Iterable[Any]:
+    """Python's own numbers. Times stay NumPy's, since `tolist` makes integers of some."""
+    return array if array.dtype.kind in "mM" else array.tolist()  # type: ignore[no-any-return]
+
+
 class Numbers(View):
     """An array that other libraries can share."""
 
@@ -78,8 +90,7 @@ class Numbers(View):
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        refuse_no_copy(copy)
         return np.asarray(self[:], dtype)
 
     def __dlpack__(

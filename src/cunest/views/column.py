@@ -19,7 +19,7 @@ from cunest.schema.walk import item_type
 from cunest.transfer.fitting import fit, member_of
 from cunest.transfer.numeric import fit_exactly, missing_in
 from cunest.views import tables
-from cunest.views.base import Numbers
+from cunest.views.base import Numbers, python_items
 from cunest.views.index import Elements, checked_index, part_of
 from cunest.views.place import Place, visiting
 
@@ -98,7 +98,7 @@ class ColumnView(Numbers):
 
     def __iter__(self) -> Iterator[Any]:
         values = self.to_host()
-        return iter(values if self._inner or self.dtype.kind in "mM" else values.tolist())
+        return iter(values if self._inner else python_items(values))
 
     def __repr__(self) -> str:
         return f"<view of {self.dtype} at {self._path()}>"

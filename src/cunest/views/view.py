@@ -49,7 +49,7 @@ from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
 from cunest.views import edit, lists, maps, tables, text
-from cunest.views.base import Numbers, View
+from cunest.views.base import Numbers, View, python_items, refuse_no_copy
 from cunest.views.column import ColumnView
 from cunest.views.index import ROOT, Elements, checked_index, integer_index, part_of, select
 from cunest.views.place import Origin, Place, Visit, visiting
@@ -143,8 +143,7 @@ class ListView(View):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """A copy. Structs of numbers give a structured array."""
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        refuse_no_copy(copy)
         place = self._cunest_place
         is_array = not isinstance(place.type, Bag | Tuple)
         own = dtype_of(array_form(item_type(place.type))) if is_array else None
@@ -255,8 +254,7 @@ class RowView(ListView):
     __slots__ = ()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        refuse_no_copy(copy)
         return np.asarray(self.to_host(), dtype)
 
     def __getitem__(self, index: Any) -> Any:
@@ -264,7 +262,7 @@ class RowView(ListView):
         return self.to_host()[index] if isinstance(index, slice) else super().__getitem__(index)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self.to_host().tolist()
+        yield from python_items(self.to_host())
 
 
 class ArrayView(Numbers, ListView):
@@ -332,7 +330,7 @@ class ArrayView(Numbers, ListView):
             return
         start = 0
         while len(chunk := self[start : start + _ITERATION_CHUNK]):
-            yield from chunk if self.dtype.kind in "mM" else chunk.tolist()
+            yield from python_items(chunk)
             start += len(chunk)
 
     def __repr__(self) -> str:
