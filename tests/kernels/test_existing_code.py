@@ -162,6 +162,12 @@ def test_a_bad_count_is_refused_at_once(counts, words):
         cn.Module(ROOT / "tests/sources/structs.cu", counts=counts)
 
 
+def test_a_complex_field_is_no_count():
+    source = "struct Wave { cunest::complex<float> z; int* data; }; __global__ void use(Wave*) {}"
+    with pytest.raises(cn.SchemaError, match="'z' is not an integer field"):
+        cn.Module(source, counts={"Wave.data": "z"})
+
+
 # ---- Random structs, against a checksum that a kernel makes of their fields ----------------------
 
 NUMBERS = {

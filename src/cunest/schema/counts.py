@@ -59,7 +59,7 @@ class Rule:
 
 
 def is_integer(node: Node) -> bool:
-    return node.kind == "scalar" and "float" not in node.name
+    return node.kind == "scalar" and not node.name.startswith(("float", "complex"))
 
 
 def split_key(key: object) -> tuple[str, str]:
