@@ -227,7 +227,7 @@ class Suit(enum.Enum):
 
 def bits(access: Access, side: Side, level: Level) -> list[int]:
     flags = [int(~access), int(~Access.RUN), int(access & ~Access.READ), (~side | side).value]
-    return [*flags, (~side).value, level | Level.HIGH, ~level]
+    return [*flags, (~side).value, int(level | Level.HIGH), ~level]
 
 
 def test_flags_and_integer_enums_have_pythons_bitwise_operators():

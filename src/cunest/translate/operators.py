@@ -4,7 +4,7 @@ import ast
 import enum
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,8 @@ _KEPT = {
 
 
 def binary(body: Body, op: Operator, a: Expr, b: Expr) -> Expr:
-    if _is_flag(a.type) and a.type == b.type and op.symbol in "&|^":
+    is_bitwise = a.type == b.type and op.symbol in "&|^"
+    if is_bitwise and isinstance(a.type, Enum) and issubclass(a.type.cls, int | enum.Flag):
         name = spelled(a.type)
         return Compute(a.type, f"{name}(py::Int({{0}}) {op.symbol} py::Int({{1}}))", [a, b])
     a, b = numeric(body, a), numeric(body, b)
@@ -86,10 +87,6 @@ def binary(body: Body, op: Operator, a: Expr, b: Expr) -> Expr:
     elif isinstance(a.type, String):
         advice = "; use an f-string"
     raise Refusal(f"a kernel has no {shown(a.type)} {op.symbol} {shown(b.type)}{advice}")
-
-
-def _is_flag(type: Type) -> TypeGuard[Enum]:
-    return isinstance(type, Enum) and issubclass(type.cls, enum.Flag)
 
 
 def _folded(op: Operator, a: Expr, b: Expr) -> Expr | None:
@@ -214,9 +211,10 @@ def _of_containers(body: Body, symbol: str, a: Expr, b: Expr) -> Expr | None:
 
 
 def unary(body: Body, op: ast.unaryop, value: Expr) -> Expr:
-    if _is_flag(flag := (value := definite(body, value)).type) and isinstance(op, ast.Invert):
+    flag = (value := definite(body, value)).type
+    if isinstance(op, ast.Invert) and isinstance(flag, Enum) and issubclass(flag.cls, enum.Flag):
         # Python inverts only the bits that the class has.
-        bits = operator.invert(flag.cls(0)).value % 2**64
+        bits = (~flag.cls(0)).value % 2**64
         code = f"{spelled(flag)}({bits}ull & ~py::Int({{0}}))"
         return Compute(flag, code, [value])
     given = (value := numeric(body, value)).type

@@ -63,7 +63,7 @@ def refuse_no_copy(copy: bool | None) -> None:
 
 def python_items(array: NDArray[Any]) -> Iterable[Any]:
     """Python's own numbers. Times stay NumPy's, since `tolist` makes integers of some."""
-    return array if array.dtype.kind in "mM" else array.tolist()  # type: ignore[no-any-return]
+    return array if array.dtype.kind in "mM" else array.tolist()
 
 
 class Numbers(View):
