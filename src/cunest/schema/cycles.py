@@ -1,8 +1,23 @@
-"""Which nodes of a directed graph can reach themselves."""
+"""What the nodes of a directed graph reach, and which of them reach themselves."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def closure(start: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Each of `start` and all that they lead to, once, breadth first."""
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for node in found:
+        yield node
+        for other in successors(node):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
 
 
 def on_cycles(count: int, successors: Callable[[int], Iterable[int]]) -> set[int]:

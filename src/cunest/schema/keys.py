@@ -2,20 +2,17 @@
 
 from cunest.schema.model import Enum, FixedArray, Scalar, String, Struct, Tuple, Type, Vector
 from cunest.schema.names import type_name
-from cunest.schema.walk import children
+from cunest.schema.walk import reachable
 
 _KEYS = "a key is an integer, an enum, a str, bytes, or a tuple or a frozen dataclass of these"
 
 
 def key_problem(key: Type) -> str | None:
     """Why `key` cannot be one, and what to use instead. Its structs must have their fields."""
-    waiting, seen = [key], {key}
-    for part in waiting:
+    for part in reachable(key):
         if problem := _own_problem(part):
             holds = "" if part is key else f", since it holds {type_name(part)}"
             return f"{type_name(key)} cannot be a key{holds}; {problem}"
-        waiting += [child for child in dict.fromkeys(children(part)) if child not in seen]
-        seen.update(children(part))
     return None
 
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cunest.schema import model
+from cunest.schema.cycles import closure
 from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Tuple, Type, Union
 
 _NEVER_ZERO = ("reference", "virtual table")
@@ -31,34 +32,18 @@ def children(type: Type) -> tuple[Type, ...]:
 
 def reachable(*roots: Type) -> Iterator[Type]:
     """Each of `roots` and every type under them, once, in an order that depends on nothing else."""
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
-    for type in found:
-        yield type
-        for child in children(type):
-            if child not in seen:
-                seen.add(child)
-                found.append(child)
+    return closure(roots, children)
 
 
 def held_by(root: Type) -> set[Type]:
     """`root`, and the types that it holds in its own bytes or in its containers."""
-    held, waiting = {root}, [root]
-    while waiting:
-        if not isinstance(type := waiting.pop(), Pointer):
-            waiting += (new := set(children(type)) - held)
-            held |= new
-    return held
+    return set(closure([root], lambda type: () if isinstance(type, Pointer) else children(type)))
 
 
 def inline_parts(root: Type) -> set[Type]:
     """`root`, and the types that it holds in its own bytes."""
-    parts, waiting = {root}, [root]
-    while waiting:
-        if isinstance(type := waiting.pop(), Struct | FixedArray | Tuple | Union):
-            waiting += (new := set(children(type)) - parts)
-            parts |= new
-    return parts
+    inline = Struct | FixedArray | Tuple | Union
+    return set(closure([root], lambda type: children(type) if isinstance(type, inline) else ()))
 
 
 def element(type: Type) -> Type:

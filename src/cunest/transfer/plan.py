@@ -3,7 +3,7 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
@@ -13,7 +13,7 @@ from cunest import _native
 from cunest._native import Form, Shape, Storage
 from cunest.errors import SchemaError
 from cunest.schema import model, records
-from cunest.schema.cycles import on_cycles
+from cunest.schema.cycles import closure, on_cycles
 from cunest.schema.keys import key_problem
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
@@ -286,27 +286,17 @@ def _find_sharing(steps: list[Step]) -> None:
         for child in step.children():
             parents[child].append(number)
     mixed = [n for n in held if steps[n].tracked and steps[n].form is Form.OBJECT]
-    for number in _closure(mixed, parents.__getitem__):
+    for number in closure(mixed, parents.__getitem__):
         steps[number].has_holders = True
 
     # Raw pointers to arrays may share them, and may form cycles.
     for step in steps:
         if step.recursive and step.shape is Shape.POINTER:
-            for number in _closure([step.item], above_structs):
+            for number in closure([step.item], above_structs):
                 steps[number].tracked |= steps[number].form is Form.OBJECT
 
 
 def _find_keys(steps: list[Step]) -> None:
     keys = [steps[step.item].fields[0].step for step in steps if step.form is Form.MAP]
-    for number in _closure(keys, lambda each: steps[each].children()):
+    for number in closure(keys, lambda each: steps[each].children()):
         steps[number].in_key = True
-
-
-def _closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
-    found = set(start)
-    waiting = list(found)
-    while waiting:
-        new = set(neighbours(waiting.pop())) - found
-        found |= new
-        waiting += new
-    return found
