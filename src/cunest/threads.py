@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cunest.compile.recipe import Dim3
 from cunest.errors import ArgumentError
 from cunest.schema.annotations import type_of
 from cunest.schema.model import Scalar
 
 N = TypeVar("N", int, float)
-Dim3 = tuple[int, int, int]
 
 _current = threading.local()
 

@@ -18,7 +18,7 @@ from cunest.interop.tabular import may_hide_nulls
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
-from cunest.schema.walk import item_type
+from cunest.schema.walk import fields_by_name, is_array_pointer, item_type
 from cunest.transfer.download import unpack
 from cunest.transfer.new_nest import filling
 from cunest.transfer.numeric import missing_in
@@ -66,8 +66,9 @@ def _converted(device: Device, name: str, values: object, item: model.Type) -> A
 
 def stand_in(device: Device, value: Any, type: model.Type) -> object:
     """What the packer gets for a value. Another library's column is read by Arrow's rules."""
-    is_array = isinstance(type, model.Pointer) and type.extent not in ("one", "c-string")
-    if not (is_array or isinstance(type, Lists)) or not may_hide_nulls(value.__class__):
+    if not (is_array_pointer(type) or isinstance(type, Lists)) or not may_hide_nulls(
+        value.__class__
+    ):
         return value
     if (column := _own_column(value)) is None:
         return value
@@ -202,7 +203,7 @@ def _projected(item: model.Type, columns: Sequence[str], path: str) -> Any:
         raise ArgumentError(f"{path}: columns= is for a list of structs, not of {type_name(item)}")
     if isinstance(columns, str):
         raise ArgumentError(f"{path}: columns= takes a list of names, as in [{columns!r}]")
-    fields = {f.key: f for f in reversed(item.fields)} | {f.name: f for f in item.fields}
+    fields = fields_by_name(item)
     columns = list(columns)
     if unknown := [name for name in columns if name not in fields]:
         names = ", ".join(field.name for field in item.fields)

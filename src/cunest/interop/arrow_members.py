@@ -15,7 +15,7 @@ from cunest.schema import model
 from cunest.schema.identifiers import field_name
 from cunest.schema.model import Type, Union
 from cunest.schema.names import type_name
-from cunest.schema.walk import takes_none
+from cunest.schema.walk import pointee, takes_none
 
 # A CHECKED conversion refuses a value that it would change. STORED is the integer under a time.
 NONE, LOSSY, CHECKED, CONVERTED, WIDENED, STORED, RESCALED, EXACT, NAMED = range(9)
@@ -78,8 +78,7 @@ def null_error(type_: Type, where: str) -> DataError:
 
 def _rank(member: Type, child: pa.Field) -> int:
     fit = _fit(member, child.type)
-    target = member.target if isinstance(member, model.Pointer) else member
-    return NAMED if fit and child.name == type_name(target) else fit
+    return NAMED if fit and child.name == type_name(pointee(member)) else fit
 
 
 def _fit(member: Type, kind: pa.DataType) -> int:

@@ -13,6 +13,7 @@ from cunest.interop import arrow_columns, arrow_types
 from cunest.schema import model
 from cunest.schema.enums import plain_labels
 from cunest.schema.names import type_name
+from cunest.schema.walk import stored_dtype
 from cunest.transfer.fitting import fit, member_of
 from cunest.transfer.numeric import in_unit, integer_range
 
@@ -55,7 +56,7 @@ def mixed_labels(enum: model.Enum) -> pa.Array:
 def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
     """`column` as `type_`. What stands for a null has no meaning, unless it is a time's NaT."""
     kind = column.type
-    dtype = type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
+    dtype = stored_dtype(type_)
     if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
         return _numbered(column, type_, labels, path)
     if isinstance(type_, model.Enum) and is_mixed(type_):

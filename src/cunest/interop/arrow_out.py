@@ -19,7 +19,7 @@ from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
-from cunest.schema.walk import children
+from cunest.schema.walk import children, pointee, stored_dtype
 from cunest.transfer.numeric import in_unit
 
 
@@ -59,7 +59,7 @@ class Collector:
             match type_:
                 case model.Scalar() | model.Enum():
                     return _with_meaning(
-                        self._values(slots, count, _dtype(type_)), None, type_, path
+                        self._values(slots, count, stored_dtype(type_)), None, type_, path
                     )
                 case model.Union():
                     return self._unions(slots, count, type_, path)
@@ -127,7 +127,9 @@ class Collector:
             raise BadRow(int(tags.argmax()))
         if union.nullable and not others:
             if isinstance(member, model.Scalar | model.Enum):
-                return _with_meaning(self._values(slots, count, _dtype(member)), tags, member, path)
+                return _with_meaning(
+                    self._values(slots, count, stored_dtype(member)), tags, member, path
+                )
             if isinstance(member, model.String | model.Vector | model.Bag):
                 # None is zero bytes there, which are an empty row.
                 return _with_nulls(self.column(slots, count, member, path), tags)
@@ -141,7 +143,7 @@ class Collector:
                 members.append(self.column(Slots(column, member.size), len(rows), member, path))
         if union.nullable and not others:
             return members[1].take(pa.array(offsets_of(tags)[:-1], mask=tags == 0))
-        targets = (m.target if isinstance(m, model.Pointer) else m for m in union.members)
+        targets = map(pointee, union.members)
         return dense_union([*["None"] * union.nullable, *map(type_name, targets)], tags, members)
 
     def _maps(self, slots: Slots, count: int, type_: model.Map, path: str) -> pa.Array:
@@ -214,10 +216,6 @@ def of_numbers(values: NDArray[Any], item: model.Scalar | model.Enum, path: str)
     for length in reversed(values.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, length)
     return column
-
-
-def _dtype(type_: model.Scalar | model.Enum) -> np.dtype[Any]:
-    return type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
 
 
 def _array_of(values: NDArray[Any], valid: NDArray[Any] | None) -> pa.Array:

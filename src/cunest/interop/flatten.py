@@ -23,6 +23,7 @@ from cunest.interop.rows import (
 )
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
+from cunest.schema.annotations import array_of
 from cunest.schema.names import type_name
 from cunest.schema.walk import array_form, item_type
 
@@ -44,7 +45,7 @@ class _Flattener:
         numbers = _numbers_in(item_of(row))
         assert numbers
         scalar, inner = numbers
-        values = model.NdArray(scalar, 1 + len(inner)) if inner else model.Vector(scalar, True)
+        values = array_of(scalar, 1 + len(inner))
         fields = model.Field("offsets", _OFFSETS, 0), model.Field("values", values, _OFFSETS.size)
         self.type = model.Struct("Flattened", Flattened, fields, _OFFSETS.size + values.size, 8)
         self.inner, self.form = inner, format_of(row)

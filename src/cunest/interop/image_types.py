@@ -13,7 +13,7 @@ from cunest.interop.image_format import LARGEST_ALIGN_BITS, damaged
 from cunest.schema import model
 from cunest.schema.annotations import instance_of, type_of
 from cunest.schema.classes import Column, make_class, row_struct
-from cunest.schema.dtypes import scalar_of, type_of_dtype
+from cunest.schema.dtypes import scalar_of, structured_dtype, type_of_dtype
 from cunest.schema.enums import EnumClass, is_literal, literal_of, make_enum, numbers_by_name
 from cunest.schema.layout import difference
 from cunest.schema.markers import MAX_NDIM
@@ -145,9 +145,7 @@ def _dtype(described: Any) -> np.dtype[Any]:
     if isinstance(described, list):
         return np.dtype((_dtype(described[0]), tuple(described[1])))
     names, formats, offsets = zip(*described["fields"], strict=True)
-    layout: Any = {"names": names, "formats": [*map(_dtype, formats)], "offsets": offsets}
-    structured: np.dtype[Any] = np.dtype(layout | {"itemsize": described["size"]})
-    return structured
+    return structured_dtype(names, [*map(_dtype, formats)], offsets, described["size"])
 
 
 def _is_made(cls: type) -> bool:

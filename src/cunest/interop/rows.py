@@ -8,8 +8,6 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn, TypeAlias
 
-import numpy as np
-
 from cunest._native import BAG_HEADER, GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, Nest
 from cunest.errors import PointerError, SchemaError
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
@@ -27,7 +25,6 @@ _UNITS_IN_WARP = 1024
 _MOST_UNITS_IN_LANE = 128
 # About as many as a GPU runs. A lane with no more than its share keeps no other waiting.
 _LANES_AT_ONCE = 1 << 18
-_BYTE = model.Scalar(np.dtype(np.uint8))
 
 
 class RowFormat(NamedTuple):
@@ -58,7 +55,7 @@ def refuse_rows(path: str, download: Callable[[], object]) -> NoReturn:
 
 
 def item_of(row: Row) -> model.Type:
-    return _BYTE if isinstance(row, model.String) else item_type(row)
+    return model.BYTE if isinstance(row, model.String) else item_type(row)
 
 
 def format_of(row: Row) -> RowFormat:

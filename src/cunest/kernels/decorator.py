@@ -11,14 +11,14 @@ import types
 from collections.abc import Callable, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast, overload
 
-from cunest.compile.recipe import MAX_BLOCK, MAX_GRID
+from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.devices.select import get_device
 from cunest.errors import ArgumentError
 from cunest.kernels.arguments import part_of
 from cunest.kernels.kernel import FORALL_BLOCKS, Kernel, Shaped, dimensions, whole
 from cunest.kernels.module import Module
 from cunest.nest import Nest
-from cunest.threads import Block, Dim3
+from cunest.threads import Block
 from cunest.translate.extern import Extern
 from cunest.translate.signatures import names_for_annotations
 from cunest.translate.source import lines_of

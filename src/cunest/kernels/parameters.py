@@ -161,8 +161,8 @@ def _item_bytes(type: Type) -> int:
 
 
 def _owns_memory(type: Type) -> bool:
-    owners = (model.Vector, model.String, model.Bag, model.NdArray, model.Rows, model.Row)
-    return not inline_kinds(type).isdisjoint((*owners, model.Map))
+    owners = model.Vector, model.String, model.Bag, model.NdArray, model.Rows, model.Row, model.Map
+    return not inline_kinds(type).isdisjoint(owners)
 
 
 def _refuse_copy(value: object, arguments: Arguments) -> bytes:

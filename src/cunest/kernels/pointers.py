@@ -14,7 +14,18 @@ from cunest.kernels.arguments import device_of, part_of
 from cunest.nest import Nest
 from cunest.schema import model
 from cunest.schema.layout import difference
-from cunest.schema.model import FixedArray, NdArray, Opaque, Pointer, Scalar, Span, Struct, Type
+from cunest.schema.model import (
+    BYTE,
+    CHAR,
+    FixedArray,
+    NdArray,
+    Opaque,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+    Type,
+)
 from cunest.schema.names import cpp_name, type_name
 from cunest.schema.walk import array_form, children, is_plain, numbers_in
 from cunest.views.access import address_of, describe, elements_of
@@ -89,12 +100,12 @@ class PointerBinder:
     def _item(self, given: Type) -> Type:
         """Text has no sign, so it is whichever kind of byte the kernel takes."""
         if isinstance(given, model.String) or getattr(given, "extent", None) == "c-string":
-            return _BYTE if self._target == _BYTE else _CHAR
+            return BYTE if self._target == BYTE else CHAR
         return self._as_char(children(given)[0])
 
     def _as_char(self, item: Type) -> Type:
         """Nor has a plain `char`, which is how C takes any bytes."""
-        return _CHAR if self._is_char and item == _BYTE else item
+        return CHAR if self._is_char and item == BYTE else item
 
     def _require_items(self, item: Type, given: Type, value: Nest[Any] | View) -> None:
         """Refuse the wrong type before anything waits for the nest."""
@@ -217,6 +228,3 @@ def _mismatch(value: Nest[Any] | View, given: Type, target: Type, problem: str) 
     return ArgumentError(
         f"is {_describe(value, given)}, which is not {cpp_name(target)} ({problem})"
     )
-
-
-_CHAR, _BYTE = Scalar(np.dtype(np.int8)), Scalar(np.dtype(np.uint8))

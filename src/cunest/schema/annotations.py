@@ -218,8 +218,7 @@ class _Reader:
             if isinstance(note, markers.ndim):
                 if not (isinstance(found, model.Vector) and isinstance(found.item, Scalar)):
                     raise place.error(f"ndim applies to an NDArray, not to {type_name(found)}")
-                item, n = found.item, note.value
-                found = model.Vector(item, as_array=True) if n == 1 else model.NdArray(item, n)
+                found = array_of(found.item, note.value)
             elif isinstance(note, markers.length):
                 if type(found) is not model.Vector:
                     raise place.error(f"length applies to tuple[T, ...], not to {type_name(found)}")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,15 +68,22 @@ def dtype_of(type: Type) -> np.dtype[Any] | None:
         case Struct() | model.Tuple():
             formats = [dtype_of(field.type) for field in type.fields]
             if not any(each is None for each in formats):
-                layout: Any = {
-                    "names": [field.name for field in type.fields],
-                    "formats": formats,
-                    "offsets": [field.offset for field in type.fields],
-                    "itemsize": type.size,
-                }
-                structured: np.dtype[Any] = np.dtype(layout)
-                return structured
+                return with_formats(type, formats)
     return None
+
+
+def with_formats(record: Struct | model.Tuple, formats: Sequence[object]) -> np.dtype[Any]:
+    """The dtype that has the record's names and offsets."""
+    names, offsets = [f.name for f in record.fields], [f.offset for f in record.fields]
+    return structured_dtype(names, formats, offsets, record.size)
+
+
+def structured_dtype(
+    names: Sequence[str], formats: Sequence[object], offsets: Sequence[int], size: int
+) -> np.dtype[Any]:
+    layout: Any = {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
+    dtype: np.dtype[Any] = np.dtype(layout)
+    return dtype
 
 
 @functools.lru_cache(maxsize=256)

@@ -28,6 +28,9 @@ class Scalar:
     align = size
 
 
+BYTE, CHAR = Scalar(np.dtype(np.uint8)), Scalar(np.dtype(np.int8))
+
+
 @dataclass(frozen=True)
 class Enum:
     """An enumeration that is stored as `base`.

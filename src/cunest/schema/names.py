@@ -4,6 +4,7 @@ from typing import assert_never
 
 from cunest.schema import model
 from cunest.schema.model import Type
+from cunest.schema.walk import pointee
 
 # The 64-bit integers are `long long`, which is what CUDA's atomics take.
 CPP_SCALARS = {
@@ -45,8 +46,9 @@ def type_name(type: Type) -> str:
         case model.Tuple(items):
             return f"tuple[{', '.join(map(type_name, items))}]"
         case model.Union(members, nullable):
-            named = (each.target if isinstance(each, model.Pointer) else each for each in members)
-            return " | ".join([*map(type_name, named), *["None"] * nullable])
+            return " | ".join(
+                [*(type_name(pointee(each)) for each in members), *["None"] * nullable]
+            )
         case model.Vector(item, False, cls) if cls is tuple:
             return f"tuple[{type_name(item)}, ...]"
         case model.Rows(row):

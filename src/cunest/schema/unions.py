@@ -7,7 +7,7 @@ from cunest.errors import SchemaError
 from cunest.schema import model
 from cunest.schema.cycles import on_cycles
 from cunest.schema.model import Pointer, Struct, Type, Union
-from cunest.schema.walk import structs_in
+from cunest.schema.walk import pointee, structs_in
 
 MOST_MEMBERS = 127  # of an Arrow union, with one for None
 MOST_ITEMS = 12  # of tuple.cuh
@@ -31,7 +31,7 @@ def union_of(choices: Iterable[Type], nullable: bool) -> Type:
     if others:
         return Union(tuple(members), nullable)
     if isinstance(first, Struct | Pointer):
-        target = first.target if isinstance(first, Pointer) else first
+        target = pointee(first)
         return Pointer(target, "one", nullable) if nullable or target is not first else first
     return Union((first,), True) if nullable else first
 

@@ -59,6 +59,25 @@ def item_type(type: Any) -> Type:
     return item
 
 
+def pointee(type: Type) -> Type:
+    """What a pointer leads to. Any other type is itself."""
+    return type.target if isinstance(type, Pointer) else type
+
+
+def is_array_pointer(type: Type) -> bool:
+    """Whether it is a pointer to several items, other than a C string."""
+    return isinstance(type, Pointer) and type.extent not in ("one", "c-string")
+
+
+def stored_dtype(type: Scalar | Enum) -> np.dtype[Any]:
+    return type.base.dtype if isinstance(type, Enum) else type.dtype
+
+
+def fields_by_name(record: Struct | Tuple) -> dict[str, model.Field]:
+    """By their attributes and by their columns. An attribute wins, and then the first column."""
+    return {f.key: f for f in reversed(record.fields)} | {f.name: f for f in record.fields}
+
+
 def array_form(type: Type) -> Type:
     """A named tuple whose fields are alike lies as `T[N]` does, and stands for it."""
     if isinstance(type, Struct) and issubclass(type.cls, tuple) and len({*children(type)}) == 1:
@@ -97,7 +116,7 @@ def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
         elif isinstance(part, Scalar) and part.dtype.kind in "mM":
             waiting.append((Scalar(np.dtype(np.int64)), times))
         elif isinstance(part, Scalar | Enum):
-            dtypes.add((part if isinstance(part, Scalar) else part.base).dtype)
+            dtypes.add(stored_dtype(part))
             count += times
     if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
         return dtype, count

@@ -6,6 +6,7 @@ from cunest.devices.arrays import DeviceArray
 from cunest.errors import DataError
 from cunest.schema.model import Bag, FixedArray, NdArray, Pointer, Rows, Tuple, Type, Vector
 from cunest.schema.names import type_name
+from cunest.schema.walk import is_array_pointer
 
 
 def misfit(type: Type, value: object) -> DataError:
@@ -18,7 +19,7 @@ def _expected(type: Type) -> str:
             return f"a {ndim}-D array of {type_name(item)}"
         case Vector(item, True):
             return f"an array of {type_name(item)}"
-        case Pointer(item, extent) if extent not in ("one", "c-string"):
+        case Pointer(item) if is_array_pointer(type):
             return f"an array of {type_name(item)}"
         case Rows(row):
             return f"a list of rows of {type_name(row.item)}"

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from cunest._native import LARGEST_PACKED
 from cunest.errors import DataError, Error
-from cunest.schema.model import NdArray, Scalar, Type, Vector
+from cunest.schema.annotations import array_of
+from cunest.schema.model import NdArray, Scalar, Type
 from cunest.transfer.misfits import misfit
 
 _TIMES: dict[str, Any] = {
@@ -187,7 +188,7 @@ def _nested(type: Type, item: Scalar, ndim: int, rows: Sequence[Any]) -> NDArray
 
 
 def _stacked(item: Scalar, ndim: int, rows: Sequence[Any], where: str) -> NDArray[Any]:
-    inner = NdArray(item, ndim - 1) if ndim > 2 else Vector(item, as_array=True)
+    inner = array_of(item, max(ndim - 1, 1))
     parts: list[Any] = []
     for i, row in enumerate(rows):
         if ndim > 1 and isinstance(row, list | tuple) and row:

@@ -27,7 +27,6 @@ _Factor: TypeAlias = tuple[int, int, bool]
 """A field's offset and size, and whether it is signed."""
 
 _HEAP_TYPE = 1 << 9
-_BYTE = model.Scalar(np.dtype(np.uint8))
 
 
 _STORAGES = {"attributes": Storage.ATTRIBUTES, "items": Storage.ITEMS, "keys": Storage.KEYS}
@@ -179,7 +178,7 @@ class _Builder:
             case model.NdArray(item, ndim):
                 step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():
-                step.shape, step.length, step.terminated, item = Shape.SEQUENCE, 1, True, _BYTE
+                step.shape, step.length, step.terminated, item = Shape.SEQUENCE, 1, True, model.BYTE
                 step.form = Form.BYTES if type.binary else Form.STR
             case model.Pointer(item, extent):
                 step.shape, step.form = Shape.POINTER, _form_of_items(item)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from cunest._native import LARGEST_PACKED
 from cunest.errors import DataError
-from cunest.schema.dtypes import dtype_of
-from cunest.schema.model import Enum, Field, FixedArray, NdArray, Scalar, Struct, Type, Vector
+from cunest.schema.annotations import array_of
+from cunest.schema.dtypes import dtype_of, with_formats
+from cunest.schema.model import Enum, Field, FixedArray, Scalar, Struct, Type
 from cunest.schema.walk import element, inline_kinds, is_flat
 from cunest.transfer.numeric import fit_array
 from cunest.transfer.rows import default_of, is_zero, match_columns
@@ -31,14 +32,7 @@ def as_structs(struct: Struct, array: NDArray[Any]) -> NDArray[Any] | None:
 def _with_gaps(struct: Struct) -> np.dtype[Any]:
     """A field that NumPy has no dtype for is so many bytes."""
     dtypes = ((dtype_of(field.type), field.type.size) for field in struct.fields)
-    layout: Any = {
-        "names": [field.name for field in struct.fields],
-        "formats": [f"V{size}" if dtype is None else dtype for dtype, size in dtypes],
-        "offsets": [field.offset for field in struct.fields],
-        "itemsize": struct.size,
-    }
-    structured: np.dtype[Any] = np.dtype(layout)
-    return structured
+    return with_formats(struct, [f"V{size}" if dtype is None else dtype for dtype, size in dtypes])
 
 
 def _fill(target: NDArray[Any], struct: Struct, source: NDArray[Any], path: str) -> bool:
@@ -70,7 +64,7 @@ def _fill(target: NDArray[Any], struct: Struct, source: NDArray[Any], path: str)
         elif not isinstance(item, Scalar):
             return False
         else:
-            expected = NdArray(item, column.ndim) if column.ndim > 1 else Vector(item, True)
+            expected = array_of(item, max(column.ndim, 1))
             try:
                 with np.errstate(over="ignore"):
                     into[...] = fit_array(expected, item, column.ndim, column)

@@ -16,7 +16,7 @@ from cunest.devices.arrays import Borrowed, DeviceArray, device_array
 from cunest.errors import ArgumentError, DataError
 from cunest.schema import model
 from cunest.schema.model import Pointer, Scalar, Struct, Type, Vector
-from cunest.schema.walk import item_type
+from cunest.schema.walk import is_array_pointer, item_type
 from cunest.transfer import paths
 from cunest.transfer.fitting import Foreign, fit, items_of
 from cunest.transfer.members import choose
@@ -200,9 +200,8 @@ class Upload:
 
 
 def _takes_arrays(type: Type) -> bool:
-    if isinstance(type, Pointer):
-        return type.extent not in ("one", "c-string")
-    return isinstance(type, Vector | model.NdArray | model.Bag | model.FixedArray)
+    containers = Vector | model.NdArray | model.Bag | model.FixedArray
+    return isinstance(type, containers) or is_array_pointer(type)
 
 
 def _is_alike(type: Any, array: DeviceArray) -> bool:

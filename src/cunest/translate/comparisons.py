@@ -6,7 +6,7 @@ import numpy as np
 
 from cunest.schema.enums import is_literal
 from cunest.schema.model import Bag, Enum, Map, Pointer, Scalar, String, Struct, Type, Union, Vector
-from cunest.schema.walk import children, reachable
+from cunest.schema.walk import children, pointee, reachable
 from cunest.translate import kinds
 from cunest.translate.conversions import cast
 from cunest.translate.kinds import BOOL, UNKNOWN, rank, shown
@@ -108,7 +108,7 @@ def _parts_to_compare(a: Type, b: Type, ordered: bool, is_only: bool) -> list[tu
     if kinds.is_counter(a) and kinds.is_counter(b):
         raise Refusal("a kernel compares two Counters only on their own, with == or !=")
     by_pointer = isinstance(a, Pointer) and isinstance(b, Pointer)
-    a, b = (each.target if isinstance(each, Pointer) else each for each in (a, b))
+    a, b = pointee(a), pointee(b)
     lists = all(isinstance(t, Bag) or kinds.family(t) == kinds.family(_LIST) for t in (a, b))
     maps = isinstance(a, Map) and isinstance(b, Map) and (a.value is None) == (b.value is None)
     if kinds.family(a) != kinds.family(b) and not (lists or maps):
@@ -177,7 +177,7 @@ def plain_truth(value: Expr) -> Expr:
     for each in kinds.alternatives(value.type)[0]:
         if kinds.is_array(each):
             raise Refusal("an array has no truth; test len(array), or `is None`")
-        cls = getattr(each.target if isinstance(each, Pointer) else each, "cls", object)
+        cls = getattr(pointee(each), "cls", object)
         if (
             own_method(cls, "__bool__")
             or own_method(cls, "__len__")

@@ -12,6 +12,7 @@ import numpy as np
 from cunest.schema import records
 from cunest.schema.enums import numbers_by_name
 from cunest.schema.model import Enum, Pointer, Scalar, Span, Struct, Type, Union
+from cunest.schema.walk import pointee
 from cunest.threads import Coordinates
 from cunest.translate import containers, kinds
 from cunest.translate.body import Body
@@ -38,9 +39,7 @@ from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Rai
 def class_of(type: Type) -> Any:
     """That of a struct or an enum, also behind a pointer or in an optional."""
     (only, *others), _ = kinds.alternatives(type) if type != NONE else ((type,), True)
-    return (
-        None if others else getattr(only.target if isinstance(only, Pointer) else only, "cls", None)
-    )
+    return None if others else getattr(pointee(only), "cls", None)
 
 
 def special(body: Body, value: Expr, name: str, *args: Expr) -> Expr | None:
@@ -108,7 +107,7 @@ def for_members(body: Body, value: Expr, name: str, use: Callable[[Expr], Expr])
 
 
 def _has(type: Type, name: str) -> bool:
-    type = type.target if isinstance(type, Pointer) else type
+    type = pointee(type)
     if isinstance(type, Struct) and any(field.name == name for field in type.fields):
         return True
     return any(hasattr(cls, name) for cls in classes_of(type))

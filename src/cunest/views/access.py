@@ -5,11 +5,10 @@ These are functions, so that a view has no more attributes that could hide a use
 
 from typing import TypeAlias
 
-import numpy as np
-
 from cunest._native import Nest
 from cunest.errors import ArgumentError
-from cunest.schema.model import Field, NdArray, Pointer, Scalar, String, Struct, Type, Vector
+from cunest.schema.annotations import array_of
+from cunest.schema.model import CHAR, Field, NdArray, Pointer, String, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import array_form, item_type
 from cunest.views import view
@@ -26,10 +25,9 @@ Part: TypeAlias = Nest | View
 def describe(x: Part) -> tuple[Nest, Type]:
     """The nest and the type, with no access to the device."""
     place = place_of(x)
-    type = view.own_type(x) or place.type if isinstance(x, ColumnView) else place.type
+    type = (view.own_type(x) if isinstance(x, ColumnView) else None) or place.type
     if isinstance(x, ArrayView) and x._leading and isinstance(type, NdArray):
-        ndim = type.ndim - len(x._leading)
-        type = NdArray(type.item, ndim) if ndim > 1 else Vector(type.item, as_array=True)
+        type = array_of(type.item, type.ndim - len(x._leading))
     return place.origin.nest, type
 
 
@@ -53,7 +51,7 @@ def elements_of(x: Part) -> Elements:
     if isinstance(place.type, String):
         with visiting(place) as visit:
             address, size = visit.runs()[0]
-        return Elements(address, Scalar(np.dtype(np.int8)), (size,), (1,))
+        return Elements(address, CHAR, (size,), (1,))
     items = x if isinstance(x, View) else view.read(place)
     if (row := array_form(place.type)) is not place.type:
         item = item_type(row)

@@ -15,7 +15,7 @@ from cunest.errors import ArgumentError, DataError
 from cunest.interop import arrow, strided
 from cunest.schema.model import Bag, Enum, Field, FixedArray, Pointer, Scalar, Struct, Tuple, Union
 from cunest.schema.names import type_name
-from cunest.schema.walk import item_type
+from cunest.schema.walk import fields_by_name, item_type, stored_dtype
 from cunest.transfer.fitting import fit, member_of
 from cunest.transfer.numeric import fit_exactly, missing_in
 from cunest.views import tables
@@ -50,7 +50,7 @@ class ColumnView(Numbers):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._item.base.dtype if isinstance(self._item, Enum) else self._item.dtype
+        return stored_dtype(self._item)
 
     def to_host(self) -> NDArray[Any]:
         """A NumPy copy."""
@@ -171,7 +171,7 @@ def _find(place: Place, name: object) -> list[Field]:
                 f"{where}: a column needs structs that are held by value, not {type_name(type)}; "
                 "use to_arrow(columns=...)"
             )
-        fields = {f.key: f for f in reversed(type.fields)} | {f.name: f for f in type.fields}
+        fields = fields_by_name(type)
         first, dot, rest = (rest, "", "") if rest in fields else rest.partition(".")
         if first not in fields:
             names = ", ".join(field.name for field in type.fields)

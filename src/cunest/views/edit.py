@@ -10,9 +10,9 @@ import numpy as np
 from cunest._native import Moves, Nest, Writer, header
 from cunest.devices.code import provide_service
 from cunest.errors import DataError, OutOfMemory, PointerError
-from cunest.schema.model import Type, Union, Vector
+from cunest.schema.model import Union, Vector
 from cunest.schema.names import type_name
-from cunest.schema.walk import is_flat
+from cunest.schema.walk import is_array_pointer, is_flat
 from cunest.transfer import download, paths
 from cunest.transfer.fitting import Foreign
 from cunest.transfer.upload import Adapt, Upload
@@ -155,9 +155,10 @@ class _Vector:
     def __init__(self, edit: Edit) -> None:
         visit, place = edit.visit, edit.visit.place
         if not isinstance(place.type, Vector):
+            kind = "raw pointer" if is_array_pointer(place.type) else type_name(place.type)
             raise DataError(
                 f"{place}: only a list or a 1-D array can change its size, not a "
-                f"{_kind(place.type)}; assign a new value instead"
+                f"{kind}; assign a new value instead"
             )
         visit.runs()
         self.type = place.type
@@ -223,7 +224,3 @@ class _Vector:
             except OutOfMemory:
                 pass
         return self._block(size)
-
-
-def _kind(type: Type) -> str:
-    return "raw pointer" if type_name(type).startswith("array of") else type_name(type)
