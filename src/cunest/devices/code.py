@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from cunest._native import Device
+from cunest._native import Device, Function, Module
 from cunest.compile import cache
 from cunest.compile.cpu.compiler import CpuCompiler
 from cunest.compile.recipe import LIBRARY_DIR, Binary, Compiler, Recipe, Unit
@@ -18,9 +18,20 @@ def compiler_of(device: Device) -> Compiler:
     return CudaCompiler(f"sm_{device.capability}")
 
 
-def build_file(device: Device, source: Path) -> Binary:
-    unit = Unit(source.name, source.read_text(), source.parent)
-    return cache.build(compiler_of(device), Recipe((unit,)))
+def recipe_of(source: Path, preamble: str = "") -> Recipe:
+    return Recipe((Unit(source.name, source.read_text(), source.parent),), preamble)
+
+
+def build_file(device: Device, source: Path, preamble: str = "") -> Binary:
+    return cache.build(compiler_of(device), recipe_of(source, preamble))
+
+
+@functools.cache
+def kernels_of(device: Device, source: Path, preamble: str = "") -> dict[str, Function]:
+    """Those of one file, loaded once, by their symbols."""
+    binary = build_file(device, source, preamble)
+    module = Module(device, binary.image)
+    return {symbol: module.function(symbol) for symbol in binary.kernels}
 
 
 @functools.cache

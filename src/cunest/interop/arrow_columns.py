@@ -25,7 +25,7 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return _has_offsets(kind) or _is_list_view(kind) or bool(_is.is_fixed_size_list(kind))
+    return _has_offsets(kind) or is_list_view(kind) or bool(_is.is_fixed_size_list(kind))
 
 
 def can_join(kind: pa.DataType, in_dictionary: bool = False) -> bool:
@@ -71,6 +71,10 @@ def empty(kind: pa.DataType) -> pa.Array:
         size = kind.list_size if _is.is_fixed_size_list(kind) else -1
         return pa.nulls(0, pa.list_(empty(kind.field(0).type).type, size))
     return pa.nulls(0, kind)
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    return plain(empty(kind)).type
 
 
 def without_nulls(array: pa.Array) -> pa.Array:
@@ -234,7 +238,7 @@ def _has_offsets(kind: pa.DataType) -> bool:
     return bool(_is.is_list(kind) or _is.is_large_list(kind))
 
 
-def _is_list_view(kind: pa.DataType) -> bool:
+def is_list_view(kind: pa.DataType) -> bool:
     return bool(_is.is_list_view(kind) or _is.is_large_list_view(kind))
 
 
@@ -267,7 +271,7 @@ def _extents(lists: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     kind, count = lists.type, len(lists)
     if _is.is_fixed_size_list(kind):
         return (lists.offset + np.arange(count)) * kind.list_size, np.full(count, kind.list_size)
-    if _is_list_view(kind):
+    if is_list_view(kind):
         starts, lengths = (_buffer(lists, k, offset_dtype(kind), count) for k in (1, 2))
     else:
         offsets = _offsets(lists)

@@ -6,12 +6,11 @@ The default is packed once, as any value is, and kernels then give each row a de
 from contextlib import closing
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cunest._native import Nest, Writer
 from cunest.errors import DataError, SchemaError
 from cunest.interop.map_rows import gather_entries, write_tables
-from cunest.interop.rows import RowReader, RowWriter, format_of, item_of, move
+from cunest.interop.rows import RowReader, RowWriter, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.annotations import MAX_NESTING
@@ -78,15 +77,11 @@ class _Copier:
                     | model.NdArray()
                     | model.Pointer(extent="one")
                 ):
-                    form, item = format_of(type_), item_of(type_)
-                    offsets = work.scratch(8 * (count + 1))
-                    rows = self._reader.measure(offsets, source, count, form)
-                    items = work.scratch(rows.items * item.size)
-                    move(work, rows._replace(address=items), gather=True)
-                    copies = self._copies(items, rows.items, item, depth + 1)
+                    rows = self._reader.gather(source, count, form := format_of(type_))
+                    copies = self._copies(rows.address, rows.items, item_of(type_), depth + 1)
                     if isinstance(type_, model.NdArray):
                         work.copy(to.shifted(8), source.shifted(8), count, 8 * type_.ndim)
-                    self._writer.write(to, count, form, offsets, copies, rows.items)
+                    self._writer.write(to, count, form, rows.offsets, copies, rows.items)
                 case model.Map():
                     starts, entries = gather_entries(work, self._reader.nest, source, count, type_)
                     total, bags = int(starts[-1]), Slots(work.zeros(8 * count), 8)
@@ -94,7 +89,7 @@ class _Copier:
                     form = format_of(model.Bag(type_.item))
                     self._writer.write(bags, count, form, work.sent(starts), copies, total)
                     write_tables(work, self._writer, to, bags, np.diff(starts))
-                case _ if self._bytes(source, count, type_.size).any():
+                case _ if work.read(source, count, type_.size).any():
                     raise SchemaError(
                         f"{self._where}: a default with a {type_name(type_)} cannot fill a column"
                     )
@@ -108,20 +103,13 @@ class _Copier:
         return copies
 
     def _unions(self, to: Slots, source: Slots, count: int, union: model.Union, depth: int) -> None:
-        work, tags = self._work, self._bytes(source.shifted(union.tag_offset), count, 1)
+        work = self._work
+        tags = work.read(source.shifted(union.tag_offset), count, 1)
         work.copy(to.shifted(union.tag_offset), source.shifted(union.tag_offset), count, 1)
         for tag, member in enumerate(union.members, union.nullable):
             if (rows := np.flatnonzero(tags == tag)).size:
                 size = member.size
-                numbers, items = work.scratch(rows.nbytes), work.scratch(rows.size * size)
-                work.device.send(numbers, rows, work.stream)
+                numbers, items = work.sent(rows), work.scratch(rows.size * size)
                 work.gather(Slots(items, size), source, numbers, rows.size, size)
                 copies = self._copies(items, rows.size, member, depth)
                 work.scatter(to, numbers, Slots(copies, size), rows.size, size)
-
-    def _bytes(self, slots: Slots, count: int, size: int) -> NDArray[np.uint8]:
-        work, data = self._work, np.empty(count * size, np.uint8)
-        packed = work.scratch(data.nbytes)
-        work.copy(Slots(packed, size), slots, count, size)
-        work.device.receive(data, packed, work.stream)
-        return data

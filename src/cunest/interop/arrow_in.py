@@ -121,8 +121,7 @@ class _Filler:
                 case model.Pointer(extent="one"):
                     self._pointers(slots, type_, chunks, path)
                 case model.String() | model.Vector() | model.Bag() if _holds_rows(type_, kind):
-                    offsets, items = zip(*map(arrow_columns.split, chunks), strict=True)
-                    self.rows(slots, type_, offsets, items, path)
+                    self._lists(slots, type_, chunks, path)
                 case model.FixedArray() if arrow_columns.is_list(kind):
                     self._tuples(slots, type_, chunks, path)
                 case model.Tuple() if arrow_columns.is_list(kind):
@@ -157,7 +156,7 @@ class _Filler:
         for part in offsets:
             with work.scope():
                 shift = before - int(part[0])
-                work.widen_offsets(target, self._work.sent(part), len(part), part.dtype, shift)
+                work.widen_offsets(target, work.sent(part), len(part), part.dtype, shift)
             target += 8 * (len(part) - 1)
             before += int(part[-1]) - int(part[0])
         try:
@@ -186,15 +185,18 @@ class _Filler:
                 f"list[{type_name(type_.item)}] keeps both"
             )
         if not type_.value:
-            bounds = np.searchsorted(
-                kept, firsts := arrow_columns.offsets_of(np.array([*map(len, keys)]))
-            )
+            firsts = arrow_columns.offsets_of(np.array([*map(len, keys)]))
+            bounds = np.searchsorted(kept, firsts)
             picks = map(np.subtract, np.split(kept, bounds[1:-1]), firsts)
             items = list(map(arrow_columns.selected, keys, picks))
             starts, item_path = np.searchsorted(kept, starts), _among(item_path, kept)
         bags = Slots(self._work.zeros(8 * len(lengths)), 8)
         self.rows(bags, model.Bag(type_.item), [starts], items, path, item_path)
         write_tables(self._work, self._writer, slots, bags, np.diff(starts))
+
+    def _lists(self, slots: Slots, row: Row, chunks: Chunks, path: Path) -> None:
+        offsets, items = zip(*map(arrow_columns.split, chunks), strict=True)
+        self.rows(slots, row, offsets, items, path)
 
     def _store(self, slots: Slots, values: NDArray[Any]) -> None:
         if slots.stride == values.itemsize:
@@ -223,7 +225,7 @@ class _Filler:
                 with work.scope():
                     column = Slots(work.zeros(len(rows) * member.size), member.size)
                     self.fill(column, member, [values], _among(path, before + rows))
-                    work.scatter(here, self._work.sent(rows), column, len(rows), member.size)
+                    work.scatter(here, work.sent(rows), column, len(rows), member.size)
             self._store(here.shifted(union.tag_offset), tags)
             before += len(chunk)
 
@@ -241,8 +243,7 @@ class _Filler:
             and _holds_rows(member, kind)
             and all(map(arrow_columns.nulls_are_empty, chunks))
         ):
-            offsets, items = zip(*map(arrow_columns.split, chunks), strict=True)
-            self.rows(slots, member, offsets, items, path)
+            self._lists(slots, member, chunks, path)
         else:
             return False
         tags = slots.shifted(union.tag_offset)
@@ -313,9 +314,7 @@ class _Filler:
                 work.device.receive(values.reshape(-1), scratch, work.stream)
             for field, part in zip(fields, values, strict=True):
                 records[:, field.offset : field.offset + type_.size] = part
-        work.copy(
-            slots, Slots(self._work.sent(records.reshape(-1)), struct.size), rows, struct.size
-        )
+        work.copy(slots, Slots(work.sent(records.reshape(-1)), struct.size), rows, struct.size)
 
     def _pointers(self, slots: Slots, pointer: model.Pointer, chunks: Chunks, path: Path) -> None:
         """A pointer is a row of one object, or of none."""

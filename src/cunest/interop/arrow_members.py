@@ -83,7 +83,7 @@ def _rank(member: Type, child: pa.Field) -> int:
 
 def _fit(member: Type, kind: pa.DataType) -> int:
     """No member fits a column better than the type that is inferred for it, unless it is a time."""
-    kind = arrow_columns.plain(arrow_columns.empty(kind)).type
+    kind = arrow_columns.plain_type(kind)
     if pa.types.is_null(kind):
         return EXACT * takes_none(member)
     match member:

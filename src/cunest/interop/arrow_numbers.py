@@ -71,10 +71,10 @@ def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
         return values
     valid = arrow_columns.validity_of(column) if column.null_count else None
     if valid is not None:
-        values = np.where(valid, values, values[valid.argmax()] if valid.any() else 0)
         if not valid.any():
             return np.full(len(column), "NaT" if dtype.kind in "mM" else 0, dtype)
-        values = values.astype(values.dtype if kind != pa.bool_() else np.bool_, copy=False)
+        # Whatever lies under a null must not fail the conversion.
+        values = np.where(valid, values, values[valid.argmax()])
     if dtype.kind in "mM":
         times = _times(values, kind, type_, dtype, path)
         return times if valid is None else np.where(valid, times, dtype.type("NaT"))

@@ -15,7 +15,7 @@ from cunest.interop import arrow_columns
 from cunest.interop.arrow_columns import dense_union, offsets_of, packed
 from cunest.interop.arrow_numbers import first_stranger, is_mixed, labels_of, mixed_labels
 from cunest.interop.map_rows import gather_entries
-from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
+from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
@@ -80,22 +80,11 @@ class Collector:
 
     def rows(self, slots: Slots, count: int, row: Row, path: str) -> tuple[pa.Array, pa.Array]:
         """The offsets, of 32 bits where those are enough, and the items."""
-        work, form, item = self._work, format_of(row), item_of(row)
-        offsets = work.scratch(8 * (count + 1))
-        measured = self._reader.measure(offsets, slots, count, form)
-        total = measured.items
-        column = work.scratch(total * item.size)
-        move(work, measured._replace(address=column), gather=True)
+        column, item = self._reader.gather(slots, count, format_of(row)), item_of(row)
+        total = column.items
         width = np.dtype(np.int32 if total <= arrow_columns.MOST_SMALL_OFFSETS else np.int64)
-        items = self.column(Slots(column, item.size), total, item, path)
-        return self._numbers(Slots(offsets, 8), count + 1, width), items
-
-    def _packed(self, slots: Slots, count: int, nbytes: int) -> int:
-        if slots.stride == nbytes:
-            return slots.base
-        address = self._work.scratch(count * nbytes)
-        self._work.copy(Slots(address, nbytes), slots, count, nbytes)
-        return address
+        items = self.column(Slots(column.address, item.size), total, item, path)
+        return self._numbers(Slots(column.offsets, 8), count + 1, width), items
 
     def _numbers(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> pa.Array:
         return _array_of(self._values(slots, count, dtype), None)
@@ -103,7 +92,7 @@ class Collector:
     def _values(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         buffer = pa.allocate_buffer(count * dtype.itemsize)
         if count:
-            source = self._packed(slots, count, dtype.itemsize)
+            source = self._work.packed(slots, count, dtype.itemsize)
             self._work.device.receive(np.frombuffer(buffer, np.uint8), source, self._work.stream)
         return np.frombuffer(buffer, dtype)
 
@@ -137,8 +126,7 @@ class Collector:
         for tag, member in enumerate(union.members, union.nullable):
             rows = np.flatnonzero(tags == tag)
             with work.scope():
-                numbers, column = work.scratch(rows.nbytes), work.scratch(len(rows) * member.size)
-                work.device.send(numbers, rows, work.stream)
+                numbers, column = work.sent(rows), work.scratch(len(rows) * member.size)
                 work.gather(Slots(column, member.size), slots, numbers, len(rows), member.size)
                 members.append(self.column(Slots(column, member.size), len(rows), member, path))
         if union.nullable and not others:
@@ -163,7 +151,7 @@ class Collector:
         return _lists(offsets, pa.StructArray.from_arrays([keys, *values], ["key", "value"]))
 
     def _tuples(self, slots: Slots, count: int, array: model.FixedArray, path: str) -> pa.Array:
-        column = Slots(self._packed(slots, count, array.size), array.item.size)
+        column = Slots(self._work.packed(slots, count, array.size), array.item.size)
         items = self.column(column, count * array.length, array.item, f"{path}[*]")
         return pa.Array.from_buffers(
             pa.list_(items.type, array.length), count, [None], children=[items]

@@ -108,9 +108,7 @@ def restored(
     if isinstance(type_, model.Map) and source.items():
         array, type_ = columns.plain(array), model.Vector(row_item(type_))
     if _is.is_dictionary(array.type):
-        if not _is.is_dictionary(kind) and not columns.is_text(
-            columns.plain(columns.empty(kind)).type
-        ):
+        if not _is.is_dictionary(kind) and not columns.is_text(columns.plain_type(kind)):
             return array
         array = array.dictionary_decode()
     if _is_encoding(kind):
@@ -133,7 +131,7 @@ def restored(
             return _times(array, kind)
         is_same = dtype == arrow_types.dtype_of(array.type) and not _is.is_temporal(array.type)
         return array.view(kind) if is_same else array
-    if columns.is_text(array.type) != columns.is_text(columns.plain(columns.empty(kind)).type):
+    if columns.is_text(array.type) != columns.is_text(columns.plain_type(kind)):
         return array
     is_small = kind in (pa.string(), pa.binary())
     is_large = array.type in (pa.large_string(), pa.large_binary())
@@ -356,10 +354,8 @@ def _lists(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
         )
         if size is not None and np.isin(lengths := columns.lengths_of(array), (size, -1)).all():
             positions = (offsets[:-1, None] - offsets[0] + np.arange(size)).ravel()
-            offsets, items = (
-                None,
-                items.take(pa.array(positions, mask=np.repeat(lengths < 0, size))),
-            )
+            items = items.take(pa.array(positions, mask=np.repeat(lengths < 0, size)))
+            offsets = None
     masked = array.null_count * (size or 0) if offsets is None else 0
     items = restored(items, next(iter(walk.children(type_)), type_), old, masked)
     field = _field(old, items, masked)
@@ -371,7 +367,7 @@ def _lists(array: pa.Array, type_: model.Type, source: Source) -> pa.Array:
     offsets = offsets.astype(np.int64 if is_large else np.int32, copy=False)
     buffers.append(pa.py_buffer(offsets))
     make: Callable[[pa.Field], pa.DataType] = pa.large_list if is_large else pa.list_
-    if _is.is_list_view(kind) or _is.is_large_list_view(kind):
+    if columns.is_list_view(kind):
         make = pa.large_list_view if is_large else pa.list_view
         buffers.append(pa.py_buffer(np.diff(offsets)))
     if _is.is_map(kind) and not is_large and _are_entries(field, items):

@@ -71,7 +71,7 @@ def item_type(
         raise SchemaError(f"[*]{path}: types may nest at most {MAX_NESTING} deep; flatten it")
     if (dtype := dtype_of(chunks[0].type)) is not None:
         return _or_none(Scalar(dtype), any(chunk.null_count for chunk in chunks))
-    kind = columns.plain(columns.empty(chunks[0].type)).type
+    kind = columns.plain_type(chunks[0].type)
     if not kind.num_fields and not _is.is_struct(kind):
         # No column of leaves is decoded for its type.
         nullable = _is.is_null(kind) or any(map(columns.has_nulls, chunks))

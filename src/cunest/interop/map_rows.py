@@ -24,7 +24,7 @@ def gather_entries(
     """The offsets of `count` maps of an idle nest, and their live entries in scratch memory."""
     with nest.settled() as reader:
         try:
-            found = entries_of(reader, plan_of(type), _words(work, slots, count))
+            found = entries_of(reader, plan_of(type), work.read(slots, count, 8).view(np.int64))
         except PointerError:
             raise BadRow(0) from None
     offsets, addresses = (np.frombuffer(each, np.int64) for each in found)
@@ -38,13 +38,7 @@ def write_tables(
     work: Workspace, writer: RowWriter, slots: Slots, bags: Slots, lengths: NDArray[np.int64]
 ) -> None:
     """Make zeroed slots the maps whose entries are in new `bags`."""
-    offsets, words = plain_tables(_words(work, bags, len(lengths)), lengths.astype(np.int64))
-    sent = (work.sent(np.frombuffer(each, np.uint8)) for each in (offsets, words))
-    writer.write(slots, len(lengths), _TABLE_WORDS, next(sent), next(sent), len(words) // 8)
-
-
-def _words(work: Workspace, slots: Slots, count: int) -> NDArray[np.int64]:
-    words, packed = np.empty(count, np.int64), work.scratch(8 * count)
-    work.copy(Slots(packed, 8), slots, count, 8)
-    work.device.receive(words, packed, work.stream)
-    return words
+    count = len(lengths)
+    addresses = work.read(bags, count, 8).view(np.int64)
+    offsets, words = plain_tables(addresses, lengths.astype(np.int64))
+    writer.write(slots, count, _TABLE_WORDS, work.sent(offsets), work.sent(words), len(words) // 8)

@@ -106,8 +106,7 @@ class RowReader:
     def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work, self.nest = work, nest
         runs, loans, table = holdings_of(nest)
-        address = work.scratch(len(table))
-        work.device.send(address, table, work.stream)
+        address = work.sent(table)
         self._holdings = (nest.device.base, nest.owner, address, runs, address + 16 * runs, loans)
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
@@ -116,6 +115,14 @@ class RowReader:
         if totals.bad is not None:
             raise BadRow(totals.bad)
         return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)
+
+    def gather(self, slots: Slots, rows: int, form: RowFormat) -> Column:
+        """The rows' offsets and items, in scratch memory."""
+        work = self._work
+        column = self.measure(work.scratch(8 * (rows + 1)), slots, rows, form)
+        column = column._replace(address=work.scratch(column.items * form.item_bytes))
+        move(work, column, gather=True)
+        return column
 
 
 def holdings_of(nest: Nest) -> tuple[int, int, bytes]:

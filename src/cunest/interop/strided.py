@@ -28,10 +28,8 @@ def from_host(device: Device, array: DeviceArray, values: NDArray[Any]) -> None:
     """One kernel writes all of `values`, so an interrupt leaves the old ones or the new."""
     if array.size:
         with Workspace(device, device.own_stream) as work:
-            packed = work.scratch(array.nbytes)
-            device.send(packed, values, work.stream)
             slots, rows, each = _rows_of(array)
-            work.copy(slots, Slots(packed, each), rows, each)
+            work.copy(slots, Slots(work.sent(values), each), rows, each)
 
 
 def pack(work: Workspace, target: int, array: DeviceArray) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cunest._native import SLAB_BYTES, Device, Function, Module, Nest
-from cunest.devices.code import build_file
+from cunest._native import SLAB_BYTES, Device, Nest
+from cunest.devices.code import kernels_of
 from cunest.devices.copies import read_words
 
 BLOCK = 256
 _TILE = 4 * BLOCK
 _TOTALS_BYTES = 32
+_SOURCE = Path(__file__).parent / "kernels" / "columns.cu"
 
 
 class Slots(NamedTuple):
@@ -44,13 +44,6 @@ def slabs_for(nbytes: int) -> int:
     return -(-nbytes // SLAB_BYTES)
 
 
-@functools.cache
-def _kernels_of(device: Device) -> dict[str, Function]:
-    binary = build_file(device, Path(__file__).parent / "kernels" / "columns.cu")
-    module = Module(device, binary.image)
-    return {symbol: module.function(symbol) for symbol in binary.kernels}
-
-
 class Workspace:
     """Queues column kernels in one stream. Leaving `with` waits for them and frees the scratch.
 
@@ -61,7 +54,7 @@ class Workspace:
     def __init__(self, device: Device, stream: int, lender: Nest | None = None) -> None:
         self.device = device
         self.stream = stream
-        self._kernels = _kernels_of(device)
+        self._kernels = kernels_of(device, _SOURCE)
         self._is_own = lender is None
         self._nest = lender or Nest(device)
         self._busy: list[tuple[int, int]] = []
@@ -90,11 +83,26 @@ class Workspace:
         self._busy.append(run)
         return self.device.base + run[0] * SLAB_BYTES
 
-    def sent(self, values: NDArray[Any]) -> int:
+    def sent(self, values: NDArray[Any] | bytes) -> int:
         """Scratch memory with a copy of `values`."""
-        address = self.scratch(values.nbytes)
+        address = self.scratch(len(values) if isinstance(values, bytes) else values.nbytes)
         self.device.send(address, values, self.stream)
         return address
+
+    def packed(self, slots: Slots, count: int, nbytes: int) -> int:
+        """`nbytes` from each slot, end to end: in scratch memory, unless they lie so already."""
+        if slots.stride == nbytes:
+            return slots.base
+        address = self.scratch(count * nbytes)
+        self.copy(Slots(address, nbytes), slots, count, nbytes)
+        return address
+
+    def read(self, slots: Slots, count: int, nbytes: int) -> NDArray[np.uint8]:
+        """The host's copy of `nbytes` from each slot."""
+        data = np.empty(count * nbytes, np.uint8)
+        if count:
+            self.device.receive(data, self.packed(slots, count, nbytes), self.stream)
+        return data
 
     def zeros(self, nbytes: int) -> int:
         address = self.scratch(nbytes)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, assert_never
 
-from cunest._native import Device, Function, Module, Nest
-from cunest.compile import cache
-from cunest.compile.recipe import Recipe, Unit
-from cunest.devices.code import compiler_of, provide_service
+from cunest._native import Nest
+from cunest.compile.recipe import Recipe
+from cunest.devices.code import kernels_of, provide_service, recipe_of
 from cunest.schema import model
 from cunest.schema.model import Type
 from cunest.schema.walk import inline_kinds
@@ -41,22 +40,12 @@ def launch(
     device = nests[0].device
     provide_service(device)
     grid = (GPU_BLOCKS if device.is_gpu else CPU_BLOCKS, 1, 1)
-    _kernels(device, _definitions(item))[name].launch_on(nests, grid, (BLOCK, 1, 1), stream, params)
+    kernel = kernels_of(device, _SOURCE, _definitions(item))[name]
+    kernel.launch_on(nests, grid, (BLOCK, 1, 1), stream, params)
 
 
 def recipe_for(item: Type) -> Recipe:
-    return _recipe(_definitions(item))
-
-
-def _recipe(definitions: str) -> Recipe:
-    return Recipe((Unit(_SOURCE.name, _SOURCE.read_text(), _SOURCE.parent),), definitions)
-
-
-@functools.cache
-def _kernels(device: Device, definitions: str) -> dict[str, Function]:
-    binary = cache.build(compiler_of(device), _recipe(definitions))
-    module = Module(device, binary.image)
-    return {symbol: module.function(symbol) for symbol in binary.kernels}
+    return recipe_of(_SOURCE, _definitions(item))
 
 
 @functools.lru_cache(maxsize=512)
