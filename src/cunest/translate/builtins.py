@@ -76,7 +76,7 @@ def _len(body: Body, value: Expr) -> Expr:
         value = source.entries if isinstance(source, loops.Entries) else value
     if own := objects.special(body, value, "__len__"):
         return own
-    length = containers.length(body, value := definite(body, value))
+    length = containers.length(value := definite(body, value))
     return body.instead(value, length)
 
 

@@ -168,7 +168,7 @@ def _run(body: Body, target: types.FunctionType | Inner, given: dict[str, Expr])
         if isinstance(value, Static):
             need_lasting(value)
     given = {name: base(body, value) for name, value in given.items()}
-    function, refusal = body.program.specialised(target, given, body)
+    function, refusal = body.program.specialised(target, given)
     args = [value for value in given.values() if not isinstance(value, Static)]
     for value, parameter in zip(args, function.parameters, strict=True):
         if kinds.is_mutable(value.type) and is_open(value):

@@ -218,7 +218,7 @@ def contains(body: Body, container: Expr, item: Expr) -> Expr:
         return objects.truth(body, own)
     type = (container := definite(body, container)).type
     if isinstance(type, Map):
-        return containers.contains(body, container, item)
+        return containers.contains(container, item)
     if isinstance(type, String):
         if type.binary and rank(item.type) >= 0:
             item = Compute(type, "py::from_byte({0}, PY_HERE)", [integer(body, item)])

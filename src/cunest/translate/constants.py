@@ -50,10 +50,6 @@ def literal(value: Any) -> Const | None:
     return Const(types[value.__class__], value) if value.__class__ in types else None
 
 
-def integer_literal(value: int) -> Const:
-    return Const(INT, value)
-
-
 def layout(annotation: object) -> Type:
     try:
         return type_of(annotation)

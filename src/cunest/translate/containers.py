@@ -119,7 +119,7 @@ def new_key(body: Body, entries: Expr, key: Expr) -> Expr:
     return key
 
 
-def given_key(body: Body, entries: Expr, key: Expr) -> Expr:
+def given_key(entries: Expr, key: Expr) -> Expr:
     """One to look for."""
     wanted = children(entries.type)[0]
     members = kinds.alternatives(need_value(key).type)[0]
@@ -142,17 +142,13 @@ def set_entry(body: Body, entries: Expr, key: Expr, value: Expr) -> None:
     )
 
 
-def contains(body: Body, entries: Expr, key: Expr) -> Expr:
-    return Compute(
-        BOOL, "(py::find({0}, {1}) != nullptr)", [entries, given_key(body, entries, key)]
-    )
+def contains(entries: Expr, key: Expr) -> Expr:
+    return Compute(BOOL, "(py::find({0}, {1}) != nullptr)", [entries, given_key(entries, key)])
 
 
-def entry(body: Body, entries: Expr, key: Expr) -> Part:
+def entry(entries: Expr, key: Expr) -> Part:
     value = children(entries.type)[1]
-    return Part(
-        value, "py::lookup({0}, {1}, PY_HERE)", [entries, given_key(body, entries, key)], ITEM
-    )
+    return Part(value, "py::lookup({0}, {1}, PY_HERE)", [entries, given_key(entries, key)], ITEM)
 
 
 def field_of(body: Body, record: Expr, field: Field) -> Part:
@@ -194,7 +190,7 @@ def as_sequence(body: Body, value: Expr) -> Expr:
     return value
 
 
-def length(body: Body, value: Expr) -> Expr:
+def length(value: Expr) -> Expr:
     type = array_form(value.type)
     if isinstance(type, String):
         return Compute(INT, f"py::characters<{encoding(value)}>({{0}})", [value])
@@ -267,9 +263,9 @@ def _value_of(body: Body, entries: Expr, key: Expr, type: Map) -> Expr:
         body.change("py::entry({0}, {1})", [entries, key], step=ITEM)
     elif kinds.is_counter(type):
         key = body.held(key)
-        found = entry(body, entries, key)
-        return choice(contains(body, entries, key), found, Const(found.type, 0))
-    return loaded(entry(body, entries, key))
+        found = entry(entries, key)
+        return choice(contains(entries, key), found, Const(found.type, 0))
+    return loaded(entry(entries, key))
 
 
 def store(body: Body, place: Part, value: Expr) -> None:

@@ -224,7 +224,7 @@ def widen(body: Body, value: Expr, type: Type) -> bool:
     if isinstance(value, Name):
         body.widen(value.variable, type)
     elif isinstance(value, Call):
-        body.program.widen_result(value.function, type)
+        body.program.widen_result(value.function, type, by_caller=True)
     elif isinstance(value, Part):
         return widen(body, value.args[0], _around(value.args[0].type, value, type))
     return isinstance(value, Name | Call)

@@ -142,7 +142,7 @@ class Entries(Iterable):
     def cursor(self, body: Body) -> Cursor:
         entries, type = self.entries, self.entries.type
         assert isinstance(type, Map)
-        size = _counter(body, "size", containers.length(body, entries))
+        size = _counter(body, "size", containers.length(entries))
         at = _counter(
             body, "slot", Compute(INT, "py::next_slot({0}, 0, {1}, PY_HERE)", [entries, size])
         )

@@ -173,7 +173,7 @@ def _or_default(
     entries, key, result = body.held(entries), body.held(key), body.variable("value")
     default = default if isinstance(default, Const) else body.kept(default, "default")
     body.branch(
-        containers.contains(body, entries, key),
+        containers.contains(entries, key),
         lambda: body.assign(result, found(entries, key)),
         lambda: body.assign(result, default),
     )
@@ -181,13 +181,13 @@ def _or_default(
 
 
 def _get(body: Body, entries: Expr, key: Expr, default: Expr = _NONE) -> Expr:
-    return _or_default(body, entries, key, lambda *at: loaded(containers.entry(body, *at)), default)
+    return _or_default(body, entries, key, lambda *at: loaded(containers.entry(*at)), default)
 
 
 def pop_key(body: Body, entries: Expr, key: Expr, default: Expr | None = None) -> Expr:
     if default:
         return _or_default(body, entries, key, lambda *at: pop_key(body, *at), default)
-    args, type = (entries, containers.given_key(body, entries, key)), children(entries.type)[1]
+    args, type = (entries, containers.given_key(entries, key)), children(entries.type)[1]
     return reshape(
         body,
         "py::pop_key({0}, {1}, PY_HERE)",
@@ -280,9 +280,7 @@ def _ordering(code: str) -> Method:
 
 def _dropping(code: str) -> Method:
     def drop(body: Body, keys: Expr, key: Expr) -> Expr:
-        return reshape(
-            body, code, keys, containers.given_key(body, keys, key), effect=Effect.DESTROYS
-        )
+        return reshape(body, code, keys, containers.given_key(keys, key), effect=Effect.DESTROYS)
 
     return drop
 

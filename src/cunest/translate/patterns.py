@@ -128,7 +128,7 @@ def _of_sequence(body: Body, value: Expr, parts: list[ast.pattern], captures: Ca
         (at for at, part in enumerate(parts) if isinstance(part, ast.MatchStar)), len(parts)
     )
     count, has_star = len(parts) - (star < len(parts)), star < len(parts)
-    length = containers.length(body, value)
+    length = containers.length(value)
     if isinstance(length, Const) and (
         length.value < count or (length.value > count and not has_star)
     ):

@@ -62,12 +62,8 @@ class Program:
         self.kernel = Function(function.__name__, at)
         body = _Reader(self, self.kernel, ChainMap(*_scopes(function), dict(names)))
         given: dict[str, Variable | Bound] = {}
-        if (
-            at.node.args.vararg
-            or at.node.args.kwarg
-            or at.node.args.kwonlyargs
-            or at.node.args.defaults
-        ):
+        args = at.node.args
+        if args.vararg or args.kwarg or args.kwonlyargs or args.defaults:
             raise Refusal(
                 "a kernel's arguments go by position, with no defaults; give it plain parameters",
                 at,
@@ -96,7 +92,7 @@ class Program:
             raise body.refusal
 
     def specialised(
-        self, target: types.FunctionType | calls.Inner, given: dict[str, Expr], caller: Body
+        self, target: types.FunctionType | calls.Inner, given: dict[str, Expr]
     ) -> tuple[Function, Refusal | None]:
         forms = {name: _form_of(value) for name, value in given.items()}
         key = (target, *forms.items())
@@ -110,11 +106,11 @@ class Program:
             return body.function, None
         return body.function, body.refusal
 
-    def widen_result(self, function: Function, type: Type, own: Body | None = None) -> bool:
-        """Whether a type that it had has changed."""
+    def widen_result(self, function: Function, type: Type, by_caller: bool) -> bool:
+        """Whether a type that it had has changed. A caller's change takes another round."""
         before, function.result = function.result, kinds.join(function.result, type)
         if function.result != before:
-            self._is_stale |= own is None
+            self._is_stale |= by_caller
             self.note_change(function)
         return before not in (function.result, kinds.UNKNOWN)
 

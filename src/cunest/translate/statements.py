@@ -415,7 +415,7 @@ def give_back(body: Body, value: Expr) -> None:
     if is_anchored(value) and not function.returns_anchored:
         function.returns_anchored = True
         body.program.note_change(function)
-    body.changed |= body.program.widen_result(function, value.type, body)
+    body.changed |= body.program.widen_result(function, value.type, by_caller=False)
     body.out.append(Return(body.at, bound(body, value, function.result)))
     body.flow = None
 

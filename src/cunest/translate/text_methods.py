@@ -68,7 +68,7 @@ def _at_end(name: str) -> Method:
         if start is _NONE:
             return found
         return both(
-            Compute(BOOL, "({0} <= {1})", [integer(body, start), containers.length(body, text)]),
+            Compute(BOOL, "({0} <= {1})", [integer(body, start), containers.length(text)]),
             found,
         )
 

@@ -44,7 +44,7 @@ def translate(
 
 
 def _translate(program: Program, bounds: bool) -> Translation:
-    kernel, functions = program.kernel, _callees_first(program.kernel, {})
+    kernel, functions = program.kernel, _callees_first(program.kernel, set())
     storage, recursive = aliases.analyse(functions, program.shared), aliases.recursive_in(functions)
     values = [e for f in functions for s in statements_in(f.body) for e in expressions_in(s)]
     used = [p.type for f in functions for p in f.parameters] + [each.type for each in values]
@@ -55,16 +55,16 @@ def _translate(program: Program, bounds: bool) -> Translation:
     symbol, *_ = map(names.of, reversed(functions))
     *helpers, last = (Emitter(function, storage, names, recursive) for function in functions)
     summary = storage[kernel].summary
+    written = {write.place.root for write in summary.writes}
     lines = ["#define PY_CHECKS_BOUNDS false"] * (not bounds) + ["#include <cunest/python.cuh>", ""]
     lines += [class_line(each) for each in classes if isinstance(each, Struct)]
     for extern in program.externs.values():
         lines += [f"#line 1 {quoted(f'<extern {extern.name}>'.encode())}", extern.source]
-    lines += [
-        f"{helper.head()};" for helper, f in zip(helpers, functions, strict=False) if recursive
-    ]
+    if recursive:
+        lines += [f"{helper.head()};" for helper in helpers]
     for helper in helpers:
         lines += ["", *helper.function()]
-    lines += ["", *last.kernel(program.shared, {write.place.root for write in summary.writes})]
+    lines += ["", *last.kernel(program.shared, written)]
     source = "\n".join(lines) + "\n"
 
     parameters = kernel.parameters
@@ -73,7 +73,6 @@ def _translate(program: Program, bounds: bool) -> Translation:
         for each in values
         if isinstance(each, Allocate) and isinstance(each.type, Pointer)
     }
-    written = {write.place.root for write in summary.writes}
     holders = [at for at, p in enumerate(parameters) if made & {*reachable(p.type)}]
     owner = next((at for at in holders if parameters[at] in written), holders[0] if holders else 0)
     apart = {
@@ -97,8 +96,9 @@ def _translate(program: Program, bounds: bool) -> Translation:
     )
 
 
-def _callees_first(function: Function, seen: dict[Function, bool]) -> list[Function]:
-    seen[function], found = True, []
+def _callees_first(function: Function, seen: set[Function]) -> list[Function]:
+    seen.add(function)
+    found = []
     for callee in aliases.callees_of(function):
         found += [] if callee in seen else _callees_first(callee, seen)
     return [*found, function]
