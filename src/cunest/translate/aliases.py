@@ -380,7 +380,7 @@ class _Walk:
             if isinstance(variable.type, Span) or variable in self._outer:
                 self._refuse(
                     f"line {at.line} may have moved or freed what this refers to; index its "
-                    f"container again here"
+                    "container again here"
                 )
             else:
                 self._own.add(variable)
@@ -600,8 +600,7 @@ class _Walk:
                 elif is_above(a, b):
                     self._refuse(
                         f"{callee.name} changes one argument while line {at.line} still needs "
-                        f"another "
-                        "that may be part of it; pass an index, or a copy"
+                        "another that may be part of it; pass an index, or a copy"
                     )
                 elif a.root != b.root and self._is_outer(a) and self._is_outer(b):
                     self._summary.apart.setdefault((a, b), at)
@@ -642,8 +641,6 @@ def _is_constant(place: Place) -> bool:
 def _shared(consequence: str) -> str:
     return (
         "this changes an object that Python would hold in two places, but a kernel's containers "
-        "hold "
-        f"copies, and {consequence}; store it after its last change, store a copy such as list(x), "
-        f"or "
-        "take it from its container again"
+        f"hold copies, and {consequence}; store it after its last change, store a copy such as "
+        "list(x), or take it from its container again"
     )

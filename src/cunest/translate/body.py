@@ -26,6 +26,7 @@ from cunest.translate.tree import (
     Function,
     If,
     Name,
+    Raise,
     Static,
     Stmt,
     Unset,
@@ -38,6 +39,10 @@ if TYPE_CHECKING:
     from cunest.translate.program import Program
 
 T = TypeVar("T")
+
+
+def nothing() -> None:
+    """A branch with no statements."""
 
 
 @dataclass(frozen=True)
@@ -169,8 +174,12 @@ class Body:
     def do(self, value: Expr) -> None:
         self.out.append(Do(self.at, value))
 
+    def fail(self, kind: str, message: str) -> None:
+        """Raise Python's exception of that name."""
+        self.out.append(Raise(self.at, Const(kinds.STR, message), kind))
+
     def branch(
-        self, test: Expr, then: Callable[[], object], otherwise: Callable[[], object] = tuple
+        self, test: Expr, then: Callable[[], object], otherwise: Callable[[], object] = nothing
     ) -> None:
         """For code that assigns to no name."""
         with self.block() as first:

@@ -37,13 +37,15 @@ from cunest.translate.operators import ADD, OPERATORS, binary, concatenated
 from cunest.translate.source import Refusal
 from cunest.translate.thread_calls import atomic, shared
 from cunest.translate.tree import (
+    FALSE,
     ITEM,
+    NO_VALUE,
+    TRUE,
     Compute,
     Const,
     Effect,
     Expr,
     Name,
-    Raise,
     Static,
     Take,
     static,
@@ -51,7 +53,6 @@ from cunest.translate.tree import (
 
 Builtin = Callable[..., Expr]
 
-_NONE, _FALSE, _TRUE = Const(NONE, None), Const(BOOL, False), Const(BOOL, True)
 _ZERO = Const(kinds.Number(INT.dtype, small=True), 0)
 
 
@@ -88,7 +89,7 @@ def _enumerate(body: Body, iterable: Expr, start: Expr = _ZERO) -> Expr:
     )
 
 
-def _zip(body: Body, *sources: Expr, strict: Expr = _FALSE) -> Expr:
+def _zip(body: Body, *sources: Expr, strict: Expr = FALSE) -> Expr:
     if not isinstance(strict, Const):
         raise Refusal("strict must be True or False")
     return static(
@@ -142,10 +143,10 @@ def _sum(body: Body, values: Expr, start: Expr = _ZERO) -> Expr:
 def _any_is(answer: bool) -> Builtin:
     def test(body: Body, values: Expr) -> Expr:
         variable = body.variable("found")
-        found = body.assign(variable, _FALSE)
+        found = body.assign(variable, FALSE)
 
         def visit(item: Expr) -> None:
-            truth = _FALSE if item.type == UNKNOWN else objects.truth(body, item)
+            truth = FALSE if item.type == UNKNOWN else objects.truth(body, item)
             body.assign(variable, truth if answer else negated(truth))
 
         loops.iterable(body, values).each(body, visit, found)
@@ -155,7 +156,9 @@ def _any_is(answer: bool) -> Builtin:
 
 
 def _extreme(op: ast.cmpop) -> Builtin:
-    def extreme(body: Body, *given: Expr, key: Expr = _NONE, default: Expr | None = None) -> Expr:
+    def extreme(
+        body: Body, *given: Expr, key: Expr = NO_VALUE, default: Expr | None = None
+    ) -> Expr:
         best, best_key, seen = (body.variable(name) for name in ("best", "best_key", "seen"))
         has_key = (function := methods.key_function(body, key)) is not None
         type = containers.joined_type(given) if len(given) > 1 else UNKNOWN
@@ -168,14 +171,9 @@ def _extreme(op: ast.cmpop) -> Builtin:
             item_key = body.held(body.call(function, item), "key") if function else item
 
             def take() -> None:
-                body.assign(
-                    best,
-                    item
-                    if has_key
-                    else definite(body, item)
-                    if kinds.is_optional(item.type)
-                    else item,
-                )
+                # With no key, None would have failed the comparison.
+                is_present = not has_key and kinds.is_optional(item.type)
+                body.assign(best, definite(body, item) if is_present else item)
                 if has_key:
                     body.assign(best_key, item_key)
 
@@ -193,21 +191,19 @@ def _extreme(op: ast.cmpop) -> Builtin:
             for at, item in enumerate([body.held(each) for each in given]):
                 offer(item, Const(BOOL, at == 0))
             return Name(best.type, best)
-        source, is_seen = loops.iterable(body, given[0]), body.assign(seen, _FALSE)
+        source, is_seen = loops.iterable(body, given[0]), body.assign(seen, FALSE)
         default = default and body.held(default)
         for variable in (best, best_key)[: 1 + has_key]:
             body.unset(variable)
 
         def visit(item: Expr) -> None:
             offer(item, negated(is_seen))
-            body.assign(seen, _TRUE)
+            body.assign(seen, TRUE)
 
         source.each(body, visit)
         if default is None:
-            failure = Raise(
-                body.at, Const(STR, "the argument of min() or max() is empty"), "ValueError"
-            )
-            body.branch(negated(is_seen), lambda: body.out.append(failure))
+            message = "the argument of min() or max() is empty"
+            body.branch(negated(is_seen), lambda: body.fail("ValueError", message))
             return Name(best.type, best)
         result = body.variable("extreme")
         body.branch(
@@ -252,7 +248,7 @@ def _keyed(cls: type, value: Type | None) -> Builtin:
     return make
 
 
-def _from_keys(body: Body, keys: Expr, value: Expr = _NONE) -> Expr:
+def _from_keys(body: Body, keys: Expr, value: Expr = NO_VALUE) -> Expr:
     made, value = containers.empty(body, Map(UNKNOWN, UNKNOWN)), body.kept(value)
     loops.iterable(body, keys).each(body, lambda key: containers.set_entry(body, made, key, value))
     return made
@@ -345,14 +341,13 @@ def _abs(body: Body, value: Expr) -> Expr:
         return own
     given = (value := numeric(body, value)).type
     if isinstance(given, Scalar) and rank(given) == 3:
-        half = kinds.number(given.dtype.type().real.dtype, not kinds.is_pythons(given))
-        return Compute(half, "abs({0})", [value])
+        return Compute(kinds.real_part(given), "abs({0})", [value])
     given = _real(body, value).type
     assert isinstance(given, Scalar)
     return Compute(type := kinds.promoted(given, given), "py::absolute({0})", [cast(value, type)])
 
 
-def _round(body: Body, number: Expr, ndigits: Expr = _NONE) -> Expr:
+def _round(body: Body, number: Expr, ndigits: Expr = NO_VALUE) -> Expr:
     if ndigits.type == NONE:
         return _whole(body, number, "rint")
     type = (number := _real(body, number)).type
@@ -363,7 +358,7 @@ def _round(body: Body, number: Expr, ndigits: Expr = _NONE) -> Expr:
     )
 
 
-def _pow(body: Body, base: Expr, exp: Expr, mod: Expr = _NONE) -> Expr:
+def _pow(body: Body, base: Expr, exp: Expr, mod: Expr = NO_VALUE) -> Expr:
     if mod.type == NONE:
         return binary(body, OPERATORS[ast.Pow], base, exp)
     return _of_integers("py::modular_power({0}, {1}, {2}, PY_HERE)")(body, base, exp, mod)
@@ -390,7 +385,7 @@ def _bytes(body: Body, values: Expr | None = None) -> Expr:
 
     def add(item: Expr) -> None:
         assert isinstance(made, Name)
-        byte = Compute(BYTES, "py::from_byte({0}, PY_HERE)", [integer(body, item)])
+        byte = containers.one_byte(body, item)
         body.assign(made.variable, concatenated([made, byte], BYTES))
 
     if values:
@@ -501,7 +496,7 @@ BUILTINS: dict[object, Builtin] = {
     heapq.heappush: _heap("py::heap_push({0}, {1})"),
     heapq.heappop: _heap("py::heap_pop({0}, PY_HERE)"),
     heapq.heapify: _heap("py::heapify({0})"),
-    bool: lambda body, value=_FALSE: objects.truth(body, value),
+    bool: lambda body, value=FALSE: objects.truth(body, value),
     int: _int,
     float: _float,
     complex: lambda body, real=_ZERO, imag=_ZERO: Compute(

@@ -8,6 +8,7 @@ import types
 import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cunest.schema import records
@@ -20,7 +21,7 @@ from cunest.translate.comparisons import own_method
 from cunest.translate.constants import constant, layout, literal, new_value
 from cunest.translate.conversions import base, convert, definite, is_open, need_lasting, widen
 from cunest.translate.extern import Extern
-from cunest.translate.kinds import NONE, STR, shown, spelled
+from cunest.translate.kinds import NONE, shown, spelled
 from cunest.translate.names import used_names
 from cunest.translate.source import Refusal
 from cunest.translate.tree import (
@@ -32,7 +33,6 @@ from cunest.translate.tree import (
     Expr,
     Name,
     Part,
-    Raise,
     Static,
     static,
 )
@@ -84,26 +84,18 @@ def call(body: Body, callee: Expr, args: Sequence[Expr], keywords: Keywords) -> 
         return _construct(body, layout(target), args, keywords)
     package = (getattr(target, "__module__", None) or "").partition(".")[0].lstrip("_")
     if isinstance(target, types.FunctionType) and package not in _INSTEAD:
-        given = _bind(
-            target.__name__,
-            inspect.signature(target, follow_wrapped=False),
-            args,
-            keywords,
-            lambda value: constant(body, value),
-        )
+        signature = inspect.signature(target, follow_wrapped=False)
+        given = _bind(target.__name__, signature, args, keywords, partial(constant, body))
         return _run(body, target, given)
     advice = (
         "make it a dataclass"
         if isinstance(target, type) and package != "builtins"
         else "see the manual for what it can"
     )
-    package = (
-        "functools"
-        if hasattr(target, "cache_info")
-        else "random"
-        if hasattr(getattr(target, "__self__", None), "getrandbits")
-        else package
-    )
+    if hasattr(target, "cache_info"):
+        package = "functools"
+    elif hasattr(getattr(target, "__self__", None), "getrandbits"):
+        package = "random"
     name = getattr(target, "__name__", "this")
     raise Refusal(f"a kernel cannot call {name}; {_INSTEAD.get(package, advice)}")
 
@@ -233,7 +225,7 @@ def _construct(body: Body, struct: Type, args: Sequence[Expr], keywords: Keyword
     if not is_plain or own_method(cls, "__init__"):
         raise Refusal(
             f"a kernel would not run the constructor of {struct.name}; use a dataclass, with "
-            f"__post_init__"
+            "__post_init__"
         )
     if issubclass(cls, dict):
         signature = inspect.Signature(
@@ -245,10 +237,10 @@ def _construct(body: Body, struct: Type, args: Sequence[Expr], keywords: Keyword
     else:
         signature = inspect.signature(cls)
     given = _bind(struct.name, signature, args, keywords, lambda _: static(...))
-    if strangers := [
+    if unknown := [
         name for name, v in given.items() if name not in declared and not isinstance(v, Static)
     ]:
-        raise Refusal(f"{struct.name}.{strangers[0]} is no field; set the fields after the call")
+        raise Refusal(f"{struct.name}.{unknown[0]} is no field; set the fields after the call")
     values = []
     for field in struct.fields:
         value = given.get(field.name, static(...))
@@ -265,9 +257,8 @@ def _construct(body: Body, struct: Type, args: Sequence[Expr], keywords: Keyword
 
 def _default(body: Body, make: Callable[[], object] | None, type: Type) -> Expr:
     if make is None:
-        return Compute(
-            type, f"{spelled(type)}{{{{}}}}" if not hasattr(type, "target") else "nullptr", []
-        )
+        zero = "nullptr" if isinstance(type, Pointer) else f"{spelled(type)}{{{{}}}}"
+        return Compute(type, zero, [])
     is_users = isinstance(make, types.FunctionType) and make.__module__ != records.__name__
     if is_users or dataclasses.is_dataclass(make):
         return call(body, static(make), [], {})
@@ -281,9 +272,7 @@ def _member(body: Body, type: Type, value: Expr) -> Expr:
 
     def from_on(at: int) -> None:
         if at == len(options):
-            return body.out.append(
-                Raise(body.at, Const(STR, f"it is not a valid {type.name}"), "ValueError")
-            )
+            return body.fail("ValueError", f"it is not a valid {type.name}")
         number, label = options[at]
         test = conditions.comparison(body, ast.Eq(), value, label or static(None))
         return body.branch(
@@ -295,13 +284,8 @@ def _member(body: Body, type: Type, value: Expr) -> Expr:
 
 
 def _extern(body: Body, extern: Extern, args: Sequence[Expr], keywords: Keywords) -> Expr:
-    given = _bind(
-        extern.name,
-        inspect.signature(extern.stub),
-        args,
-        keywords,
-        lambda value: constant(body, value),
-    )
+    signature = inspect.signature(extern.stub)
+    given = _bind(extern.name, signature, args, keywords, partial(constant, body))
     *wanted, result = extern.types()
     body.program.externs[extern.source] = extern
     values = [_passed(body, *pair) for pair in zip(given.values(), wanted, strict=True)]

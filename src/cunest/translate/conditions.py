@@ -10,7 +10,7 @@ from cunest.schema.walk import children
 from cunest.translate import containers, kinds, loops, objects
 from cunest.translate.body import Body, Flow, merged
 from cunest.translate.comparisons import both, compared, need_comparable, negated
-from cunest.translate.conversions import convert, definite, integer, known, numeric, possible
+from cunest.translate.conversions import convert, definite, known, numeric, possible
 from cunest.translate.kinds import BOOL, NONE, rank, shown
 from cunest.translate.source import Refusal
 from cunest.translate.tree import IS_NONE, Compute, Const, Expr, If, Name, Static
@@ -34,11 +34,8 @@ class Test(NamedTuple):
 
 
 def plain(body: Body, value: Expr) -> Test:
-    is_known = isinstance(value, Const)
-    answer = value.value if isinstance(value, Const) else None
-    true, false = (
-        None if is_known and answer != each else body.here.copy() for each in (True, False)
-    )
+    answers = (value.value,) if isinstance(value, Const) else (True, False)
+    true, false = (body.here.copy() if each in answers else None for each in (True, False))
     return Test(value, true, false)
 
 
@@ -127,9 +124,9 @@ def chained(body: Body, first: Test, read: Callable[[], Test], is_and: bool = Tr
 def compare_chain(body: Body, node: ast.Compare) -> Expr:
     def from_on(at: int, left: Expr) -> Test:
         (left,), right = body.then([left], lambda: body.read(node.comparators[at]))
-        if at + 1 == len(node.ops):
-            return plain(body, comparison(body, node.ops[at], left, right))
         first = plain(body, comparison(body, node.ops[at], left, right))
+        if at + 1 == len(node.ops):
+            return first
         return chained(body, first, lambda: from_on(at + 1, right))
 
     test = from_on(0, body.read(node.left))
@@ -204,7 +201,7 @@ def _identical(body: Body, a: Expr, b: Expr) -> Expr:
             )
     raise Refusal(
         f"only objects behind pointers keep their identity, and this is {shown(a.type)}; use ==, "
-        f"or compare ids"
+        "or compare ids"
     )
 
 
@@ -221,13 +218,13 @@ def contains(body: Body, container: Expr, item: Expr) -> Expr:
         return containers.contains(container, item)
     if isinstance(type, String):
         if type.binary and rank(item.type) >= 0:
-            item = Compute(type, "py::from_byte({0}, PY_HERE)", [integer(body, item)])
+            item = containers.one_byte(body, item)
         if (item := definite(body, item)).type != type:
             raise Refusal(
                 f"only {shown(type)} can be in {shown(type)}, and this is {shown(item.type)}"
             )
         return Compute(BOOL, "py::contains({0}, {1})", [container, item])
-    if kinds.items_of(type) and len(kinds.items_of(type) or ()) <= 16:
+    if 0 < len(kinds.items_of(type) or ()) <= 16:
         found: Expr = Const(BOOL, False)
         for each in containers.fixed_items(body, container) or ():
             found = both(found, comparison(body, ast.Eq(), item, each), "||")

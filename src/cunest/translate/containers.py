@@ -37,7 +37,17 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import ITEM, Compute, Const, Display, Effect, Expr, Part, Take
+from cunest.translate.tree import (
+    ITEM,
+    Compute,
+    Const,
+    Display,
+    Effect,
+    Expr,
+    Part,
+    Take,
+    placeholders,
+)
 
 Ends = Sequence[Expr]
 """A slice's start and stop, each an int or None, and its step."""
@@ -47,11 +57,14 @@ def encoding(text: Expr) -> str:
     return "py::Bytes" if text.type == kinds.BYTES else "py::Str"
 
 
+def one_byte(body: Body, number: Expr) -> Expr:
+    return Compute(kinds.BYTES, "py::from_byte({0}, PY_HERE)", [integer(body, number)])
+
+
 def joined_type(values: Sequence[Expr]) -> Type:
-    types = (need_value(value).type for value in values)
-    owned = (Vector(each.item, True) if isinstance(each, Span) else each for each in types)
+    types = (kinds.as_item(need_value(value).type) for value in values)
     start: Type = UNKNOWN
-    return functools.reduce(kinds.join, owned, start)
+    return functools.reduce(kinds.join, types, start)
 
 
 def new_list(body: Body, items: list[Expr]) -> Expr:
@@ -61,18 +74,14 @@ def new_list(body: Body, items: list[Expr]) -> Expr:
 def new_tuple(body: Body, items: list[Expr]) -> Expr:
     if not items:
         return display(body, [], Vector(UNKNOWN, as_class=tuple))
-    types = (need_value(item).type for item in items)
-    return display(
-        body,
-        items,
-        kinds.tuple_of(Vector(t.item, True) if isinstance(t, Span) else t for t in types),
-    )
+    types = (kinds.as_item(need_value(item).type) for item in items)
+    return display(body, items, kinds.tuple_of(types))
 
 
 def new_object(body: Body, struct: Struct, values: Sequence[Expr]) -> Expr:
     pairs = zip(values, struct.fields, strict=True)
     args = [convert(body, value, field.type) for value, field in pairs]
-    slots = ", ".join(f"{{{at}}}" for at in range(len(args)))
+    slots = placeholders(len(args))
     takes = [Take(at, field.name) for at, field in enumerate(struct.fields)]
     return Compute(struct, f"py::object_of<{spelled(struct)}>({slots})", args, takes)
 

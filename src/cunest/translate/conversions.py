@@ -44,6 +44,7 @@ from cunest.translate.tree import (
     Part,
     Static,
     Take,
+    placeholders,
 )
 
 if TYPE_CHECKING:
@@ -241,9 +242,7 @@ def _around(whole: Type, part: Part, wider: Type) -> Type:
 
 def item_for(body: Body, container: Expr, value: Expr, key: bool = False) -> Expr:
     """`value` as an item of the container, or as a key, which may widen that."""
-    whole, given = container.type, need_value(value).type
-    if isinstance(given, Span):
-        given = Vector(given.item, as_array=True)
+    whole, given = container.type, kinds.as_item(need_value(value).type)
     item = children(whole)[0 if key else -1]
     if is_open(container) and not kinds.is_array(whole):
         item = kinds.join(item, given)
@@ -272,7 +271,7 @@ def convert(body: Body, value: Expr, type: Type) -> Expr:
     source = need_value(value).type
     if source in (type, UNKNOWN):
         return value
-    if rank(source) >= 0 and 0 <= rank(source) <= rank(type):
+    if 0 <= rank(source) <= rank(type):
         return cast(value, type)
     if isinstance(value, Display) and (display := _redisplayed(body, value, type)):
         return display
@@ -308,7 +307,7 @@ def display(body: Body, items: list[Expr], type: Type) -> Expr:
         for item, each in zip(items, wanted, strict=True)
     ]
     maker = "tuple_of" if kinds.items_of(type) else "list_of"
-    slots = ", ".join(f"{{{at}}}" for at in range(len(args)))
+    slots = placeholders(len(args))
     takes = [Take(at, ITEM) for at in range(len(args))]
     return Display(type, f"py::{maker}<{spelled(type)}>({slots})", args, takes)
 

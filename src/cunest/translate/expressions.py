@@ -88,10 +88,8 @@ def binary(body: Body, op: ast.operator, a: Expr, b: Expr) -> Expr:
 def _unary(body: Body, node: ast.UnaryOp) -> Expr:
     if isinstance(node.op, ast.Not):
         return _truth(body, node)
-    value, name = (
-        read(body, node.operand),
-        {ast.USub: "neg", ast.UAdd: "pos"}.get(type(node.op), "invert"),
-    )
+    value = read(body, node.operand)
+    name = {ast.USub: "neg", ast.UAdd: "pos"}.get(type(node.op), "invert")
     return objects.special(body, value, f"__{name}__") or operators.unary(body, node.op, value)
 
 

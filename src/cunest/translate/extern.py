@@ -24,10 +24,8 @@ class Extern:
 
     def types(self) -> list[Type]:
         """Those of its parameters, and then its result's."""
-        names, given = (
-            [*inspect.signature(self.stub).parameters, "return"],
-            self.stub.__annotations__,
-        )
+        names = [*inspect.signature(self.stub).parameters, "return"]
+        given = self.stub.__annotations__
         if lacking := [name for name in names if name not in given]:
             raise Refusal(f"{self.name} is extern, so annotate its {lacking[0]!r}")
         return [

@@ -6,6 +6,7 @@ from cunest.schema.model import String
 from cunest.translate import kinds, objects
 from cunest.translate.body import Body
 from cunest.translate.comparisons import is_shown_exactly
+from cunest.translate.containers import encoding
 from cunest.translate.conversions import cast, known, numeric
 from cunest.translate.kinds import FLOAT, INT, STR, rank, shown
 from cunest.translate.operators import concatenated
@@ -27,8 +28,7 @@ def as_text(body: Body, value: Expr) -> Expr:
         if kinds.is_mixed(value.type):
             raise Refusal(
                 "Python shows this in two ways, since it starts as another kind of number; start "
-                "it "
-                "as the kind that it becomes, as in 0.0, or apply float() or int()"
+                "it as the kind that it becomes, as in 0.0, or apply float() or int()"
             )
         raise Refusal(f"a kernel shows numbers and str, not {shown(value.type)}; show its parts")
     if rank(value.type) == 1:
@@ -80,17 +80,14 @@ def formatted(body: Body, value: Expr, spec: str) -> Expr:
 
 
 def padded(text: Expr, fill: Expr, align: str, width: Expr) -> Expr:
-    encoding = "py::Bytes" if text.type == kinds.BYTES else "py::Str"
-    return Compute(
-        text.type, f"py::padded<{encoding}>({{0}}, {{1}}, '{align}', {{2}})", [text, fill, width]
-    )
+    code = f"py::padded<{encoding(text)}>({{0}}, {{1}}, '{align}', {{2}})"
+    return Compute(text.type, code, [text, fill, width])
 
 
 def _unknown(spec: str, value: Expr) -> Refusal:
     return Refusal(
         f"a kernel cannot format {shown(value.type)} with {spec!r}; it has fill, alignment, +, 0, "
-        f"a "
-        "width, commas, and d, x, o, b, .Nf, .Ne and .N%"
+        "a width, commas, and d, x, o, b, .Nf, .Ne and .N%"
     )
 
 

@@ -80,6 +80,10 @@ def is_small(type: Type) -> bool:
     return isinstance(type, Number) and type.small
 
 
+def real_part(complex_: Scalar) -> Scalar:
+    return number(complex_.dtype.type().real.dtype, not is_pythons(complex_))
+
+
 def promoted(a: Scalar, b: Scalar) -> Scalar:
     """The type of `a + b`, as NumPy 2 has it."""
     mixed = all(is_mixed(each) or rank(each) < max(rank(a), rank(b)) for each in (a, b))
@@ -108,6 +112,11 @@ def spelled(type: Type) -> str:
 
 def _spelled(type: Type) -> str:
     return cpp_name(type, scope="::").replace("::cunest::python::", "py::")
+
+
+def as_item(type: Type) -> Type:
+    """A container holds a copy of an array argument, and not its span."""
+    return Vector(type.item, as_array=True) if isinstance(type, Span) else type
 
 
 def is_deque(type: Type) -> bool:

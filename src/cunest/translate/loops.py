@@ -122,11 +122,8 @@ class Characters(Iterable):
         return self._from(body, Compute(INT, code, [self.text]), "({0} >= 0)", "before")
 
     def _from(self, body: Body, first: Expr, test: str, move: str) -> Cursor:
-        text, at, encoding = (
-            self.text,
-            _counter(body, "offset", first),
-            containers.encoding(self.text),
-        )
+        text, encoding = self.text, containers.encoding(self.text)
+        at = _counter(body, "offset", first)
         item: Expr = Part(text.type, f"py::character<{encoding}>({{0}}, {{1}})", [text, at])
         if text.type == kinds.BYTES:
             item = Compute(INT, "py::Int(py::Bytes::code({0}))", [item])

@@ -9,18 +9,15 @@ from cunest.schema.walk import children
 from cunest.translate import containers, kinds, loops, objects, operators
 from cunest.translate.body import Body
 from cunest.translate.comparisons import need_comparable, negated
-from cunest.translate.conversions import (
-    cast,
-    integer,
-    item_for,
-    known,
-    loaded,
-)
+from cunest.translate.conversions import cast, integer, item_for, known, loaded
 from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.text_methods import OF_BYTES, OF_STR
+from cunest.translate.text_methods import OF_BYTES, OF_STR, Method
 from cunest.translate.tree import (
+    FALSE,
     ITEM,
+    MINUS_ONE,
+    NO_VALUE,
     Compute,
     Const,
     Effect,
@@ -31,10 +28,6 @@ from cunest.translate.tree import (
     Take,
     static,
 )
-
-Method = Callable[..., Expr]
-
-_NONE, _MINUS_ONE, _FALSE = Const(NONE, None), Const(INT, -1), Const(BOOL, False)
 
 
 def methods_of(type: Type) -> dict[str, Method]:
@@ -67,7 +60,7 @@ def extend(body: Body, items: Expr, more: Expr) -> Expr:
     if not containers.extended(body, items, more):
         items = body.held(items)
         loops.iterable(body, more).each(body, lambda item: containers.append(body, items, item))
-    return _NONE
+    return NO_VALUE
 
 
 def _insert(body: Body, items: Expr, index: Expr, value: Expr) -> Expr:
@@ -75,7 +68,7 @@ def _insert(body: Body, items: Expr, index: Expr, value: Expr) -> Expr:
     return reshape(body, "py::insert({0}, {1}, {2}, PY_HERE)", *args, takes=[Take(2, ITEM)])
 
 
-def pop(body: Body, items: Expr, index: Expr = _MINUS_ONE) -> Expr:
+def pop(body: Body, items: Expr, index: Expr = MINUS_ONE) -> Expr:
     code, item = "py::pop({0}, {1}, PY_HERE)", children(items.type)[0]
     taken = reshape(
         body, code, items, integer(body, index), effect=Effect.DESTROYS, type=item, yields=True
@@ -103,7 +96,7 @@ _index = _searching("py::index_of({0}, {1}, PY_HERE)")
 
 def _remove(body: Body, items: Expr, value: Expr) -> Expr:
     pop(body, items, _index(body, items, value))
-    return _NONE
+    return NO_VALUE
 
 
 def _clear(body: Body, items: Expr) -> Expr:
@@ -129,7 +122,7 @@ def key_function(body: Body, key: Expr) -> Expr | None:
     return body.held(key, "key_function")
 
 
-def sort(body: Body, items: Expr, *, key: Expr = _NONE, reverse: Expr = _FALSE) -> Expr:
+def sort(body: Body, items: Expr, *, key: Expr = NO_VALUE, reverse: Expr = FALSE) -> Expr:
     items, backwards = body.held(items), body.held(objects.truth(body, reverse))
     keys = items
     if function := key_function(body, key):
@@ -180,7 +173,7 @@ def _or_default(
     return Name(result.type, result)
 
 
-def _get(body: Body, entries: Expr, key: Expr, default: Expr = _NONE) -> Expr:
+def _get(body: Body, entries: Expr, key: Expr, default: Expr = NO_VALUE) -> Expr:
     return _or_default(body, entries, key, lambda *at: loaded(containers.entry(*at)), default)
 
 
@@ -188,28 +181,15 @@ def pop_key(body: Body, entries: Expr, key: Expr, default: Expr | None = None) -
     if default:
         return _or_default(body, entries, key, lambda *at: pop_key(body, *at), default)
     args, type = (entries, containers.given_key(entries, key)), children(entries.type)[1]
-    return reshape(
-        body,
-        "py::pop_key({0}, {1}, PY_HERE)",
-        *args,
-        effect=Effect.DESTROYS,
-        type=type,
-        yields=True,
-    )
+    code = "py::pop_key({0}, {1}, PY_HERE)"
+    return reshape(body, code, *args, effect=Effect.DESTROYS, type=type, yields=True)
 
 
-def _set_default(body: Body, entries: Expr, key: Expr, default: Expr = _NONE) -> Expr:
+def _set_default(body: Body, entries: Expr, key: Expr, default: Expr = NO_VALUE) -> Expr:
     entries = body.held(entries)
     key, value = body.held(containers.new_key(body, entries, key)), item_for(body, entries, default)
-    reshape(
-        body,
-        "py::set_default({0}, {1}, {2})",
-        entries,
-        key,
-        value,
-        effect=Effect.KEEPS,
-        takes=[Take(2, ITEM)],
-    )
+    code = "py::set_default({0}, {1}, {2})"
+    reshape(body, code, entries, key, value, effect=Effect.KEEPS, takes=[Take(2, ITEM)])
     return loaded(
         Part(children(entries.type)[1], "py::lookup({0}, {1}, PY_HERE)", [entries, key], ITEM)
     )
@@ -245,23 +225,19 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
                 raise Refusal("a Counter in a kernel counts items; add a dict's values in a loop")
             items.part = "items"
         items.each(body, visit)
-    return _NONE
+    return NO_VALUE
 
 
 def _listing(part: str) -> Method:
     return lambda body, entries: static(loops.Entries(body.kept(entries, "entries"), part))
 
 
-def set_of(body: Body, values: Expr, cls: type = set) -> Expr:
-    made = containers.empty(body, Map(UNKNOWN, None, cls))
+def _as_set(body: Body, values: Expr) -> Expr:
+    if isinstance(values.type, Map) and not values.type.value:
+        return values
+    made = containers.empty(body, Map(UNKNOWN, None, set))
     update(body, made, values)
     return made
-
-
-def _as_set(body: Body, values: Expr) -> Expr:
-    return (
-        values if isinstance(values.type, Map) and not values.type.value else set_of(body, values)
-    )
 
 
 def _combining(op: type) -> Method:

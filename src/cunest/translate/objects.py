@@ -33,13 +33,13 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.kinds import BOOL, INT, NONE, STR, rank, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Raise, Static, static
+from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Static, static
 
 
 def class_of(type: Type) -> Any:
     """That of a struct or an enum, also behind a pointer or in an optional."""
-    (only, *others), _ = kinds.alternatives(type) if type != NONE else ((type,), True)
-    return None if others else getattr(pointee(only), "cls", None)
+    members, _ = kinds.alternatives(type)
+    return getattr(pointee(members[0]), "cls", None) if len(members) == 1 else None
 
 
 def special(body: Body, value: Expr, name: str, *args: Expr) -> Expr | None:
@@ -94,8 +94,7 @@ def for_members(body: Body, value: Expr, name: str, use: Callable[[Expr], Expr])
 
     def from_on(at: int) -> None:
         if at == len(having):
-            text = Const(STR, f"the value has no attribute {name!r}")
-            return body.out.append(Raise(body.at, text, "AttributeError"))
+            return body.fail("AttributeError", f"the value has no attribute {name!r}")
         return body.branch(
             holds(value, having[at]),
             lambda: body.assign(result, use(member(value, having[at]))),
@@ -200,7 +199,7 @@ def _attribute(body: Body, given: Expr, name: str) -> Expr:
         )
         return containers.new_tuple(body, [Compute(INT, code, [value]) for code in codes])
     if isinstance(type, Scalar) and rank(type) == 3 and name in ("real", "imag"):
-        half = kinds.number(type.dtype.type().real.dtype, not kinds.is_pythons(type))
+        half = kinds.real_part(type)
         return cast(Compute(half, f"{{0}}.{name}()", [value]), half)
     fields = (
         f"; it has {', '.join(f.name for f in type.fields)}" if isinstance(type, Struct) else ""

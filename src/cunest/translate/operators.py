@@ -26,7 +26,14 @@ from cunest.translate.constants import literal
 from cunest.translate.conversions import cast, convert, definite, integer, numeric
 from cunest.translate.kinds import BOOL, FLOAT, INT, is_pythons, rank, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import ITEM, Compute, Const, Expr, Take
+from cunest.translate.tree import (
+    ITEM,
+    Compute,
+    Const,
+    Expr,
+    Take,
+    placeholders,
+)
 
 
 class Operator(NamedTuple):
@@ -157,7 +164,7 @@ def _operand(value: Expr, type: Scalar, is_mask: bool) -> Expr:
 def concatenated(parts: list[Expr], type: Type) -> Expr:
     """Of texts."""
     flat = [arg for part in parts for arg in (part.parts() if is_concatenation(part) else [part])]
-    return Compute(type, f"py::text_of({', '.join(f'{{{at}}}' for at in range(len(flat)))})", flat)
+    return Compute(type, f"py::text_of({placeholders(len(flat))})", flat)
 
 
 def is_concatenation(value: Expr) -> bool:
@@ -226,15 +233,9 @@ def unary(body: Body, op: ast.unaryop, value: Expr) -> Expr:
         raise Refusal(f"a kernel has no such operator for {shown(given)}")
     type = kinds.promoted(given, given)
     if isinstance(value, Const) and (is_pythons(given) or value.value == 2**63):
-        given_value = value.value
-        folded = (
-            -given_value
-            if isinstance(op, ast.USub)
-            else +given_value
-            if isinstance(op, ast.UAdd)
-            else ~int(given_value)
-        )
-        return literal(folded) or value
+        if isinstance(op, ast.Invert):
+            return literal(~int(value.value)) or value
+        return literal(-value.value if isinstance(op, ast.USub) else +value.value) or value
     if isinstance(op, ast.UAdd):
         return cast(value, type)
     code = "py::negative({0})" if isinstance(op, ast.USub) else f"py::to<{spelled(type)}>(~{{0}})"

@@ -11,12 +11,19 @@ from cunest.translate.constants import literal
 from cunest.translate.conversions import definite, holds, known, member
 from cunest.translate.kinds import BOOL, INT
 from cunest.translate.source import Refusal
-from cunest.translate.tree import IS_NONE, Compute, Const, Expr
+from cunest.translate.tree import (
+    FALSE,
+    IS_NONE,
+    NO_VALUE,
+    TRUE,
+    Compute,
+    Const,
+    Expr,
+)
 
 Captures = list[tuple[str, Expr]]
 
 _MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
-_NO = Const(BOOL, False)
 
 
 def test_of(body: Body, subject: Expr, name: str, case: ast.match_case) -> Test:
@@ -37,11 +44,7 @@ def test_of(body: Body, subject: Expr, name: str, case: ast.match_case) -> Test:
     def rest() -> Test:
         for captured, value in captures:
             body.bind(captured, value)
-        return (
-            conditions.test_of(body, case.guard)
-            if case.guard
-            else conditions.plain(body, Const(BOOL, True))
-        )
+        return conditions.test_of(body, case.guard) if case.guard else conditions.plain(body, TRUE)
 
     return conditions.chained(body, test, rest)
 
@@ -50,18 +53,16 @@ def _matches(body: Body, value: Expr, pattern: ast.pattern, captures: Captures) 
     with body.reading(pattern):
         match pattern:
             case ast.MatchAs(inner, name):
-                test = _matches(body, value, inner, captures) if inner else Const(BOOL, True)
-                is_class = isinstance(inner, ast.MatchClass)
+                test = _matches(body, value, inner, captures) if inner else TRUE
                 found = _instances(body, value, inner) if isinstance(inner, ast.MatchClass) else []
-                captures += (
-                    [(name, found[0][1] if is_class and len(found) == 1 else value)] if name else []
-                )
+                if name:
+                    captures.append((name, found[0][1] if len(found) == 1 else value))
                 return test
             case ast.MatchValue(node):
                 wanted = body.read(node)
                 types = value.type, wanted.type
                 if any(isinstance(t, String) for t in types) and max(map(kinds.rank, types)) >= 0:
-                    return _NO
+                    return FALSE
                 return conditions.comparison(body, ast.Eq(), value, wanted)
             case ast.MatchSingleton(None):
                 return objects.is_none(value)
@@ -71,7 +72,7 @@ def _matches(body: Body, value: Expr, pattern: ast.pattern, captures: Captures) 
                     is_bool, conditions.comparison(body, ast.Eq(), value, literal(answer) or value)
                 )
             case ast.MatchOr(options):
-                test, before = _NO, len(captures)
+                test, before = FALSE, len(captures)
                 for option in options:
                     test = both(test, _matches(body, value, option, captures), "||")
                 if len(captures) > before:
@@ -104,7 +105,8 @@ def _of_class(body: Body, value: Expr, pattern: ast.MatchClass, captures: Captur
         *zip(names, pattern.patterns, strict=False),
         *zip(pattern.kwd_attrs, pattern.kwd_patterns, strict=True),
     ]
-    found, result, before = _instances(body, value, pattern), _NO, len(captures)
+    found, before = _instances(body, value, pattern), len(captures)
+    result: Expr = FALSE
     for test, each in found:
         for name, part in parts:
             test = both(
@@ -113,7 +115,7 @@ def _of_class(body: Body, value: Expr, pattern: ast.MatchClass, captures: Captur
                     body, objects.attribute(body, each, name) if name else each, part, captures
                 ),
             )
-        result = both(result, test, "||")  # type: ignore[assignment]
+        result = both(result, test, "||")
     if len(found) > 1 and len(captures) > before:
         raise Refusal(f"several members of the union are {cls.__name__}; write a case for each")
     return result
@@ -132,7 +134,7 @@ def _of_sequence(body: Body, value: Expr, parts: list[ast.pattern], captures: Ca
     if isinstance(length, Const) and (
         length.value < count or (length.value > count and not has_star)
     ):
-        return _NO
+        return FALSE
     if isinstance(value.type, Vector | Bag):
         test = both(test, Compute(BOOL, f"({{0}} {'>=' if has_star else '=='} {count})", [length]))
     for at, part in enumerate(parts):
@@ -142,7 +144,7 @@ def _of_sequence(body: Body, value: Expr, parts: list[ast.pattern], captures: Ca
         elif part.name:
             if kinds.is_tuple(value.type):
                 raise Refusal("a kernel captures the rest only of a list; use *_ here")
-            stop = Const(INT, star - count) if star < count else Const(kinds.NONE, None)
+            stop = Const(INT, star - count) if star < count else NO_VALUE
             captures.append(
                 (part.name, containers.sliced(body, value, [Const(INT, star), stop, Const(INT, 1)]))
             )

@@ -17,15 +17,7 @@ from cunest.translate.extern import Extern
 from cunest.translate.names import assigned_names, parameters_of
 from cunest.translate.signatures import closure_of, parameter_type
 from cunest.translate.source import At, Refusal, definition_of, lines_of
-from cunest.translate.tree import (
-    Const,
-    Expr,
-    Function,
-    Name,
-    Static,
-    Variable,
-    effects_in,
-)
+from cunest.translate.tree import Const, Expr, Function, Name, Static, Variable, effects_in
 
 _MOST_READINGS = 40
 _MOST_FORMS = 64
@@ -144,7 +136,7 @@ class Program:
         if self._forms[function.at.node] > _MOST_FORMS:
             raise Refusal(
                 f"{function.name} is called with ever new types; hold the nested values in a "
-                f"dataclass"
+                "dataclass"
             )
         parameters = {
             name: form

@@ -19,7 +19,7 @@ from cunest.translate import (
     operators,
     patterns,
 )
-from cunest.translate.body import Body, Exits, Flow, merged
+from cunest.translate.body import Body, Exits, Flow, merged, nothing
 from cunest.translate.comparisons import negated
 from cunest.translate.conditions import Test
 from cunest.translate.constants import layout
@@ -378,7 +378,9 @@ def _loop(
 
 
 def _while(body: Body, node: ast.While) -> None:
-    _loop(body, node, lambda: (_test(body, lambda: conditions.test_of(body, node.test)), ()), tuple)
+    _loop(
+        body, node, lambda: (_test(body, lambda: conditions.test_of(body, node.test)), ()), nothing
+    )
 
 
 def _for(body: Body, node: ast.For) -> None:
@@ -444,7 +446,7 @@ def _assert(body: Body, node: ast.Assert) -> None:
     if __debug__:
         test = conditions.test_of(body, node.test)
         failed = Test(negated(test.value), test.false, test.true)
-        _branches(body, failed, lambda: _fail(body, "AssertionError", node.msg), tuple)
+        _branches(body, failed, lambda: _fail(body, "AssertionError", node.msg), nothing)
 
 
 def _match(body: Body, node: ast.Match) -> None:

@@ -9,11 +9,7 @@ from cunest.schema.model import String, Struct, Type, Union
 from cunest.schema.walk import children
 from cunest.translate import kinds
 from cunest.translate.kinds import is_mutable, is_object
-from cunest.translate.places import (
-    NOWHERE,
-    Place,
-    Places,
-)
+from cunest.translate.places import NOWHERE, Place, Places
 from cunest.translate.source import At, Refusal
 from cunest.translate.tree import (
     TARGET,

@@ -8,14 +8,15 @@ from cunest.translate.body import Body
 from cunest.translate.comparisons import both
 from cunest.translate.constants import literal
 from cunest.translate.containers import encoding
-from cunest.translate.conversions import (
-    definite,
-    integer,
-)
+from cunest.translate.conversions import definite, integer
 from cunest.translate.formats import padded
 from cunest.translate.kinds import BOOL, BYTES, INT, NONE, STR, UNKNOWN, shown
 from cunest.translate.source import Refusal
 from cunest.translate.tree import (
+    FALSE,
+    MINUS_ONE,
+    NO_VALUE,
+    TRUE,
     Compute,
     Const,
     Expr,
@@ -24,8 +25,6 @@ from cunest.translate.tree import (
 )
 
 Method = Callable[..., Expr]
-
-_NONE, _MINUS_ONE, _FALSE = Const(NONE, None), Const(INT, -1), Const(BOOL, False)
 
 
 def _like(body: Body, text: Expr, other: Expr) -> Expr:
@@ -40,14 +39,16 @@ def _compute(type: Type, code: str, text: Expr, *others: Expr) -> Expr:
 
 
 def _within(body: Body, text: Expr, start: Expr, stop: Expr) -> Expr:
-    ends = containers.slice_ends(body, [start, stop, _NONE])
-    return text if start is stop is _NONE else containers.sliced(body, text, ends)
+    ends = containers.slice_ends(body, [start, stop, NO_VALUE])
+    return text if start is stop is NO_VALUE else containers.sliced(body, text, ends)
 
 
 def _finding(last: bool, must: bool) -> Method:
-    def find(body: Body, text: Expr, part: Expr, start: Expr = _NONE, stop: Expr = _NONE) -> Expr:
+    def find(
+        body: Body, text: Expr, part: Expr, start: Expr = NO_VALUE, stop: Expr = NO_VALUE
+    ) -> Expr:
         code = f"py::find_text<Is, {str(last).lower()}>({{0}}, {{1}}, {{2}}, {{3}})"
-        ends = containers.slice_ends(body, [start, stop, _NONE])[:2]
+        ends = containers.slice_ends(body, [start, stop, NO_VALUE])[:2]
         return _compute(
             INT,
             f"py::found({code}, PY_HERE)" if must else code,
@@ -60,12 +61,12 @@ def _finding(last: bool, must: bool) -> Method:
 
 
 def _at_end(name: str) -> Method:
-    def test(body: Body, text: Expr, parts: Expr, start: Expr = _NONE) -> Expr:
-        found: Expr = _FALSE
+    def test(body: Body, text: Expr, parts: Expr, start: Expr = NO_VALUE) -> Expr:
+        found: Expr = FALSE
         for part in containers.fixed_items(body, parts) or [parts]:
-            args = [_within(body, text, start, _NONE), _like(body, text, part)]
+            args = [_within(body, text, start, NO_VALUE), _like(body, text, part)]
             found = both(found, Compute(BOOL, f"py::Text({{0}}).{name}({{1}})", args), "||")
-        if start is _NONE:
+        if start is NO_VALUE:
             return found
         return both(
             Compute(BOOL, "({0} <= {1})", [integer(body, start), containers.length(text)]),
@@ -76,7 +77,7 @@ def _at_end(name: str) -> Method:
 
 
 def _stripping(left: str, right: str) -> Method:
-    def strip(body: Body, text: Expr, these: Expr = _NONE) -> Expr:
+    def strip(body: Body, text: Expr, these: Expr = NO_VALUE) -> Expr:
         code = f"py::stripped<{encoding(text)}, {left}, {right}>({{0}}, {{1}})"
         return Part(
             text.type, code, [text, these if these.type == NONE else _like(body, text, these)]
@@ -85,7 +86,7 @@ def _stripping(left: str, right: str) -> Method:
     return strip
 
 
-def _split(body: Body, text: Expr, sep: Expr = _NONE, maxsplit: Expr = _MINUS_ONE) -> Expr:
+def _split(body: Body, text: Expr, sep: Expr = NO_VALUE, maxsplit: Expr = MINUS_ONE) -> Expr:
     sep = sep if sep.type == NONE else _like(body, text, sep)
     return _compute(
         Vector(text.type),
@@ -98,7 +99,7 @@ def _split(body: Body, text: Expr, sep: Expr = _NONE, maxsplit: Expr = _MINUS_ON
 
 def _join(body: Body, glue: Expr, parts: Expr) -> Expr:
     glue, started = body.held(glue), body.variable("started")
-    made, is_started = containers.empty(body, glue.type, "joined"), body.assign(started, _FALSE)
+    made, is_started = containers.empty(body, glue.type, "joined"), body.assign(started, FALSE)
 
     def add(part: Expr) -> None:
         assert isinstance(made, Name)
@@ -107,7 +108,7 @@ def _join(body: Body, glue: Expr, parts: Expr) -> Expr:
     def visit(part: Expr) -> None:
         if not (isinstance(glue, Const) and not glue.value):
             body.branch(is_started, lambda: add(glue))
-            body.assign(started, Const(BOOL, True))
+            body.assign(started, TRUE)
         if part.type != UNKNOWN:
             add(_like(body, glue, part))
 
@@ -115,7 +116,7 @@ def _join(body: Body, glue: Expr, parts: Expr) -> Expr:
     return made
 
 
-def _replace(body: Body, text: Expr, old: Expr, new: Expr, count: Expr = _MINUS_ONE) -> Expr:
+def _replace(body: Body, text: Expr, old: Expr, new: Expr, count: Expr = MINUS_ONE) -> Expr:
     args = _like(body, text, old), _like(body, text, new), integer(body, count)
     return _compute(text.type, "py::replaced<Is>({0}, {1}, {2}, {3})", text, *args)
 

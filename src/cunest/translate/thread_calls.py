@@ -7,12 +7,7 @@ from cunest.translate import containers, kinds, objects
 from cunest.translate.body import Body
 from cunest.translate.constants import number_type
 from cunest.translate.conversions import base, convert, definite, item_for, numeric
-from cunest.translate.kinds import (
-    STR,
-    rank,
-    shown,
-    spelled,
-)
+from cunest.translate.kinds import STR, rank, shown, spelled
 from cunest.translate.source import Refusal
 from cunest.translate.tree import (
     ITEM,
@@ -20,6 +15,7 @@ from cunest.translate.tree import (
     Expr,
     Name,
     Part,
+    placeholders,
 )
 
 _MOST_SHARED_BYTES = 48 * 1024 - 256
@@ -60,11 +56,11 @@ def atomic(name: str) -> Callable[..., Expr]:
             place = containers.place_at(body, container, key)
         if rank(place.type) not in (1, 2) or place.type.size < 4:
             raise Refusal(
-                f"atomics take integers and floats of 32 or 64 bits, and this is "
+                "atomics take integers and floats of 32 or 64 bits, and this is "
                 f"{shown(place.type)}"
             )
         args = [place, *(convert(body, numeric(body, value), place.type) for value in values)]
-        slots = ", ".join(f"{{{at}}}" for at in range(len(args)))
+        slots = placeholders(len(args))
         return body.change(
             f"py::atomic_{name}<{spelled(place.type)}>({slots})", args, kinds.settled(place.type)
         )

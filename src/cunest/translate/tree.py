@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cunest.schema.model import Type
-from cunest.translate.kinds import NONE, UNKNOWN
+from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN
 from cunest.translate.source import At
 
 ITEM, TARGET, ANY = "[]", "*", "..."
@@ -225,6 +225,15 @@ class Function:
     is_pure: bool = False
     """Its result is a plain value, and it changes nothing."""
     returns_anchored: bool = False
+
+
+NO_VALUE, MINUS_ONE = Const(NONE, None), Const(INT, -1)
+FALSE, TRUE = Const(BOOL, False), Const(BOOL, True)
+
+
+def placeholders(count: int) -> str:
+    """`{0}, {1}, ...`, for a `code`."""
+    return ", ".join(f"{{{at}}}" for at in range(count))
 
 
 def static(value: object) -> Static:

@@ -9,15 +9,7 @@ from cunest._native import Lookup, Moves, Nest, recording
 from cunest.devices.streams import handle_of
 from cunest.errors import ArgumentError
 from cunest.schema.layout import difference
-from cunest.schema.model import (
-    Bag,
-    Field,
-    Pointer,
-    Scalar,
-    Struct,
-    Type,
-    Vector,
-)
+from cunest.schema.model import Bag, Field, Pointer, Scalar, Struct, Type, Vector
 from cunest.schema.names import type_name
 from cunest.schema.walk import inline_parts, is_flat, item_type, reachable
 from cunest.views import list_code
