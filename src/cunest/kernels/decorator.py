@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 import sys
 import threading
 import types
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast, overload
 
-from cunest.compile.recipe import MAX_BLOCK, MAX_GRID, Dim3
 from cunest.devices.select import get_device
 from cunest.errors import ArgumentError
 from cunest.kernels.arguments import part_of
-from cunest.kernels.kernel import FORALL_BLOCKS, Kernel, Shaped, dimensions, whole
+from cunest.kernels.kernel import Kernel, Shaped
 from cunest.kernels.module import Module
+from cunest.kernels.on_host import OnHost, thread_count
 from cunest.nest import Nest
-from cunest.threads import Block
 from cunest.translate.extern import Extern
 from cunest.translate.signatures import names_for_annotations
 from cunest.translate.source import lines_of
@@ -57,7 +55,7 @@ class PythonKernel(Generic[P]):
 
     def forall(self, n: Any, stream: object = None) -> Shaped:
         """Exactly `n` threads run the body. `n` may be a list's view, or a shape."""
-        return self._guarded((self._kernel or self._built()).forall(_count(n), stream))
+        return self._guarded((self._kernel or self._built()).forall(thread_count(n), stream))
 
     def __getitem__(self, shape: Any) -> Shaped:
         """`kernel[grid, block, stream]`, in which every thread runs the body."""
@@ -81,12 +79,8 @@ class PythonKernel(Generic[P]):
 
         translation = self._translated()
         classes = [image_types.encode(each) for each in translation.classes]
-        return _received, (
-            self._function,
-            dataclasses.replace(translation, classes=()),
-            classes,
-            self._checked,
-        )
+        bare = dataclasses.replace(translation, classes=())
+        return _received, (self._function, bare, classes, self._checked)
 
     def _translated(self) -> Translation:
         with self._lock:
@@ -134,11 +128,6 @@ class PythonKernel(Generic[P]):
         return guarded
 
 
-def _count(n: Any) -> Any:
-    is_shape = type(n) is not int and isinstance(n, tuple | list)
-    return math.prod(whole("forall's shape", each, 0, 2**62) for each in n) if is_shape else n
-
-
 def _may_overlap(a: object, b: object) -> bool:
     if type(a) is type(b) is Nest or not (
         isinstance(a, Nest | View) and isinstance(b, Nest | View)
@@ -161,39 +150,6 @@ def _received(
     known: Any = tuple(image_types.decode(*each) for each in classes)
     kernel._translation = dataclasses.replace(translation, classes=known)
     return kernel
-
-
-class OnHost(Generic[P]):
-    """Runs a kernel's function on host objects, one thread after another."""
-
-    def __init__(self, function: types.FunctionType) -> None:
-        self._function = function
-
-    def __call__(self, n: int | Sized) -> Callable[P, None]:
-        """As `forall`: `n` threads, or one for each item of a list."""
-        is_container = isinstance(n, Sized) and not isinstance(n, tuple)
-        count = len(cast(Sized, n)) if is_container else whole("n", _count(n), 0, 2**62)
-        block = min(*FORALL_BLOCKS[1], -(-max(count, 1) // 32) * 32)
-        return self._launch((-(-count // block), 1, 1), (block, 1, 1), count)
-
-    def __getitem__(self, shape: Any) -> Callable[P, None]:
-        if not (isinstance(shape, tuple) and len(shape) >= 2):
-            raise ArgumentError("index it as kernel.python[grid, block]")
-        grid, block = (
-            dimensions("grid", shape[0], MAX_GRID),
-            dimensions("block", shape[1], MAX_BLOCK),
-        )
-        return self._launch(grid, block, math.prod(grid) * math.prod(block))
-
-    def _launch(self, grid: Dim3, block: Dim3, count: int) -> Callable[P, None]:
-        def launch(*args: P.args, **keywords: P.kwargs) -> None:
-            if any(isinstance(each, Nest) for each in args):
-                raise ArgumentError("kernel.python takes host objects; pass nest.to_host()")
-            run, size = functools.partial(self._function, *args, **keywords), math.prod(block)
-            for number in range(math.prod(grid)):
-                Block(run, grid, block, number, min(size, count - number * size)).run()
-
-        return launch
 
 
 def _need_function(function: object, decorator: str) -> types.FunctionType:
