@@ -36,10 +36,8 @@ class Progress:
             return
         if self._has_new_findings():
             self.so_far.add(read_findings(self.findings, self.executable), self.ignored)
-        launches, faults = (
-            int.from_bytes(self.launches.read_bytes(), sys.byteorder),
-            self.so_far.faults,
-        )
+        launches = int.from_bytes(self.launches.read_bytes(), sys.byteorder)
+        faults = self.so_far.faults
         text = f"cunest check: {self.name}: {time.monotonic() - self.start:.0f} s, "
         text += f"{launches:,} {'launch' if launches == 1 else 'launches'}, "
         text += count(len(faults), "fault")

@@ -11,6 +11,8 @@ from cunest.devices import faults  # noqa: F401 (the core's errors need it)
 from cunest.devices.arrays import as_integer
 from cunest.errors import ArgumentError, Error
 
+NO_GPU = "CUNEST_BACKEND is 'cuda', but no NVIDIA driver with a usable GPU was found"
+
 
 def chosen_backend() -> str:
     """Empty unless the user has chosen."""
@@ -29,9 +31,7 @@ def backend() -> Literal["cuda", "cpu"]:
     version = _native.driver_version()
     if version is None:
         if choice:
-            raise Error(
-                "CUNEST_BACKEND is 'cuda', but no NVIDIA driver with a usable GPU was found"
-            )
+            raise Error(NO_GPU)
         if os.path.exists("/dev/nvidiactl") and "CUDA_VISIBLE_DEVICES" not in os.environ:
             _warn("this machine has an NVIDIA driver, but CUDA does not start in this process")
         return "cpu"

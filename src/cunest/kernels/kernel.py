@@ -38,10 +38,8 @@ class Kernel:
     ) -> None:
         """A Python kernel has its own signature, and names the argument that is its owner."""
         self.name = name
-        self.signature, owner = python or (
-            f"{name}({', '.join(p.declaration for p in parameters)})",
-            None,
-        )
+        declared = f"{name}({', '.join(p.declaration for p in parameters)})"
+        self.signature, owner = python or (declared, None)
         self._launcher = make_launcher(loader, declaration, self.signature, parameters, owner)
         function = loader.home.code.function(declaration)
         self._max_block, self._max_shared = function.max_threads, function.max_shared

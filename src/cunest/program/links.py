@@ -77,10 +77,8 @@ def _from_script(script: Path) -> Link | None:
     words = list(expand((word for command in commands for word in command[1:]), folder))
     kind: Kind
     if "-o" in words[:-1]:
-        kind, output = (
-            "shared" if "-shared" in words else "executable",
-            words[words.index("-o") + 1],
-        )
+        kind = "shared" if "-shared" in words else "executable"
+        output = words[words.index("-o") + 1]
     elif archives := [word for word in words if word.endswith(".a")]:
         kind, output = "static", archives[0]
     else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from cunest import _native
 from cunest.compile.cuda import nvcc
 from cunest.compile.scratch import scratch_folder
-from cunest.devices.select import chosen_backend
+from cunest.devices.select import NO_GPU, chosen_backend
 from cunest.errors import ArgumentError, Error
 from cunest.program import cpu, cuda
 from cunest.program.files import program_of
@@ -65,7 +65,7 @@ def _build(files: Sequence[Path], options: Sequence[str], scratch: Path, runs: b
     choice = chosen_backend()
     gpus = [] if choice == "cpu" or _native.driver_version() is None else _native.gpus()
     if choice == "cuda" and runs and not gpus:
-        raise Error("CUNEST_BACKEND is 'cuda', but no NVIDIA driver with a usable GPU was found")
+        raise Error(NO_GPU)
     if choice == "cuda" or (gpus and nvcc.find()):
         return cuda.build(files, options, scratch, min((c for *_, c in gpus), default=_OLDEST))
     if gpus:

@@ -34,7 +34,8 @@ def natural_layout(fields: Iterable[Field]) -> tuple[tuple[Field, ...], int, int
 def register(struct: Struct) -> None:
     """Make `struct` the layout of its class, or of that instance of a generic one."""
     if not struct.arguments:
-        return setattr(struct.cls, _LAYOUT, struct)
+        setattr(struct.cls, _LAYOUT, struct)
+        return
     if _INSTANCES not in vars(struct.cls):
         setattr(struct.cls, _INSTANCES, {})
     vars(struct.cls)[_INSTANCES][struct.arguments] = struct

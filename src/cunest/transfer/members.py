@@ -18,7 +18,7 @@ from cunest.transfer.misfits import misfit
 from cunest.transfer.numeric import fit_number
 from cunest.transfer.rows import declared_in, fit_record
 
-# A value that is NEAR a member does not fit it, but that member has the best words for why.
+# A value that is NEAR a member does not fit it, but that member's error message says best why.
 NONE, NEAR, LOSSY, CONVERTED, SAME, EXACT = range(6)
 
 _KINDS: dict[str, Any] = {
@@ -109,7 +109,7 @@ def _rank(type: Type, value: Any) -> int:
 
 def _of_number(type: Scalar, value: Any) -> int:
     is_own = isinstance(value, _KINDS[type.dtype.kind])
-    is_own &= isinstance(value, bool) <= (type.dtype.kind == "b")
+    is_own &= type.dtype.kind == "b" or not isinstance(value, bool)
     try:
         number = fit_number(type, value)
     except DataError:
@@ -193,14 +193,9 @@ def _of_sequence(type: Any, value: Any) -> int:
                 return NONE
             if dtype == item.dtype:
                 return EXACT if is_array else SAME
-            is_safe = np.can_cast(dtype, item.dtype)
-            return (
-                CONVERTED
-                if is_safe
-                else LOSSY
-                if np.can_cast(dtype, item.dtype, "same_kind")
-                else NEAR
-            )
+            if np.can_cast(dtype, item.dtype):
+                return CONVERTED
+            return LOSSY if np.can_cast(dtype, item.dtype, "same_kind") else NEAR
     is_listed = isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim)
     if isinstance(value, str | bytes) or not (is_listed or isinstance(value, Set)):
         return NONE

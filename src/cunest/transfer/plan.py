@@ -152,11 +152,8 @@ class _Builder:
             case model.Union(members, nullable):
                 step.shape, step.form, step.length = Shape.UNION, Form.UNION, type.tag_offset
                 step.fields = [Part(self._number(member, owner)) for member in members]
-                step.has_none, step.members, step.text = (
-                    nullable,
-                    sure_members(type),
-                    type_name(type),
-                )
+                step.has_none, step.text = nullable, type_name(type)
+                step.members = sure_members(type)
             case model.FixedArray(item, length):
                 step.shape, step.form, step.length = Shape.ARRAY, Form.TUPLE, length
             case model.Vector(item):

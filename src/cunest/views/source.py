@@ -40,12 +40,12 @@ class Sources:
         nest = place.origin.nest
         if nest is self._nest and isinstance(type, Pointer) and type.extent != "c-string":
             return _pointer_to(place, leading, type)
-        for number, member in enumerate(type.members if isinstance(type, Union) else ()):
-            is_target = isinstance(member, Pointer) and member.target == place.type
-            if nest is self._nest and is_target and isinstance(type, Union):
-                with visiting(place) as visit:
-                    pointer = struct.pack("Q", visit.location.address).ljust(type.tag_offset, b"\0")
-                return Foreign(pointer + bytes([number + type.nullable]))
+        if nest is self._nest and isinstance(type, Union):
+            for tag, member in enumerate(type.members, type.nullable):
+                if isinstance(member, Pointer) and member.target == place.type:
+                    with visiting(place) as visit:
+                        pointer = struct.pack("Q", visit.location.address)
+                    return Foreign(pointer.ljust(type.tag_offset, b"\0") + bytes([tag]))
         return self.copy_of(view, place)
 
     def copy_of(self, view: Any, place: Place) -> object:

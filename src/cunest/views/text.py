@@ -27,7 +27,7 @@ def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
         else:
             shown = "busy"
     except (Error, LookupError) as error:
-        shown = f"{type(error).__name__}"
+        shown = type(error).__name__
     return f"<view of {type_name(place.type)} at {place}{paths.spell(leading)}: {shown}>"
 
 
