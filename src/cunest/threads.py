@@ -57,7 +57,7 @@ class Block:
         (self._waiting.pop(0) if self._waiting else self._ended).release()
 
     def wait(self) -> None:
-        """Those that wait go on in turn, once every thread has started."""
+        """A barrier. A new host thread starts the rest, and then those that wait resume in turn."""
         self._waiting.append(turn := threading.Semaphore(0))
         if self._started < self._count and not self._error:
             threading.Thread(target=self._work, daemon=True).start()

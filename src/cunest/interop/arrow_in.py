@@ -214,7 +214,7 @@ class _Filler:
             before += len(chunk)
 
     def _unions(self, slots: Slots, union: model.Union, chunks: Chunks, path: Path) -> None:
-        """Each member is built in a column of its own, and then dealt out to its rows."""
+        """Each member is built in a column of its own, and then scattered to its rows."""
         work, before = self._work, 0
         if self._optionals_in_place(slots, union, chunks, path):
             return
@@ -297,7 +297,7 @@ class _Filler:
         rows: int,
         path: Path,
     ) -> None:
-        """The host deals the values out to their fields: nothing points to a value's own bytes."""
+        """The host scatters the values to their fields, which is safe: no pointer leads to one."""
         work = self._work
         groups: dict[tuple[model.Type, pa.DataType], list[tuple[model.Field, Chunks]]] = {}
         for field, column in columns.items():

@@ -92,8 +92,8 @@ def _converted(
         low, high = integer_range(dtype)
         if (outside := (values < max(low, have.min)) | (values > min(high, have.max))).any():
             wrong.append(int(outside.argmax()))
-    if isinstance(type_, model.Enum) and (stranger := first_stranger(values, type_)) is not None:
-        wrong.append(stranger)
+    if isinstance(type_, model.Enum) and (index := first_non_member(values, type_)) is not None:
+        wrong.append(index)
     if wrong:
         index = min(wrong)
         raise DataError(f"{path(index)}: {values[index]} does not fit {type_name(type_)}")
@@ -101,7 +101,7 @@ def _converted(
         return values.astype(dtype, copy=False)
 
 
-def first_stranger(values: NDArray[Any], enum: model.Enum) -> int | None:
+def first_non_member(values: NDArray[Any], enum: model.Enum) -> int | None:
     """An enum may have values that it does not list: an `IntEnum` any, a `Flag` combinations."""
     if issubclass(enum.cls, int) and not enum.labels:
         return None

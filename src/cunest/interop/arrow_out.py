@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns
 from cunest.interop.arrow_columns import dense_union, offsets_of, packed
-from cunest.interop.arrow_numbers import first_stranger, is_mixed, labels_of, mixed_labels
+from cunest.interop.arrow_numbers import first_non_member, is_mixed, labels_of, mixed_labels
 from cunest.interop.map_rows import gather_entries
 from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
@@ -58,7 +58,7 @@ class Collector:
         with self._work.scope():
             match type_:
                 case model.Scalar() | model.Enum():
-                    return _with_meaning(
+                    return _typed_column(
                         self._values(slots, count, stored_dtype(type_)), None, type_, path
                     )
                 case model.Union():
@@ -116,7 +116,7 @@ class Collector:
             raise BadRow(int(tags.argmax()))
         if union.nullable and not others:
             if isinstance(member, model.Scalar | model.Enum):
-                return _with_meaning(
+                return _typed_column(
                     self._values(slots, count, stored_dtype(member)), tags, member, path
                 )
             if isinstance(member, model.String | model.Vector | model.Bag):
@@ -200,7 +200,7 @@ class Collector:
 
 def of_numbers(values: NDArray[Any], item: model.Scalar | model.Enum, path: str) -> pa.Array:
     """Each further dimension is a list of fixed size."""
-    column = _with_meaning(values.reshape(-1), None, item, path)
+    column = _typed_column(values.reshape(-1), None, item, path)
     for length in reversed(values.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, length)
     return column
@@ -220,16 +220,16 @@ def _with_nulls(array: pa.Array, valid: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(array.type, len(array), buffers, children=items)
 
 
-def _with_meaning(
+def _typed_column(
     values: NDArray[Any], valid: NDArray[Any] | None, type_: model.Scalar | model.Enum, path: str
 ) -> pa.Array:
     """Labels are a dictionary, and a complex number is a struct. NaT is a null."""
     absent = None if valid is None else valid == 0
     if isinstance(type_, model.Enum) and (is_mixed(type_) or labels_of(type_) is not None):
         used = values if absent is None else values[~absent]
-        if (stranger := first_stranger(used, type_)) is not None:
+        if (index := first_non_member(used, type_)) is not None:
             raise DataError(
-                f"{path}: {used[stranger]} is not the number of a value of {type_name(type_)}"
+                f"{path}: {used[index]} is not the number of a value of {type_name(type_)}"
             )
         if (labels := labels_of(type_)) is None:
             return mixed_labels(type_).take(_array_of(values, valid))

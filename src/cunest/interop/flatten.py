@@ -16,8 +16,8 @@ from cunest.interop.rows import (
     Row,
     RowReader,
     format_of,
-    holdings_of,
     item_of,
+    memory_ranges,
     move,
     new_block,
 )
@@ -71,7 +71,7 @@ class _Flattener:
 
         So the room is guessed from the last call, and only a wrong guess needs a second launch.
         """
-        runs, loans, ranges = holdings_of(source)
+        runs, loans, ranges = memory_ranges(source)
         if len(ranges) > _RANGES_BYTES:
             return self.in_steps(nest, source, slots, rows)
         device, form, usual = nest.device, self.form, self.bytes_per_row
@@ -85,7 +85,7 @@ class _Flattener:
             first, room = nest.take(head + scratch), 0
         nest.address = root = base + first * SLAB_BYTES
         progress, most = root + (head + room) * SLAB_BYTES, room * SLAB_BYTES // form.item_bytes
-        # Where many warps would have too much, the others' copies would be wasted.
+        # If rows are so long that many warps would give up, none copies: a second launch does.
         most_units = _MOST_UNITS_IN_WARP if 64 * usual < _MOST_UNITS_IN_WARP * form.unit else 0
         with Workspace(device, stream, nest) as work:
             device.zero(progress, progress_bytes, stream)

@@ -97,7 +97,7 @@ class PythonKernel(Generic[P]):
         with self._lock:
             if self._kernel is None:
                 made = self._translated()
-                # A fused multiply-add would round otherwise than Python does.
+                # A fused multiply-add would round differently from Python.
                 module = Module(
                     made.tables + made.source,
                     types=made.classes,

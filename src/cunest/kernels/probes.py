@@ -124,7 +124,7 @@ def _needs_probe(graph: Graph, index: int, by_value: bool, is_target: bool, exac
     # another library's array can stand in for the struct, as one of floats does for `float4`.
     takes_arrays = is_target and len(_scalars_in(graph, index)) == 1
     may_be_overaligned = node.size % (2 * node.align if takes_arrays else 32) == 0 and not exact
-    return by_value or may_be_overaligned or _has_namesake(graph, node)
+    return by_value or may_be_overaligned or _shares_its_name(graph, node)
 
 
 def _scalars_in(graph: Graph, index: int) -> set[str]:
@@ -141,7 +141,7 @@ def _scalars_in(graph: Graph, index: int) -> set[str]:
     return names
 
 
-def _has_namesake(graph: Graph, node: Node) -> bool:
+def _shares_its_name(graph: Graph, node: Node) -> bool:
     """Whether only its namespace, which a probe tells, would say which counts are this struct's."""
     if node.qualified or node.name == "anonymous":
         return False

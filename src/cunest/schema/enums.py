@@ -49,9 +49,9 @@ def enum_of(cls: type[enum.Enum]) -> Enum:
 
 def literal_of(values: Sequence[Any]) -> Enum:
     """It is named after its values, so that it is one C++ type wherever it is written."""
-    if strangers := [value for value in values if type(value) not in (str, int, bool)]:
+    if others := [value for value in values if type(value) not in (str, int, bool)]:
         raise SchemaError(
-            f"a Literal may hold strings, integers and bools, not {strangers[0]!r}; use an Enum"
+            f"a Literal may hold strings, integers and bools, not {others[0]!r}; use an Enum"
         )
     names = [_member_name(name) for name in field_names(map(str, values))]
     name = "_".join(["Literal", *(each.lstrip("_") for each in names)])

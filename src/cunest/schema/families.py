@@ -34,7 +34,7 @@ _FAMILIES: list[tuple[Any, str]] = [
 def families_of(
     kinds: Iterable[type], level: Callable[[], Iterable[Any]], describe: Describe
 ) -> list[list[type]]:
-    """In the order of `kinds`. The first family has any class that it might convert."""
+    """In the order of `kinds`. A class that the first family's type might take joins that one."""
     families: dict[object, list[type]] = {}
     for kind in kinds:
         family = family_of(kind)
@@ -43,8 +43,8 @@ def families_of(
         if kind is np.ndarray and not any(each.ndim for each in level() if type(each) is kind):
             family = "number"
         if families and family not in families:
-            first, (leader, *_) = next(iter(families.items()))
-            if None in (first, family) or _converts(first, leader, kind, level):
+            first, (first_class, *_) = next(iter(families.items()))
+            if None in (first, family) or _converts(first, first_class, kind, level):
                 family = first
         families.setdefault(family, []).append(kind)
     return list(families.values())
@@ -67,29 +67,31 @@ def _is_record(kind: type) -> bool:
         return False
 
 
-def _converts(family: object, leader: type, kind: type, level: Callable[[], Iterable[Any]]) -> bool:
-    """Whether the type that is read from `leader` takes the values of `kind` too."""
+def _converts(
+    family: object, first_class: type, kind: type, level: Callable[[], Iterable[Any]]
+) -> bool:
+    """Whether the type that is read from `first_class` takes the values of `kind` too."""
     if not isinstance(family, type):
         if family == "sequence" and issubclass(kind, bytes | bytearray):
             rows = (row for row in level() if isinstance(row, (*LISTS, np.ndarray)))
             first = (
                 next((row[0] for row in rows if len(row)), None)
-                if leader is not np.ndarray
+                if first_class is not np.ndarray
                 else next(rows)
             )
             return isinstance(first, np.ndarray | np.generic) and first.dtype.char in "bB"
         if family == "bytes" and kind is memoryview:
             return True
         return any(name == family and issubclass(kind, bases) for bases, name in _FAMILIES)
-    if kind.__name__ == leader.__name__:
+    if kind.__name__ == first_class.__name__:
         return True
-    if issubclass(leader, enum.Enum):
-        is_numbered = all(isinstance(member.value, int) for member in leader)
+    if issubclass(first_class, enum.Enum):
+        is_numbered = all(isinstance(member.value, int) for member in first_class)
         return is_numbered and family_of(kind) == "number"
-    if issubclass(kind, leader):
-        return len(records.declared_in(kind)) == len(records.declared_in(leader))
-    if kind is not tuple or bool(getattr(leader, "__parameters__", None)):
+    if issubclass(kind, first_class):
+        return len(records.declared_in(kind)) == len(records.declared_in(first_class))
+    if kind is not tuple or bool(getattr(first_class, "__parameters__", None)):
         return False
-    return isinstance(struct := type_of(leader), Struct) and (
-        struct.reflected or issubclass(leader, tuple)
+    return isinstance(struct := type_of(first_class), Struct) and (
+        struct.reflected or issubclass(first_class, tuple)
     )

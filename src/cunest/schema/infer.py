@@ -39,18 +39,18 @@ _Level: TypeAlias = Callable[[], Iterable[Any]]
 
 _WIDEST = {"f": Scalar(np.dtype(np.float64)), "c": Scalar(np.dtype(np.complex128))}
 _MOST_KEYS = 4096
-_TALLIES = (collections.Counter, collections.defaultdict)
+_NEVER_ROWS = (collections.Counter, collections.defaultdict)
 
 
 class _TooDeep(Exception):
-    """No other reading of the value would end either."""
+    """Not a `SchemaError`, at which inference would try another type that is just as deep."""
 
 
 class _Place(NamedTuple):
     describe: Describe
     path: str = "value"
     name: str = "Row"
-    """Of the struct for a dict here."""
+    """The name of the struct, if the dicts here are rows."""
     depth: int = 0
 
     def inside(self, key: str = "[:]", name: str = "") -> _Place:
@@ -71,8 +71,11 @@ def infer(value: object, describe: Describe = lambda value: None) -> Type:
         raise SchemaError(f"{message}; a dataclass can hold itself") from None
 
 
-def _of_level(level: _Level, strays: list[Any], place: _Place) -> Type:
-    """`strays` stood beside the lists further up. They have no say, but their numbers must fit."""
+def _of_level(level: _Level, outer: list[Any], place: _Place) -> Type:
+    """`outer` has the arrays that were mixed with the lists at outer levels.
+
+    They do not choose the type, but it must hold their numbers exactly.
+    """
     kinds = classes_in(level())
     if kinds <= {NoneType}:
         raise place.error(
@@ -80,7 +83,7 @@ def _of_level(level: _Level, strays: list[Any], place: _Place) -> Type:
             "pass the type as well, as in cn.to_device(value, list[cn.f32])"
         )
     if len(kinds) == 1:
-        return _of_family(level, kinds, strays, place)
+        return _of_family(level, kinds, outer, place)
     ordered = [kind for kind in dict.fromkeys(map(type, level())) if kind is not NoneType]
 
     def only(family: Iterable[type]) -> _Level:
@@ -90,23 +93,25 @@ def _of_level(level: _Level, strays: list[Any], place: _Place) -> Type:
         return lambda: values
 
     families = families_of(ordered, only(ordered), place.describe)
-    members = [_of_family(only(family), set(family), strays, place) for family in families]
+    members = [_of_family(only(family), set(family), outer, place) for family in families]
     return unions.union_of(members, NoneType in kinds)
 
 
-def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
+def _of_family(level: _Level, kinds: set[type], outer: list[Any], place: _Place) -> Type:
     first = next(iter(level()))
     family = family_of(type(first))
     if isinstance(family, type) and not place.describe(first):
         record = _record(family, level, place)
-        return _sequence(level, kinds, strays, place) if _is_belied(record, level) else record
+        return (
+            _sequence(level, kinds, outer, place) if _has_other_numbers(record, level) else record
+        )
     if family in ("date", "duration", "void"):
         dtypes = {value.dtype for value in level() if isinstance(value, np.generic)}
         return _of_dtype(_common(dtypes, place), place)
     if family == "number":
         item = _number({kind for kind in kinds if issubclass(kind, NUMBERS)}, place)
         is_sure = len(kinds) == 1 or all(always_holds(item.dtype, kind) for kind in kinds)
-        return _exact(item, itertools.chain(() if is_sure else level(), strays), place)
+        return _exact(item, itertools.chain(() if is_sure else level(), outer), place)
     if family in ("str", "bytes"):
         return String(binary=family == "bytes")
     if family in ("dict", "set"):
@@ -117,17 +122,17 @@ def _of_family(level: _Level, kinds: set[type], strays: list[Any], place: _Place
         return _map(found, place)
     if family == "sequence":
         if isinstance(first, LISTS) and np.ndarray not in kinds:
-            return _sequence(level, kinds, strays, place)
-        return _arrays(level, kinds, strays, place)
+            return _sequence(level, kinds, outer, place)
+        return _arrays(level, kinds, outer, place)
     if description := place.describe(first):
-        others = itertools.chain((each for each in level() if each is not first), strays)
+        others = itertools.chain((each for each in level() if each is not first), outer)
         return _array(
             _exact(_of_dtype(description[0], place), others, place), description[1], place
         )
     raise place.error(refusal(type(first)))
 
 
-def _is_belied(record: Type, level: _Level) -> bool:
+def _has_other_numbers(record: Type, level: _Level) -> bool:
     """Whether a named tuple of plain `int` or `float` holds numbers of another type."""
     row = array_form(record)
     if not isinstance(row, FixedArray) or row.item not in (type_of(int), type_of(float)):
@@ -172,33 +177,33 @@ def _exact(usual: Type, values: Iterable[Any], place: _Place) -> Type:
     )
 
 
-def _sequence(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
+def _sequence(level: _Level, kinds: set[type], outer: list[Any], place: _Place) -> Type:
     rows: list[Sequence[Any]] = list(level())
     if not kinds <= {list, tuple}:
-        strays = strays + [row for row in rows if not isinstance(row, LISTS)]
+        outer = outer + [row for row in rows if not isinstance(row, LISTS)]
         rows = [row for row in rows if isinstance(row, LISTS)]
     if place.depth >= 3:
         # Lists that hold each other would multiply at every level.
         rows = list(dict(zip(map(id, rows), rows, strict=True)).values())
     inner: _Level = (lambda: rows[0]) if len(rows) == 1 else lambda: itertools.chain(*rows)
     if not all(issubclass(kind, tuple) for kind in kinds) or len(set(map(len, rows))) > 1:
-        return Vector(_of_level(inner, strays, place.inside()))
+        return Vector(_of_level(inner, outer, place.inside()))
     try:
-        item = _of_level(inner, strays, place.inside())
+        item = _of_level(inner, outer, place.inside())
     except SchemaError:
         if not 1 < len(rows[0]) <= unions.MOST_ITEMS:
             raise
-        return _by_position(rows, strays, place)
+        return _by_position(rows, outer, place)
     if _is_mixed(item) and 1 < len(rows[0]) <= unions.MOST_ITEMS:
         with suppress(SchemaError):
-            return _by_position(rows, strays, place)
+            return _by_position(rows, outer, place)
     return FixedArray(item, len(rows[0]))
 
 
-def _by_position(rows: list[Sequence[Any]], strays: list[Any], place: _Place) -> Type:
+def _by_position(rows: list[Sequence[Any]], outer: list[Any], place: _Place) -> Type:
     places = (place.inside(f"[{at}]", f"_{at}") for at in range(len(rows[0])))
     levels = (functools.partial(iter, column) for column in zip(*rows, strict=True))
-    return unions.tuple_of(list(map(_of_level, levels, itertools.repeat(strays), places)))
+    return unions.tuple_of(list(map(_of_level, levels, itertools.repeat(outer), places)))
 
 
 def _is_mixed(type: Type) -> bool:
@@ -207,7 +212,7 @@ def _is_mixed(type: Type) -> bool:
     return isinstance(type, Union | Tuple)
 
 
-def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -> Type:
+def _arrays(level: _Level, kinds: set[type], outer: list[Any], place: _Place) -> Type:
     mixed = len(kinds) > 1
     arrays = [each for each in level() if not mixed or isinstance(each, ARRAYS)]
     if kinds != {np.ndarray}:
@@ -229,7 +234,7 @@ def _arrays(level: _Level, kinds: set[type], strays: list[Any], place: _Place) -
     except TypeError:
         raise place.error(f"no dtype holds {' and '.join(map(str, dtypes))}; use a tuple") from None
     unsure = level() if mixed or len(dtypes) > 1 else ()
-    return _array(_exact(item, itertools.chain(unsure, strays), place), first.ndim, place)
+    return _array(_exact(item, itertools.chain(unsure, outer), place), first.ndim, place)
 
 
 def _common(dtypes: set[np.dtype[Any]], place: _Place) -> np.dtype[Any]:
@@ -246,7 +251,7 @@ def _common(dtypes: set[np.dtype[Any]], place: _Place) -> np.dtype[Any]:
 def _dtypes(arrays: list[np.ndarray[Any, Any]]) -> set[np.dtype[Any]]:
     dtypes = set(map(operator.attrgetter("dtype"), arrays))
     if len(dtypes) > 1:
-        # `np.array([])` is float64 by accident, so empty arrays have no say.
+        # `np.array([])` is float64 by accident, so empty arrays are not counted.
         dtypes = {array.dtype for array in arrays if array.size} or dtypes
     return dtypes
 
@@ -284,7 +289,7 @@ def _map(maps: list[Any], place: _Place) -> Type:
 
 def _are_rows(dicts: list[Mapping[Any, Any]]) -> bool:
     """Rows have names for keys, and those that are not empty have one in common."""
-    if any(issubclass(cls, _TALLIES) for cls in classes_in(dicts)):
+    if any(issubclass(cls, _NEVER_ROWS) for cls in classes_in(dicts)):
         return False
     counts = collections.Counter(itertools.chain.from_iterable(dicts))
     return (

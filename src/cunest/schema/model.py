@@ -274,11 +274,11 @@ class Struct:
     align: int = 1
     reflected: bool = False
     arguments: tuple[Type, ...] = field(default=(), repr=False)
-    """Those of a generic class."""
+    """The type arguments of a generic class."""
     dtype: np.dtype[Any] | None = field(default=None, repr=False)
     """The structured dtype that it was made from."""
     contains_itself: bool = False
-    """Whether it would, if unions held it by value."""
+    """Whether it would contain itself, if unions held it by value."""
 
 
 Type: TypeAlias = (

@@ -43,7 +43,9 @@ def render(types: Iterable[Type]) -> str:
         lines.append("#include <cuda_fp16.h>")
     lines += [_enum(type) for type in named if isinstance(type, Enum)]
     lines += [f"struct {struct.name};{_NAMES}{struct.name}" for struct in structs]
-    lines += [_trial(type) for type in reachable(*structs) if isinstance(type, Struct | Enum)]
+    lines += [
+        _visibility_check(type) for type in reachable(*structs) if isinstance(type, Struct | Enum)
+    ]
     # A class that was defined twice is needed wherever either of the two is held.
     ordered = inline_order([type for type in reachable(*roots) if isinstance(type, Struct)])
     lines += dict.fromkeys(map(_struct, ordered))
@@ -73,7 +75,7 @@ def _clash(first: Struct | Enum, second: Struct | Enum) -> SchemaError:
     )
 
 
-def _trial(type: Struct | Enum) -> str:
+def _visibility_check(type: Struct | Enum) -> str:
     """Fails if a function or a variable of the same name hides the type."""
     return f'static_assert(sizeof(::{type.name}*) != 0, "");{_NAMES}{type.name}'
 

@@ -29,7 +29,7 @@ def always_holds(target: np.dtype[Any], kind: type) -> bool:
 
 
 def first_rounded(target: np.dtype[Any], values: Iterable[Any], describe: Describe) -> str | None:
-    """Words for a number, at any depth of `values`, that `target` would change.
+    """A number, at any depth of `values`, that `target` would change, as text for a message.
 
     What is no number at all is left for the upload to refuse.
     """

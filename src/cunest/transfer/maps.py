@@ -25,7 +25,7 @@ def fit_map(type: Map, value: Any) -> Collection[object]:
     raise misfit(type, value)
 
 
-def collected(cls: type[Any], keys: list[object]) -> object:
+def from_keys(cls: type[Any], keys: list[object]) -> object:
     """What a set's keys come back as."""
     if len(made := cls(keys)) != len(keys):
         raise DataError("in Python two of its keys are equal, so one would be lost")

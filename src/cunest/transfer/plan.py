@@ -19,7 +19,7 @@ from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import is_plain, never_zero, takes_none
 from cunest.transfer.fitting import Foreign, member_of
-from cunest.transfer.maps import collected
+from cunest.transfer.maps import from_keys
 from cunest.transfer.members import sure_members
 from cunest.transfer.rows import declared_in, declared_name
 
@@ -171,7 +171,7 @@ class _Builder:
             case model.Map(_, value, cls):
                 step.shape, step.form, item = Shape.MAP, Form.MAP, type.item
                 step.text = "set" if value is None else "map"
-                step.wrap = None if cls is dict else functools.partial(collected, cls)
+                step.wrap = None if cls is dict else functools.partial(from_keys, cls)
             case model.NdArray(item, ndim):
                 step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():

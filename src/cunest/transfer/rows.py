@@ -32,7 +32,7 @@ def fit_record(struct: Struct, value: Any, expected: Type) -> object:
         return _from_items(struct, value)
     if not records.adapter_of(cls) and not isinstance(value, tuple):
         if cls.__name__ == struct.cls.__name__:
-            raise _namesake(struct, "it is not a dataclass")
+            raise _same_name_error(struct, "it is not a dataclass")
         if struct.cls not in cls.__mro__:
             raise misfit(expected, value)
     elif problem := _problem(struct, cls):
@@ -74,9 +74,9 @@ def is_zero(struct: Struct, field: Field, value: object) -> bool:
 
 def match_columns(struct: Struct, columns: Collection[str]) -> dict[str, int | None]:
     """The column of each field, by number. Fields of one key take its columns in turn."""
-    found, doubts = _matches(struct, tuple(columns))
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=_users_level())
+    found, near_misses = _matches(struct, tuple(columns))
+    for message in near_misses:
+        warnings.warn(message, stacklevel=_users_level())
     return found
 
 
@@ -110,11 +110,11 @@ def _matches(struct: Struct, columns: tuple[str, ...]) -> tuple[dict[str, int | 
     for field in struct.fields:
         if found[field.name] is None and field.column is None:
             found[field.name] = spare.pop(field.name, None)
-    declared, doubts = declared_in(struct), []
+    declared, near_misses = declared_in(struct), []
     lowered = {name.lower(): columns[n] for name, n in spare.items() if columns[n] not in declared}
     for field in struct.fields:
         if found[field.name] is None and default_of(struct, field):
-            doubts += [
+            near_misses += [
                 f"{struct.name}.{field.name} takes its default, while the column "
                 f"{lowered[near]!r} goes unused; if they are the same, rename the field or "
                 f"annotate it with cn.column({lowered[near]!r})"
@@ -122,12 +122,12 @@ def _matches(struct: Struct, columns: tuple[str, ...]) -> tuple[dict[str, int | 
                     field_name(field.key).lower(), lowered, 1, 0.75
                 )
             ]
-    return found, doubts
+    return found, near_misses
 
 
 def _from_keys(struct: Struct, row: Mapping[Any, Any]) -> object:
-    if strangers := [key for key in row if not isinstance(key, str)]:
-        raise DataError(f"expected {struct.name}, got a dict with the key {strangers[0]!r:.40}")
+    if others := [key for key in row if not isinstance(key, str)]:
+        raise DataError(f"expected {struct.name}, got a dict with the key {others[0]!r:.40}")
     if records.storage_of(struct.cls) == "keys" and (lost := row.keys() - declared_in(struct)):
         raise DataError(f"{struct.name} has no key {min(lost)!r}, which would be lost")
     keys, found = list(row), match_columns(struct, row)
@@ -164,15 +164,17 @@ def _problem(struct: Struct, cls: type) -> str | bool:
             f"expected {struct.name}, got its subclass {cls.__name__}, whose field {lost[0]!r} "
             f"would be lost; name the classes in a union, such as `{cls.__name__} | ...`"
         )
-    # A twin from another library is matched by its fields, since that may be why it exists.
+    # A class of another library, such as a pydantic model for a dataclass, is matched by fields.
     if records.adapter_of(cls) is not records.adapter_of(struct.cls):
         return bool(lost) or any(field.name not in names for field in struct.fields)
     if cls.__name__ != struct.cls.__name__:
         return True
     # A class that was defined again, as in a notebook, fits if its layout is the same.
     given = instance_of(cls, struct.arguments) if struct.arguments else type_of(cls)
-    return str(_namesake(struct, problem)) if (problem := difference(struct, given)) else False
+    return (
+        str(_same_name_error(struct, problem)) if (problem := difference(struct, given)) else False
+    )
 
 
-def _namesake(struct: Struct, problem: str) -> DataError:
+def _same_name_error(struct: Struct, problem: str) -> DataError:
     return DataError(f"expected {struct.name}, got another class of that name ({problem})")

@@ -34,7 +34,7 @@ Adapt: TypeAlias = Callable[[Any, Type], object]
 
 
 class _Cycle(Exception):
-    """Carries a path of its own past the code that adds the loop's."""
+    """Its message has its whole path, so `_run` must not add the native loop's."""
 
 
 class Upload:
@@ -102,7 +102,7 @@ class Upload:
         return result
 
     def _copy_arrays(self) -> None:
-        """These follow the windows, which would overwrite them."""
+        """These are queued after the writer's staging buffers, whose copies would overwrite them."""
         device, stream = self._device, self._stream
         try:
             for target, array in self._copies:
@@ -190,7 +190,7 @@ class Upload:
             if array.address % (align := array.dtype.itemsize):
                 message = f"a borrowed array is not aligned to {align} bytes, so a GPU would fault"
                 warnings.warn(f"{message} on its elements; borrow a copy", RuntimeWarning, 2)
-            # The loan would postpone the release of the nest that holds it, and so for ever.
+            # A borrowed array keeps its nest alive, so this nest would never be released.
             if self._device.holder(array.address) == self._nest.owner:
                 raise DataError("a nest cannot borrow its own array; without borrow it is copied")
             self._loans.append(array)

@@ -25,7 +25,7 @@ from cunest.translate.kinds import is_mutable, is_object
 from cunest.translate.places import (
     NOWHERE,
     RESULT,
-    Ghost,
+    CallersObject,
     Place,
     Places,
     is_above,
@@ -145,8 +145,8 @@ class _Walk:
                 self.state.targets[each] = self._with_heap([Place(each, ())], each.type)
             if is_mutable(each.type):
                 self.state.pairs |= {
-                    (Place(each, ()), ghost := Place(Ghost(each), ())),
-                    (ghost, Place(each, ())),
+                    (Place(each, ()), original := Place(CallersObject(each), ())),
+                    (original, Place(each, ())),
                 }
         self._block(function.body)
         storage.kept |= self._keep
@@ -326,8 +326,8 @@ class _Walk:
             self._take(value, places, [Place(RESULT, ())])
         for a, b in self.state.pairs:
             lasts = [self._is_outer(p) or p.root is RESULT or _is_constant(p) for p in (a, b)]
-            is_own_ghost = b == Place(Ghost(a.root), a.path)
-            if lasts[0] and (lasts[1] or isinstance(b.root, Ghost)) and not is_own_ghost:
+            is_unchanged = b == Place(CallersObject(a.root), a.path)
+            if lasts[0] and (lasts[1] or isinstance(b.root, CallersObject)) and not is_unchanged:
                 summary.pairs |= {(a, b)}
 
     # ---- Expressions ----------------------------------------------------------------------------
@@ -526,7 +526,7 @@ class _Walk:
             self._refuse(
                 "a kernel cannot change a constant of its module; copy it, or pass it in a nest"
             )
-        # The object itself may have been moved away, or be the twin of a changed one.
+        # The object itself may have been moved away, or be paired with a changed one.
         for spoiled, causes in state.spoiled.items():
             if is_above(spoiled, place):
                 self._keep |= {cause for cause in causes if isinstance(cause, Use)}
@@ -546,7 +546,7 @@ class _Walk:
                 a.root != place.root
                 and self._is_outer(a)
                 and self._is_outer(place)
-                and not isinstance(b.root, Ghost)
+                and not isinstance(b.root, CallersObject)
             ):
                 summary.apart.setdefault((a, Place(place.root, place.path[:-1])), at)
         if write.effect is Effect.KEEPS:
@@ -562,7 +562,7 @@ class _Walk:
                 state.doubts[variable] = state.doubts.get(variable, NOWHERE) | {place}
 
     def _spoil(self, place: Place, at: At) -> None:
-        if isinstance(place.root, Ghost):
+        if isinstance(place.root, CallersObject):
             self._summary.writes.setdefault(
                 Write(Place(place.root.of, place.path), Effect.KEEPS, None), at
             )
@@ -586,7 +586,7 @@ class _Walk:
             )
 
         def mine(place: Place) -> list[Place]:
-            root = place.root.of if isinstance(place.root, Ghost) else place.root
+            root = place.root.of if isinstance(place.root, CallersObject) else place.root
             return (
                 [each.extended(place.path) for each in given[root][1]] if root in given else [place]
             )
@@ -611,20 +611,20 @@ class _Walk:
                 self._write(
                     write._replace(place=place), given.get(write.place.root, (None,))[0], here
                 )
-        # The callee may read one argument after it has changed the twin in another.
+        # The callee may read one argument after it has changed the same object through another.
         for places in args if summary.writes else ():
             self._unspoiled(places)
 
         def came_from(a: Place, b: Place) -> bool:
-            return (a, Place(Ghost(b.root), b.path)) in summary.pairs
+            return (a, Place(CallersObject(b.root), b.path)) in summary.pairs
 
-        def way(a: Place, b: Place) -> int:
+        def order(a: Place, b: Place) -> int:
             """In another order, a place would inherit the pair that it has just been given."""
             is_copy = came_from(a, b) or not (b.root in given or came_from(b, a))
-            return 0 if isinstance(b.root, Ghost) else 1 if is_copy else 2
+            return 0 if isinstance(b.root, CallersObject) else 1 if is_copy else 2
 
-        for a, b in sorted(summary.pairs, key=lambda pair: (way(*pair), *map(_spelled, pair))):
-            (self._inherit, self._share, self._pair)[way(a, b)](mine(b), mine(a))
+        for a, b in sorted(summary.pairs, key=lambda pair: (order(*pair), *map(_spelled, pair))):
+            (self._inherit, self._share, self._pair)[order(a, b)](mine(b), mine(a))
         if storage.returns_reference:
             return self._with_heap((p for each in summary.results for p in mine(each)), call.type)
         return given[RESULT][1] if is_mutable(call.type) else NOWHERE

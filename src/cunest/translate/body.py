@@ -225,7 +225,7 @@ class Body:
     def bind(self, name: str, value: Expr, declared: Type | None = None) -> None:
         self.here.among.pop(name, None)
         if isinstance(value, Static):
-            conversions.need_lasting(value)
+            conversions.need_storable(value)
             self.here.names[name] = frozenset([Bound(value.value)])
             return
         variable = self.variable(name)
@@ -310,7 +310,7 @@ class Body:
         return self.kept(value) if may_fail(value) else value
 
     def instead(self, value: Expr, answer: Expr) -> Expr:
-        """An answer about the value, which its type alone may have given."""
+        """`answer`. If that is a constant, `value` is still evaluated, since it may fail."""
         if isinstance(answer, Const | Static):
             self.checked(value)
         return answer

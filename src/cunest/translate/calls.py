@@ -19,7 +19,7 @@ from cunest.translate.body import Body
 from cunest.translate.builtins import BUILTINS
 from cunest.translate.comparisons import own_method
 from cunest.translate.constants import constant, layout, literal, new_value
-from cunest.translate.conversions import base, convert, definite, is_open, need_lasting, widen
+from cunest.translate.conversions import base, convert, definite, is_open, need_storable, widen
 from cunest.translate.extern import Extern
 from cunest.translate.kinds import NONE, shown, spelled
 from cunest.translate.names import used_names
@@ -158,7 +158,7 @@ def _bind(
 def _run(body: Body, target: types.FunctionType | Inner, given: dict[str, Expr]) -> Expr:
     for value in given.values():
         if isinstance(value, Static):
-            need_lasting(value)
+            need_storable(value)
     given = {name: base(body, value) for name, value in given.items()}
     function, refusal = body.program.specialised(target, given)
     args = [value for value in given.values() if not isinstance(value, Static)]

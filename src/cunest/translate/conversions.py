@@ -51,20 +51,20 @@ if TYPE_CHECKING:
     from cunest.translate.body import Body
 
 
-class Passing:
+class Transient:
     """What must be used where it is written, such as a generator."""
 
     advice = "loop over it here, or make it a list"
 
 
-def need_lasting(value: Static) -> None:
-    if isinstance(value.value, Passing):
+def need_storable(value: Static) -> None:
+    if isinstance(value.value, Transient):
         raise Refusal(f"a kernel cannot keep this for later; {value.value.advice}")
 
 
 def need_value(value: Expr) -> Expr:
     if isinstance(value, Static):
-        need_lasting(value)
+        need_storable(value)
         given = value.value
         is_named = callable(given) or isinstance(given, types.ModuleType)
         what = getattr(given, "__name__", "it") if is_named else f"a {type(given).__name__}"

@@ -12,7 +12,7 @@ from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.comparisons import both, negated
 from cunest.translate.constants import new_value
-from cunest.translate.conversions import Passing, definite, integer, loaded
+from cunest.translate.conversions import Transient, definite, integer, loaded
 from cunest.translate.kinds import BOOL, INT, shown
 from cunest.translate.source import Refusal
 from cunest.translate.tree import ITEM, Assign, Compute, Const, Expr, Loop, Name, Part, Static
@@ -28,7 +28,7 @@ class Cursor(NamedTuple):
     steps: Sequence[Assign]
 
 
-class Iterable(Passing):
+class Iterable(Transient):
     def cursor(self, body: Body) -> Cursor:
         raise Refusal(
             "a generator must be the whole argument of a call such as sum; use a list comprehension"

@@ -19,7 +19,7 @@ from cunest.translate.body import Body
 from cunest.translate.comparisons import both, negated, own_method, plain_truth
 from cunest.translate.constants import constant, literal
 from cunest.translate.conversions import (
-    Passing,
+    Transient,
     base,
     by_member,
     cast,
@@ -155,7 +155,7 @@ def attribute(body: Body, value: Expr, name: str) -> Expr:
         return for_members(body, value, name, lambda each: _attribute(body, each, name))
     if isinstance(owner := value.value, Coordinates) and name in ("x", "y", "z"):
         return Compute(INT, f"py::Int({owner.builtin}.{name})", [])
-    if isinstance(owner, Passing) or not hasattr(owner, name):
+    if isinstance(owner, Transient) or not hasattr(owner, name):
         raise Refusal(f"{getattr(owner, '__name__', 'this')} has no attribute {name!r}")
     return constant(body, getattr(owner, name))
 

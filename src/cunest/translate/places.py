@@ -15,7 +15,7 @@ _MOST_STEPS = 6
 
 
 @dataclass(frozen=True)
-class Ghost:
+class CallersObject:
     """The root of an argument as the caller has it. What is paired with it came from there."""
 
     of: object

@@ -95,7 +95,7 @@ class State:
 
 
 _Cause = Use | Stmt
-"""What moved a value away, or the statement that changed its twin."""
+"""What moved a value away, or the statement that changed the other place of its pair."""
 
 
 def _unite(mine: dict[Any, frozenset[Any]], theirs: dict[Any, frozenset[Any]]) -> None:

@@ -22,6 +22,7 @@ def remembered(part: Part, find: Callable[[Any], T], stream: int = 0) -> T:
         return find(part)
     key = ROOT if path == () and find is elements_of else (find, *(path or ()))
     moving = {Moves.ALL} if key is ROOT else {Moves.ALL, Moves.ITEMS}
+    # A graph's replays, which the host does not see, may move it at any time.
     unseen = nest.moved_by_replays in moving
     if (unseen and (graph or nest.device.is_capturing(stream))) or (
         graph and graph.moves_in(nest) in moving

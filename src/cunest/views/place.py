@@ -246,7 +246,7 @@ class Visit:
         assert isinstance(type, Union)
         (tag,) = self.reader.read(self.location.address + type.tag_offset, 1)
         if tag >= len(type.members) + type.nullable:
-            self.value()  # it has the words for a bad tag
+            self.value()  # raises the error for a bad tag, with its path
         return tag - type.nullable if tag >= type.nullable else None
 
     def forget_counts(self) -> None:

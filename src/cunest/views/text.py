@@ -1,4 +1,4 @@
-"""The `repr` of a view: its type, its path and a glance at its data."""
+"""The `repr` of a view: its type, its path and a preview of its data."""
 
 import copy
 import math
@@ -23,7 +23,7 @@ def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
         # A repr must not use up an error that the program's next call is to raise.
         if place.origin.nest.is_settled():
             with visiting(place) as visit:
-                shown = f"shape {visit.shape()[len(leading) :]}" if leading else _glance(visit, 2)
+                shown = f"shape {visit.shape()[len(leading) :]}" if leading else _preview(visit, 2)
         else:
             shown = "busy"
     except (Error, LookupError) as error:
@@ -31,7 +31,7 @@ def describe(place: Place, leading: tuple[int, ...] = ()) -> str:
     return f"<view of {type_name(place.type)} at {place}{paths.spell(leading)}: {shown}>"
 
 
-def _glance(visit: Visit, depth: int) -> str:
+def _preview(visit: Visit, depth: int) -> str:
     place, type = visit.place, visit.place.type
     if isinstance(type, Struct):
         fields = type.fields[: _MOST_FIELDS if depth else 0]
@@ -68,6 +68,6 @@ def _child(visit: Visit, child: Place, depth: int) -> str:
     inner = copy.copy(visit)
     try:
         inner.enter(child)
-        return _glance(inner, depth - 1)
+        return _preview(inner, depth - 1)
     except Error as error:
         return f"<{type(error).__name__}>"
