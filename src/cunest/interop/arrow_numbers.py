@@ -92,8 +92,8 @@ def _converted(
         low, high = integer_range(dtype)
         if (outside := (values < max(low, have.min)) | (values > min(high, have.max))).any():
             wrong.append(int(outside.argmax()))
-    if isinstance(type_, model.Enum) and (index := first_non_member(values, type_)) is not None:
-        wrong.append(index)
+    if isinstance(type_, model.Enum) and (at := first_non_member(values, type_)) is not None:
+        wrong.append(at)
     if wrong:
         index = min(wrong)
         raise DataError(f"{path(index)}: {values[index]} does not fit {type_name(type_)}")

@@ -16,8 +16,8 @@ from cunest.interop.rows import (
     Row,
     RowReader,
     format_of,
+    holdings_of,
     item_of,
-    memory_ranges,
     move,
     new_block,
 )
@@ -71,7 +71,7 @@ class _Flattener:
 
         So the room is guessed from the last call, and only a wrong guess needs a second launch.
         """
-        runs, loans, ranges = memory_ranges(source)
+        runs, loans, ranges = holdings_of(source)
         if len(ranges) > _RANGES_BYTES:
             return self.in_steps(nest, source, slots, rows)
         device, form, usual = nest.device, self.form, self.bytes_per_row

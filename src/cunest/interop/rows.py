@@ -105,13 +105,13 @@ class RowReader:
 
     def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work, self.nest = work, nest
-        runs, loans, table = memory_ranges(nest)
+        runs, loans, table = holdings_of(nest)
         address = work.sent(table)
-        self._ranges = (nest.device.base, nest.owner, address, runs, address + 16 * runs, loans)
+        self._holdings = (nest.device.base, nest.owner, address, runs, address + 16 * runs, loans)
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
         """Write the offsets. The column has no address yet. `BadRow` if a pointer is not sound."""
-        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._ranges)
+        totals = self._work.scan("measure_rows", offsets, rows, *slots, *form, *self._holdings)
         if totals.bad is not None:
             raise BadRow(totals.bad)
         return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)
@@ -125,8 +125,8 @@ class RowReader:
         return column
 
 
-def memory_ranges(nest: Nest) -> tuple[int, int, bytes]:
-    """How many runs of slabs and how many borrowed arrays it has, and the `Range` of each."""
+def holdings_of(nest: Nest) -> tuple[int, int, bytes]:
+    """For the kernels' `Holdings`: how many runs of slabs and borrowed arrays, and their ranges."""
     base, runs, loans = nest.device.base, nest.runs(), nest.borrowed()
     words = [base + slab * SLAB_BYTES for first, n in runs for slab in (first, first + n)]
     if loans:

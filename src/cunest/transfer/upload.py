@@ -102,7 +102,7 @@ class Upload:
         return result
 
     def _copy_arrays(self) -> None:
-        """These are queued after the writer's staging buffers, whose copies would overwrite them."""
+        """Queued after the writer's staging buffers, whose copies would overwrite these."""
         device, stream = self._device, self._stream
         try:
             for target, array in self._copies:

@@ -17,17 +17,7 @@ from cunest.translate.body import Body
 from cunest.translate.comparisons import need_comparable, negated
 from cunest.translate.constants import literal, number_type
 from cunest.translate.conversions import base, definite, integer, item_for, numeric
-from cunest.translate.kinds import (
-    BOOL,
-    BYTES,
-    FLOAT,
-    INT,
-    STR,
-    UNKNOWN,
-    rank,
-    shown,
-    spelled,
-)
+from cunest.translate.kinds import BOOL, BYTES, FLOAT, INT, STR, UNKNOWN, rank, shown, spelled
 from cunest.translate.number_builtins import NUMBER_BUILTINS, ZERO, Builtin, taking
 from cunest.translate.operators import ADD, binary, concatenated
 from cunest.translate.source import Refusal

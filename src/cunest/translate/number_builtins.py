@@ -14,25 +14,10 @@ from cunest.translate import containers, kinds, loops, objects
 from cunest.translate.body import Body
 from cunest.translate.constants import literal
 from cunest.translate.conversions import cast, integer, numeric
-from cunest.translate.kinds import (
-    BOOL,
-    COMPLEX,
-    FLOAT,
-    INT,
-    NONE,
-    rank,
-    shown,
-    spelled,
-)
+from cunest.translate.kinds import BOOL, COMPLEX, FLOAT, INT, NONE, rank, shown, spelled
 from cunest.translate.operators import OPERATORS, binary
 from cunest.translate.source import Refusal
-from cunest.translate.tree import (
-    NO_VALUE,
-    Compute,
-    Const,
-    Expr,
-    Name,
-)
+from cunest.translate.tree import NO_VALUE, Compute, Const, Expr, Name
 
 Builtin = Callable[..., Expr]
 ZERO = Const(kinds.Number(INT.dtype, small=True), 0)

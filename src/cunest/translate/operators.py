@@ -26,14 +26,7 @@ from cunest.translate.constants import literal
 from cunest.translate.conversions import cast, convert, definite, integer, numeric
 from cunest.translate.kinds import BOOL, FLOAT, INT, is_pythons, rank, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import (
-    ITEM,
-    Compute,
-    Const,
-    Expr,
-    Take,
-    placeholders,
-)
+from cunest.translate.tree import ITEM, Compute, Const, Expr, Take, placeholders
 
 
 class Operator(NamedTuple):

@@ -11,15 +11,7 @@ from cunest.translate.constants import literal
 from cunest.translate.conversions import definite, holds, known, member
 from cunest.translate.kinds import BOOL, INT
 from cunest.translate.source import Refusal
-from cunest.translate.tree import (
-    FALSE,
-    IS_NONE,
-    NO_VALUE,
-    TRUE,
-    Compute,
-    Const,
-    Expr,
-)
+from cunest.translate.tree import FALSE, IS_NONE, NO_VALUE, TRUE, Compute, Const, Expr
 
 Captures = list[tuple[str, Expr]]
 

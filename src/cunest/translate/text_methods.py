@@ -12,17 +12,7 @@ from cunest.translate.conversions import definite, integer
 from cunest.translate.formats import padded
 from cunest.translate.kinds import BOOL, BYTES, INT, NONE, STR, UNKNOWN, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import (
-    FALSE,
-    MINUS_ONE,
-    NO_VALUE,
-    TRUE,
-    Compute,
-    Const,
-    Expr,
-    Name,
-    Part,
-)
+from cunest.translate.tree import FALSE, MINUS_ONE, NO_VALUE, TRUE, Compute, Const, Expr, Name, Part
 
 Method = Callable[..., Expr]
 

@@ -9,14 +9,7 @@ from cunest.translate.constants import number_type
 from cunest.translate.conversions import base, convert, definite, item_for, numeric
 from cunest.translate.kinds import STR, rank, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import (
-    ITEM,
-    Const,
-    Expr,
-    Name,
-    Part,
-    placeholders,
-)
+from cunest.translate.tree import ITEM, Const, Expr, Name, Part, placeholders
 
 _MOST_SHARED_BYTES = 48 * 1024 - 256
 
