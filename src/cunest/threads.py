@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cunest.compile.recipe import Dim3
 from cunest.errors import ArgumentError
 from cunest.schema.annotations import type_of
 from cunest.schema.model import Scalar
 
 N = TypeVar("N", int, float)
-Dim3 = tuple[int, int, int]
 
 _current = threading.local()
 
@@ -57,7 +57,7 @@ class Block:
         (self._waiting.pop(0) if self._waiting else self._ended).release()
 
     def wait(self) -> None:
-        """Those that wait go on in turn, once every thread has started."""
+        """A barrier. A new host thread starts the rest, and then those that wait resume in turn."""
         self._waiting.append(turn := threading.Semaphore(0))
         if self._started < self._count and not self._error:
             threading.Thread(target=self._work, daemon=True).start()

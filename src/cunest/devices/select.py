@@ -1,6 +1,5 @@
 """Choosing the back end, once for each process, and a device of it."""
 
-import operator
 import os
 import warnings
 from functools import cache
@@ -9,7 +8,10 @@ from typing import Literal
 from cunest import _native
 from cunest.compile.cuda import installation
 from cunest.devices import faults  # noqa: F401 (the core's errors need it)
+from cunest.devices.arrays import as_integer
 from cunest.errors import ArgumentError, Error
+
+NO_GPU = "CUNEST_BACKEND is 'cuda', but no NVIDIA driver with a usable GPU was found"
 
 
 def chosen_backend() -> str:
@@ -29,9 +31,7 @@ def backend() -> Literal["cuda", "cpu"]:
     version = _native.driver_version()
     if version is None:
         if choice:
-            raise Error(
-                "CUNEST_BACKEND is 'cuda', but no NVIDIA driver with a usable GPU was found"
-            )
+            raise Error(NO_GPU)
         if os.path.exists("/dev/nvidiactl") and "CUDA_VISIBLE_DEVICES" not in os.environ:
             _warn("this machine has an NVIDIA driver, but CUDA does not start in this process")
         return "cpu"
@@ -64,6 +64,6 @@ def _index_of(device: object) -> int:
     for name in ("device_id", "id", "index"):
         if isinstance(number := getattr(device, name, None), int):
             return number
-    if isinstance(device, bool) or not hasattr(device, "__index__"):
+    if isinstance(device, bool) or (number := as_integer(device)) is None:
         raise ArgumentError(f"device: expected a device number or None, got {device!r:.80}")
-    return operator.index(device)
+    return number

@@ -13,6 +13,7 @@ from cunest.interop import arrow_columns, arrow_types
 from cunest.schema import model
 from cunest.schema.enums import plain_labels
 from cunest.schema.names import type_name
+from cunest.schema.walk import stored_dtype
 from cunest.transfer.fitting import fit, member_of
 from cunest.transfer.numeric import in_unit, integer_range
 
@@ -55,7 +56,7 @@ def mixed_labels(enum: model.Enum) -> pa.Array:
 def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
     """`column` as `type_`. What stands for a null has no meaning, unless it is a time's NaT."""
     kind = column.type
-    dtype = type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
+    dtype = stored_dtype(type_)
     if isinstance(type_, model.Enum) and (labels := labels_of(type_)) is not None:
         return _numbered(column, type_, labels, path)
     if isinstance(type_, model.Enum) and is_mixed(type_):
@@ -70,10 +71,10 @@ def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
         return values
     valid = arrow_columns.validity_of(column) if column.null_count else None
     if valid is not None:
-        values = np.where(valid, values, values[valid.argmax()] if valid.any() else 0)
         if not valid.any():
             return np.full(len(column), "NaT" if dtype.kind in "mM" else 0, dtype)
-        values = values.astype(values.dtype if kind != pa.bool_() else np.bool_, copy=False)
+        # Whatever lies under a null must not fail the conversion.
+        values = np.where(valid, values, values[valid.argmax()])
     if dtype.kind in "mM":
         times = _times(values, kind, type_, dtype, path)
         return times if valid is None else np.where(valid, times, dtype.type("NaT"))
@@ -91,8 +92,8 @@ def _converted(
         low, high = integer_range(dtype)
         if (outside := (values < max(low, have.min)) | (values > min(high, have.max))).any():
             wrong.append(int(outside.argmax()))
-    if isinstance(type_, model.Enum) and (stranger := first_stranger(values, type_)) is not None:
-        wrong.append(stranger)
+    if isinstance(type_, model.Enum) and (at := first_non_member(values, type_)) is not None:
+        wrong.append(at)
     if wrong:
         index = min(wrong)
         raise DataError(f"{path(index)}: {values[index]} does not fit {type_name(type_)}")
@@ -100,7 +101,7 @@ def _converted(
         return values.astype(dtype, copy=False)
 
 
-def first_stranger(values: NDArray[Any], enum: model.Enum) -> int | None:
+def first_non_member(values: NDArray[Any], enum: model.Enum) -> int | None:
     """An enum may have values that it does not list: an `IntEnum` any, a `Flag` combinations."""
     if issubclass(enum.cls, int) and not enum.labels:
         return None

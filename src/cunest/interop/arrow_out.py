@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from cunest.errors import DataError, SchemaError
 from cunest.interop import arrow_columns
 from cunest.interop.arrow_columns import dense_union, offsets_of, packed
-from cunest.interop.arrow_numbers import first_stranger, is_mixed, labels_of, mixed_labels
+from cunest.interop.arrow_numbers import first_non_member, is_mixed, labels_of, mixed_labels
 from cunest.interop.map_rows import gather_entries
-from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of, move
+from cunest.interop.rows import BadRow, Row, RowReader, format_of, item_of
 from cunest.interop.workspace import Slots, Workspace
 from cunest.schema import model
 from cunest.schema.names import type_name
-from cunest.schema.walk import children
+from cunest.schema.walk import children, pointee, stored_dtype
 from cunest.transfer.numeric import in_unit
 
 
@@ -58,8 +58,8 @@ class Collector:
         with self._work.scope():
             match type_:
                 case model.Scalar() | model.Enum():
-                    return _with_meaning(
-                        self._values(slots, count, _dtype(type_)), None, type_, path
+                    return _typed_column(
+                        self._values(slots, count, stored_dtype(type_)), None, type_, path
                     )
                 case model.Union():
                     return self._unions(slots, count, type_, path)
@@ -80,22 +80,11 @@ class Collector:
 
     def rows(self, slots: Slots, count: int, row: Row, path: str) -> tuple[pa.Array, pa.Array]:
         """The offsets, of 32 bits where those are enough, and the items."""
-        work, form, item = self._work, format_of(row), item_of(row)
-        offsets = work.scratch(8 * (count + 1))
-        measured = self._reader.measure(offsets, slots, count, form)
-        total = measured.items
-        column = work.scratch(total * item.size)
-        move(work, measured._replace(address=column), gather=True)
+        column, item = self._reader.gather(slots, count, format_of(row)), item_of(row)
+        total = column.items
         width = np.dtype(np.int32 if total <= arrow_columns.MOST_SMALL_OFFSETS else np.int64)
-        items = self.column(Slots(column, item.size), total, item, path)
-        return self._numbers(Slots(offsets, 8), count + 1, width), items
-
-    def _packed(self, slots: Slots, count: int, nbytes: int) -> int:
-        if slots.stride == nbytes:
-            return slots.base
-        address = self._work.scratch(count * nbytes)
-        self._work.copy(Slots(address, nbytes), slots, count, nbytes)
-        return address
+        items = self.column(Slots(column.address, item.size), total, item, path)
+        return self._numbers(Slots(column.offsets, 8), count + 1, width), items
 
     def _numbers(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> pa.Array:
         return _array_of(self._values(slots, count, dtype), None)
@@ -103,7 +92,7 @@ class Collector:
     def _values(self, slots: Slots, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         buffer = pa.allocate_buffer(count * dtype.itemsize)
         if count:
-            source = self._packed(slots, count, dtype.itemsize)
+            source = self._work.packed(slots, count, dtype.itemsize)
             self._work.device.receive(np.frombuffer(buffer, np.uint8), source, self._work.stream)
         return np.frombuffer(buffer, dtype)
 
@@ -127,7 +116,9 @@ class Collector:
             raise BadRow(int(tags.argmax()))
         if union.nullable and not others:
             if isinstance(member, model.Scalar | model.Enum):
-                return _with_meaning(self._values(slots, count, _dtype(member)), tags, member, path)
+                return _typed_column(
+                    self._values(slots, count, stored_dtype(member)), tags, member, path
+                )
             if isinstance(member, model.String | model.Vector | model.Bag):
                 # None is zero bytes there, which are an empty row.
                 return _with_nulls(self.column(slots, count, member, path), tags)
@@ -135,13 +126,12 @@ class Collector:
         for tag, member in enumerate(union.members, union.nullable):
             rows = np.flatnonzero(tags == tag)
             with work.scope():
-                numbers, column = work.scratch(rows.nbytes), work.scratch(len(rows) * member.size)
-                work.device.send(numbers, rows, work.stream)
+                numbers, column = work.sent(rows), work.scratch(len(rows) * member.size)
                 work.gather(Slots(column, member.size), slots, numbers, len(rows), member.size)
                 members.append(self.column(Slots(column, member.size), len(rows), member, path))
         if union.nullable and not others:
             return members[1].take(pa.array(offsets_of(tags)[:-1], mask=tags == 0))
-        targets = (m.target if isinstance(m, model.Pointer) else m for m in union.members)
+        targets = map(pointee, union.members)
         return dense_union([*["None"] * union.nullable, *map(type_name, targets)], tags, members)
 
     def _maps(self, slots: Slots, count: int, type_: model.Map, path: str) -> pa.Array:
@@ -161,7 +151,7 @@ class Collector:
         return _lists(offsets, pa.StructArray.from_arrays([keys, *values], ["key", "value"]))
 
     def _tuples(self, slots: Slots, count: int, array: model.FixedArray, path: str) -> pa.Array:
-        column = Slots(self._packed(slots, count, array.size), array.item.size)
+        column = Slots(self._work.packed(slots, count, array.size), array.item.size)
         items = self.column(column, count * array.length, array.item, f"{path}[*]")
         return pa.Array.from_buffers(
             pa.list_(items.type, array.length), count, [None], children=[items]
@@ -210,14 +200,10 @@ class Collector:
 
 def of_numbers(values: NDArray[Any], item: model.Scalar | model.Enum, path: str) -> pa.Array:
     """Each further dimension is a list of fixed size."""
-    column = _with_meaning(values.reshape(-1), None, item, path)
+    column = _typed_column(values.reshape(-1), None, item, path)
     for length in reversed(values.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, length)
     return column
-
-
-def _dtype(type_: model.Scalar | model.Enum) -> np.dtype[Any]:
-    return type_.base.dtype if isinstance(type_, model.Enum) else type_.dtype
 
 
 def _array_of(values: NDArray[Any], valid: NDArray[Any] | None) -> pa.Array:
@@ -234,16 +220,16 @@ def _with_nulls(array: pa.Array, valid: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(array.type, len(array), buffers, children=items)
 
 
-def _with_meaning(
+def _typed_column(
     values: NDArray[Any], valid: NDArray[Any] | None, type_: model.Scalar | model.Enum, path: str
 ) -> pa.Array:
     """Labels are a dictionary, and a complex number is a struct. NaT is a null."""
     absent = None if valid is None else valid == 0
     if isinstance(type_, model.Enum) and (is_mixed(type_) or labels_of(type_) is not None):
         used = values if absent is None else values[~absent]
-        if (stranger := first_stranger(used, type_)) is not None:
+        if (index := first_non_member(used, type_)) is not None:
             raise DataError(
-                f"{path}: {used[stranger]} is not the number of a value of {type_name(type_)}"
+                f"{path}: {used[index]} is not the number of a value of {type_name(type_)}"
             )
         if (labels := labels_of(type_)) is None:
             return mixed_labels(type_).take(_array_of(values, valid))

@@ -23,6 +23,7 @@ from cunest.interop.rows import (
 )
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
 from cunest.schema import model
+from cunest.schema.annotations import array_of
 from cunest.schema.names import type_name
 from cunest.schema.walk import array_form, item_type
 
@@ -44,7 +45,7 @@ class _Flattener:
         numbers = _numbers_in(item_of(row))
         assert numbers
         scalar, inner = numbers
-        values = model.NdArray(scalar, 1 + len(inner)) if inner else model.Vector(scalar, True)
+        values = array_of(scalar, 1 + len(inner))
         fields = model.Field("offsets", _OFFSETS, 0), model.Field("values", values, _OFFSETS.size)
         self.type = model.Struct("Flattened", Flattened, fields, _OFFSETS.size + values.size, 8)
         self.inner, self.form = inner, format_of(row)
@@ -84,7 +85,7 @@ class _Flattener:
             first, room = nest.take(head + scratch), 0
         nest.address = root = base + first * SLAB_BYTES
         progress, most = root + (head + room) * SLAB_BYTES, room * SLAB_BYTES // form.item_bytes
-        # Where many warps would have too much, the others' copies would be wasted.
+        # If rows are so long that many warps would give up, none copies: a second launch does.
         most_units = _MOST_UNITS_IN_WARP if 64 * usual < _MOST_UNITS_IN_WARP * form.unit else 0
         with Workspace(device, stream, nest) as work:
             device.zero(progress, progress_bytes, stream)

@@ -8,8 +8,6 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn, TypeAlias
 
-import numpy as np
-
 from cunest._native import BAG_HEADER, GRANULE, LARGEST_PACKED, MAX_PACKED_SLABS, SLAB_BYTES, Nest
 from cunest.errors import PointerError, SchemaError
 from cunest.interop.workspace import BLOCK, Slots, Workspace, slabs_for
@@ -27,7 +25,6 @@ _UNITS_IN_WARP = 1024
 _MOST_UNITS_IN_LANE = 128
 # About as many as a GPU runs. A lane with no more than its share keeps no other waiting.
 _LANES_AT_ONCE = 1 << 18
-_BYTE = model.Scalar(np.dtype(np.uint8))
 
 
 class RowFormat(NamedTuple):
@@ -58,7 +55,7 @@ def refuse_rows(path: str, download: Callable[[], object]) -> NoReturn:
 
 
 def item_of(row: Row) -> model.Type:
-    return _BYTE if isinstance(row, model.String) else item_type(row)
+    return model.BYTE if isinstance(row, model.String) else item_type(row)
 
 
 def format_of(row: Row) -> RowFormat:
@@ -109,8 +106,7 @@ class RowReader:
     def __init__(self, work: Workspace, nest: Nest) -> None:
         self._work, self.nest = work, nest
         runs, loans, table = holdings_of(nest)
-        address = work.scratch(len(table))
-        work.device.send(address, table, work.stream)
+        address = work.sent(table)
         self._holdings = (nest.device.base, nest.owner, address, runs, address + 16 * runs, loans)
 
     def measure(self, offsets: int, slots: Slots, rows: int, form: RowFormat) -> Column:
@@ -120,9 +116,17 @@ class RowReader:
             raise BadRow(totals.bad)
         return Column(0, totals.sum, totals.largest, offsets, slots, rows, form)
 
+    def gather(self, slots: Slots, rows: int, form: RowFormat) -> Column:
+        """The rows' offsets and items, in scratch memory."""
+        work = self._work
+        column = self.measure(work.scratch(8 * (rows + 1)), slots, rows, form)
+        column = column._replace(address=work.scratch(column.items * form.item_bytes))
+        move(work, column, gather=True)
+        return column
+
 
 def holdings_of(nest: Nest) -> tuple[int, int, bytes]:
-    """How many runs of slabs and how many borrowed arrays it has, and the `Range` of each."""
+    """For the kernels' `Holdings`: how many runs of slabs and borrowed arrays, and their ranges."""
     base, runs, loans = nest.device.base, nest.runs(), nest.borrowed()
     words = [base + slab * SLAB_BYTES for first, n in runs for slab in (first, first + n)]
     if loans:

@@ -28,6 +28,9 @@ class Scalar:
     align = size
 
 
+BYTE, CHAR = Scalar(np.dtype(np.uint8)), Scalar(np.dtype(np.int8))
+
+
 @dataclass(frozen=True)
 class Enum:
     """An enumeration that is stored as `base`.
@@ -271,11 +274,11 @@ class Struct:
     align: int = 1
     reflected: bool = False
     arguments: tuple[Type, ...] = field(default=(), repr=False)
-    """Those of a generic class."""
+    """The type arguments of a generic class."""
     dtype: np.dtype[Any] | None = field(default=None, repr=False)
     """The structured dtype that it was made from."""
     contains_itself: bool = False
-    """Whether it would, if unions held it by value."""
+    """Whether it would contain itself, if unions held it by value."""
 
 
 Type: TypeAlias = (

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cunest.schema import model
+from cunest.schema.cycles import closure
 from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Struct, Tuple, Type, Union
 
 _NEVER_ZERO = ("reference", "virtual table")
@@ -31,34 +32,18 @@ def children(type: Type) -> tuple[Type, ...]:
 
 def reachable(*roots: Type) -> Iterator[Type]:
     """Each of `roots` and every type under them, once, in an order that depends on nothing else."""
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
-    for type in found:
-        yield type
-        for child in children(type):
-            if child not in seen:
-                seen.add(child)
-                found.append(child)
+    return closure(roots, children)
 
 
 def held_by(root: Type) -> set[Type]:
     """`root`, and the types that it holds in its own bytes or in its containers."""
-    held, waiting = {root}, [root]
-    while waiting:
-        if not isinstance(type := waiting.pop(), Pointer):
-            waiting += (new := set(children(type)) - held)
-            held |= new
-    return held
+    return set(closure([root], lambda type: () if isinstance(type, Pointer) else children(type)))
 
 
 def inline_parts(root: Type) -> set[Type]:
     """`root`, and the types that it holds in its own bytes."""
-    parts, waiting = {root}, [root]
-    while waiting:
-        if isinstance(type := waiting.pop(), Struct | FixedArray | Tuple | Union):
-            waiting += (new := set(children(type)) - parts)
-            parts |= new
-    return parts
+    inline = Struct | FixedArray | Tuple | Union
+    return set(closure([root], lambda type: children(type) if isinstance(type, inline) else ()))
 
 
 def element(type: Type) -> Type:
@@ -72,6 +57,25 @@ def item_type(type: Any) -> Type:
     """The type of a container's items, or of a pointer's target."""
     item: Type = type.target if isinstance(type, Pointer) else type.item
     return item
+
+
+def pointee(type: Type) -> Type:
+    """What a pointer leads to. Any other type is itself."""
+    return type.target if isinstance(type, Pointer) else type
+
+
+def is_array_pointer(type: Type) -> bool:
+    """Whether it is a pointer to several items, other than a C string."""
+    return isinstance(type, Pointer) and type.extent not in ("one", "c-string")
+
+
+def stored_dtype(type: Scalar | Enum) -> np.dtype[Any]:
+    return type.base.dtype if isinstance(type, Enum) else type.dtype
+
+
+def fields_by_name(record: Struct | Tuple) -> dict[str, model.Field]:
+    """By their attributes and by their columns. An attribute wins, and then the first column."""
+    return {f.key: f for f in reversed(record.fields)} | {f.name: f for f in record.fields}
 
 
 def array_form(type: Type) -> Type:
@@ -112,7 +116,7 @@ def numbers_in(type: Type) -> tuple[np.dtype[Any], int] | None:
         elif isinstance(part, Scalar) and part.dtype.kind in "mM":
             waiting.append((Scalar(np.dtype(np.int64)), times))
         elif isinstance(part, Scalar | Enum):
-            dtypes.add((part if isinstance(part, Scalar) else part.base).dtype)
+            dtypes.add(stored_dtype(part))
             count += times
     if len(dtypes) == 1 and (dtype := dtypes.pop()).itemsize * count == type.size:
         return dtype, count

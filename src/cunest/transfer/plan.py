@@ -3,7 +3,7 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
@@ -13,13 +13,13 @@ from cunest import _native
 from cunest._native import Form, Shape, Storage
 from cunest.errors import SchemaError
 from cunest.schema import model, records
-from cunest.schema.cycles import on_cycles
+from cunest.schema.cycles import closure, on_cycles
 from cunest.schema.keys import key_problem
 from cunest.schema.model import Count, Struct, Type
 from cunest.schema.names import type_name
 from cunest.schema.walk import is_plain, never_zero, takes_none
 from cunest.transfer.fitting import Foreign, member_of
-from cunest.transfer.maps import collected
+from cunest.transfer.maps import from_keys
 from cunest.transfer.members import sure_members
 from cunest.transfer.rows import declared_in, declared_name
 
@@ -27,7 +27,6 @@ _Factor: TypeAlias = tuple[int, int, bool]
 """A field's offset and size, and whether it is signed."""
 
 _HEAP_TYPE = 1 << 9
-_BYTE = model.Scalar(np.dtype(np.uint8))
 
 
 _STORAGES = {"attributes": Storage.ATTRIBUTES, "items": Storage.ITEMS, "keys": Storage.KEYS}
@@ -153,11 +152,8 @@ class _Builder:
             case model.Union(members, nullable):
                 step.shape, step.form, step.length = Shape.UNION, Form.UNION, type.tag_offset
                 step.fields = [Part(self._number(member, owner)) for member in members]
-                step.has_none, step.members, step.text = (
-                    nullable,
-                    sure_members(type),
-                    type_name(type),
-                )
+                step.has_none, step.text = nullable, type_name(type)
+                step.members = sure_members(type)
             case model.FixedArray(item, length):
                 step.shape, step.form, step.length = Shape.ARRAY, Form.TUPLE, length
             case model.Vector(item):
@@ -175,11 +171,11 @@ class _Builder:
             case model.Map(_, value, cls):
                 step.shape, step.form, item = Shape.MAP, Form.MAP, type.item
                 step.text = "set" if value is None else "map"
-                step.wrap = None if cls is dict else functools.partial(collected, cls)
+                step.wrap = None if cls is dict else functools.partial(from_keys, cls)
             case model.NdArray(item, ndim):
                 step.shape, step.form, step.length = Shape.SEQUENCE, Form.ARRAY, ndim
             case model.String():
-                step.shape, step.length, step.terminated, item = Shape.SEQUENCE, 1, True, _BYTE
+                step.shape, step.length, step.terminated, item = Shape.SEQUENCE, 1, True, model.BYTE
                 step.form = Form.BYTES if type.binary else Form.STR
             case model.Pointer(item, extent):
                 step.shape, step.form = Shape.POINTER, _form_of_items(item)
@@ -286,27 +282,17 @@ def _find_sharing(steps: list[Step]) -> None:
         for child in step.children():
             parents[child].append(number)
     mixed = [n for n in held if steps[n].tracked and steps[n].form is Form.OBJECT]
-    for number in _closure(mixed, parents.__getitem__):
+    for number in closure(mixed, parents.__getitem__):
         steps[number].has_holders = True
 
     # Raw pointers to arrays may share them, and may form cycles.
     for step in steps:
         if step.recursive and step.shape is Shape.POINTER:
-            for number in _closure([step.item], above_structs):
+            for number in closure([step.item], above_structs):
                 steps[number].tracked |= steps[number].form is Form.OBJECT
 
 
 def _find_keys(steps: list[Step]) -> None:
     keys = [steps[step.item].fields[0].step for step in steps if step.form is Form.MAP]
-    for number in _closure(keys, lambda each: steps[each].children()):
+    for number in closure(keys, lambda each: steps[each].children()):
         steps[number].in_key = True
-
-
-def _closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
-    found = set(start)
-    waiting = list(found)
-    while waiting:
-        new = set(neighbours(waiting.pop())) - found
-        found |= new
-        waiting += new
-    return found

@@ -37,7 +37,17 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import ITEM, Compute, Const, Display, Effect, Expr, Part, Take
+from cunest.translate.tree import (
+    ITEM,
+    Compute,
+    Const,
+    Display,
+    Effect,
+    Expr,
+    Part,
+    Take,
+    placeholders,
+)
 
 Ends = Sequence[Expr]
 """A slice's start and stop, each an int or None, and its step."""
@@ -47,11 +57,14 @@ def encoding(text: Expr) -> str:
     return "py::Bytes" if text.type == kinds.BYTES else "py::Str"
 
 
+def one_byte(body: Body, number: Expr) -> Expr:
+    return Compute(kinds.BYTES, "py::from_byte({0}, PY_HERE)", [integer(body, number)])
+
+
 def joined_type(values: Sequence[Expr]) -> Type:
-    types = (need_value(value).type for value in values)
-    owned = (Vector(each.item, True) if isinstance(each, Span) else each for each in types)
+    types = (kinds.as_item(need_value(value).type) for value in values)
     start: Type = UNKNOWN
-    return functools.reduce(kinds.join, owned, start)
+    return functools.reduce(kinds.join, types, start)
 
 
 def new_list(body: Body, items: list[Expr]) -> Expr:
@@ -61,18 +74,14 @@ def new_list(body: Body, items: list[Expr]) -> Expr:
 def new_tuple(body: Body, items: list[Expr]) -> Expr:
     if not items:
         return display(body, [], Vector(UNKNOWN, as_class=tuple))
-    types = (need_value(item).type for item in items)
-    return display(
-        body,
-        items,
-        kinds.tuple_of(Vector(t.item, True) if isinstance(t, Span) else t for t in types),
-    )
+    types = (kinds.as_item(need_value(item).type) for item in items)
+    return display(body, items, kinds.tuple_of(types))
 
 
 def new_object(body: Body, struct: Struct, values: Sequence[Expr]) -> Expr:
     pairs = zip(values, struct.fields, strict=True)
     args = [convert(body, value, field.type) for value, field in pairs]
-    slots = ", ".join(f"{{{at}}}" for at in range(len(args)))
+    slots = placeholders(len(args))
     takes = [Take(at, field.name) for at, field in enumerate(struct.fields)]
     return Compute(struct, f"py::object_of<{spelled(struct)}>({slots})", args, takes)
 
@@ -119,7 +128,7 @@ def new_key(body: Body, entries: Expr, key: Expr) -> Expr:
     return key
 
 
-def given_key(body: Body, entries: Expr, key: Expr) -> Expr:
+def given_key(entries: Expr, key: Expr) -> Expr:
     """One to look for."""
     wanted = children(entries.type)[0]
     members = kinds.alternatives(need_value(key).type)[0]
@@ -142,17 +151,13 @@ def set_entry(body: Body, entries: Expr, key: Expr, value: Expr) -> None:
     )
 
 
-def contains(body: Body, entries: Expr, key: Expr) -> Expr:
-    return Compute(
-        BOOL, "(py::find({0}, {1}) != nullptr)", [entries, given_key(body, entries, key)]
-    )
+def contains(entries: Expr, key: Expr) -> Expr:
+    return Compute(BOOL, "(py::find({0}, {1}) != nullptr)", [entries, given_key(entries, key)])
 
 
-def entry(body: Body, entries: Expr, key: Expr) -> Part:
+def entry(entries: Expr, key: Expr) -> Part:
     value = children(entries.type)[1]
-    return Part(
-        value, "py::lookup({0}, {1}, PY_HERE)", [entries, given_key(body, entries, key)], ITEM
-    )
+    return Part(value, "py::lookup({0}, {1}, PY_HERE)", [entries, given_key(entries, key)], ITEM)
 
 
 def field_of(body: Body, record: Expr, field: Field) -> Part:
@@ -194,7 +199,7 @@ def as_sequence(body: Body, value: Expr) -> Expr:
     return value
 
 
-def length(body: Body, value: Expr) -> Expr:
+def length(value: Expr) -> Expr:
     type = array_form(value.type)
     if isinstance(type, String):
         return Compute(INT, f"py::characters<{encoding(value)}>({{0}})", [value])
@@ -265,11 +270,11 @@ def _value_of(body: Body, entries: Expr, key: Expr, type: Map) -> Expr:
     if type.as_class is collections.defaultdict:
         key = body.held(new_key(body, entries, key))
         body.change("py::entry({0}, {1})", [entries, key], step=ITEM)
-    elif type.as_class is collections.Counter:
+    elif kinds.is_counter(type):
         key = body.held(key)
-        found = entry(body, entries, key)
-        return choice(contains(body, entries, key), found, Const(found.type, 0))
-    return loaded(entry(body, entries, key))
+        found = entry(entries, key)
+        return choice(contains(entries, key), found, Const(found.type, 0))
+    return loaded(entry(entries, key))
 
 
 def store(body: Body, place: Part, value: Expr) -> None:

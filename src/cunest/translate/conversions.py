@@ -44,26 +44,27 @@ from cunest.translate.tree import (
     Part,
     Static,
     Take,
+    placeholders,
 )
 
 if TYPE_CHECKING:
     from cunest.translate.body import Body
 
 
-class Passing:
+class Transient:
     """What must be used where it is written, such as a generator."""
 
     advice = "loop over it here, or make it a list"
 
 
-def need_lasting(value: Static) -> None:
-    if isinstance(value.value, Passing):
+def need_storable(value: Static) -> None:
+    if isinstance(value.value, Transient):
         raise Refusal(f"a kernel cannot keep this for later; {value.value.advice}")
 
 
 def need_value(value: Expr) -> Expr:
     if isinstance(value, Static):
-        need_lasting(value)
+        need_storable(value)
         given = value.value
         is_named = callable(given) or isinstance(given, types.ModuleType)
         what = getattr(given, "__name__", "it") if is_named else f"a {type(given).__name__}"
@@ -224,7 +225,7 @@ def widen(body: Body, value: Expr, type: Type) -> bool:
     if isinstance(value, Name):
         body.widen(value.variable, type)
     elif isinstance(value, Call):
-        body.program.widen_result(value.function, type)
+        body.program.widen_result(value.function, type, by_caller=True)
     elif isinstance(value, Part):
         return widen(body, value.args[0], _around(value.args[0].type, value, type))
     return isinstance(value, Name | Call)
@@ -241,9 +242,7 @@ def _around(whole: Type, part: Part, wider: Type) -> Type:
 
 def item_for(body: Body, container: Expr, value: Expr, key: bool = False) -> Expr:
     """`value` as an item of the container, or as a key, which may widen that."""
-    whole, given = container.type, need_value(value).type
-    if isinstance(given, Span):
-        given = Vector(given.item, as_array=True)
+    whole, given = container.type, kinds.as_item(need_value(value).type)
     item = children(whole)[0 if key else -1]
     if is_open(container) and not kinds.is_array(whole):
         item = kinds.join(item, given)
@@ -272,7 +271,7 @@ def convert(body: Body, value: Expr, type: Type) -> Expr:
     source = need_value(value).type
     if source in (type, UNKNOWN):
         return value
-    if rank(source) >= 0 and 0 <= rank(source) <= rank(type):
+    if 0 <= rank(source) <= rank(type):
         return cast(value, type)
     if isinstance(value, Display) and (display := _redisplayed(body, value, type)):
         return display
@@ -308,7 +307,7 @@ def display(body: Body, items: list[Expr], type: Type) -> Expr:
         for item, each in zip(items, wanted, strict=True)
     ]
     maker = "tuple_of" if kinds.items_of(type) else "list_of"
-    slots = ", ".join(f"{{{at}}}" for at in range(len(args)))
+    slots = placeholders(len(args))
     takes = [Take(at, ITEM) for at in range(len(args))]
     return Display(type, f"py::{maker}<{spelled(type)}>({slots})", args, takes)
 

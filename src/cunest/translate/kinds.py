@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -79,6 +80,10 @@ def is_small(type: Type) -> bool:
     return isinstance(type, Number) and type.small
 
 
+def real_part(complex_: Scalar) -> Scalar:
+    return number(complex_.dtype.type().real.dtype, not is_pythons(complex_))
+
+
 def promoted(a: Scalar, b: Scalar) -> Scalar:
     """The type of `a + b`, as NumPy 2 has it."""
     mixed = all(is_mixed(each) or rank(each) < max(rank(a), rank(b)) for each in (a, b))
@@ -91,11 +96,9 @@ def promoted(a: Scalar, b: Scalar) -> Scalar:
 
 
 def shown(type: Type) -> str:
-    name = type_name(type)
-    for ours, theirs in _SPELLINGS.items():
-        name = name.replace(ours, theirs).replace(f"u{theirs}", f"u{ours}")
     if isinstance(type, Span):
         return f"{type.ndim}-D array"
+    name = re.sub(r"[\w:]+", lambda word: _SPELLINGS.get(word[0], word[0]), type_name(type))
     return name.replace("list", "deque", 1) if is_deque(type) else name
 
 
@@ -111,8 +114,17 @@ def _spelled(type: Type) -> str:
     return cpp_name(type, scope="::").replace("::cunest::python::", "py::")
 
 
+def as_item(type: Type) -> Type:
+    """A container holds a copy of an array argument, and not its span."""
+    return Vector(type.item, as_array=True) if isinstance(type, Span) else type
+
+
 def is_deque(type: Type) -> bool:
     return isinstance(type, Vector) and type.as_class is collections.deque
+
+
+def is_counter(type: Type) -> bool:
+    return isinstance(type, Map) and type.as_class is collections.Counter
 
 
 def is_array(type: Type) -> bool:

@@ -12,7 +12,7 @@ from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.comparisons import both, negated
 from cunest.translate.constants import new_value
-from cunest.translate.conversions import Passing, definite, integer, loaded
+from cunest.translate.conversions import Transient, definite, integer, loaded
 from cunest.translate.kinds import BOOL, INT, shown
 from cunest.translate.source import Refusal
 from cunest.translate.tree import ITEM, Assign, Compute, Const, Expr, Loop, Name, Part, Static
@@ -28,7 +28,7 @@ class Cursor(NamedTuple):
     steps: Sequence[Assign]
 
 
-class Iterable(Passing):
+class Iterable(Transient):
     def cursor(self, body: Body) -> Cursor:
         raise Refusal(
             "a generator must be the whole argument of a call such as sum; use a list comprehension"
@@ -122,11 +122,8 @@ class Characters(Iterable):
         return self._from(body, Compute(INT, code, [self.text]), "({0} >= 0)", "before")
 
     def _from(self, body: Body, first: Expr, test: str, move: str) -> Cursor:
-        text, at, encoding = (
-            self.text,
-            _counter(body, "offset", first),
-            containers.encoding(self.text),
-        )
+        text, encoding = self.text, containers.encoding(self.text)
+        at = _counter(body, "offset", first)
         item: Expr = Part(text.type, f"py::character<{encoding}>({{0}}, {{1}})", [text, at])
         if text.type == kinds.BYTES:
             item = Compute(INT, "py::Int(py::Bytes::code({0}))", [item])
@@ -142,7 +139,7 @@ class Entries(Iterable):
     def cursor(self, body: Body) -> Cursor:
         entries, type = self.entries, self.entries.type
         assert isinstance(type, Map)
-        size = _counter(body, "size", containers.length(body, entries))
+        size = _counter(body, "size", containers.length(entries))
         at = _counter(
             body, "slot", Compute(INT, "py::next_slot({0}, 0, {1}, PY_HERE)", [entries, size])
         )

@@ -1,7 +1,6 @@
 """The methods of Python's own types. Each takes the body, the object and the call's arguments."""
 
 import ast
-import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -10,18 +9,15 @@ from cunest.schema.walk import children
 from cunest.translate import containers, kinds, loops, objects, operators
 from cunest.translate.body import Body
 from cunest.translate.comparisons import need_comparable, negated
-from cunest.translate.conversions import (
-    cast,
-    integer,
-    item_for,
-    known,
-    loaded,
-)
+from cunest.translate.conversions import cast, integer, item_for, known, loaded
 from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.text_methods import OF_BYTES, OF_STR
+from cunest.translate.text_methods import OF_BYTES, OF_STR, Method
 from cunest.translate.tree import (
+    FALSE,
     ITEM,
+    MINUS_ONE,
+    NO_VALUE,
     Compute,
     Const,
     Effect,
@@ -32,10 +28,6 @@ from cunest.translate.tree import (
     Take,
     static,
 )
-
-Method = Callable[..., Expr]
-
-_NONE, _MINUS_ONE, _FALSE = Const(NONE, None), Const(INT, -1), Const(BOOL, False)
 
 
 def methods_of(type: Type) -> dict[str, Method]:
@@ -68,7 +60,7 @@ def extend(body: Body, items: Expr, more: Expr) -> Expr:
     if not containers.extended(body, items, more):
         items = body.held(items)
         loops.iterable(body, more).each(body, lambda item: containers.append(body, items, item))
-    return _NONE
+    return NO_VALUE
 
 
 def _insert(body: Body, items: Expr, index: Expr, value: Expr) -> Expr:
@@ -76,7 +68,7 @@ def _insert(body: Body, items: Expr, index: Expr, value: Expr) -> Expr:
     return reshape(body, "py::insert({0}, {1}, {2}, PY_HERE)", *args, takes=[Take(2, ITEM)])
 
 
-def pop(body: Body, items: Expr, index: Expr = _MINUS_ONE) -> Expr:
+def pop(body: Body, items: Expr, index: Expr = MINUS_ONE) -> Expr:
     code, item = "py::pop({0}, {1}, PY_HERE)", children(items.type)[0]
     taken = reshape(
         body, code, items, integer(body, index), effect=Effect.DESTROYS, type=item, yields=True
@@ -104,7 +96,7 @@ _index = _searching("py::index_of({0}, {1}, PY_HERE)")
 
 def _remove(body: Body, items: Expr, value: Expr) -> Expr:
     pop(body, items, _index(body, items, value))
-    return _NONE
+    return NO_VALUE
 
 
 def _clear(body: Body, items: Expr) -> Expr:
@@ -119,13 +111,24 @@ def copy(body: Body, items: Expr) -> Expr:
     return containers.copy_items(items, type, f"py::to<{spelled(type)}>({{0}})")
 
 
-def sort(body: Body, items: Expr, *, key: Expr = _NONE, reverse: Expr = _FALSE) -> Expr:
+def key_function(body: Body, key: Expr) -> Expr | None:
+    """What `key=` names: a function, or an object with `__call__`."""
+    if isinstance(key, Static):
+        return key
+    if key.type == NONE:
+        return None
+    if kinds.alternatives(key.type)[1]:
+        raise Refusal("this key may be None; test it, and leave key= out where it is")
+    return body.held(key, "key_function")
+
+
+def sort(body: Body, items: Expr, *, key: Expr = NO_VALUE, reverse: Expr = FALSE) -> Expr:
     items, backwards = body.held(items), body.held(objects.truth(body, reverse))
     keys = items
-    if isinstance(key, Static):
+    if function := key_function(body, key):
         keys = containers.empty(body, Vector(UNKNOWN), "keys")
         loops.iterable(body, items).each(
-            body, lambda item: containers.append(body, keys, body.call(key, item))
+            body, lambda item: containers.append(body, keys, body.call(function, item))
         )
     need_comparable(item := children(keys.type)[0], item, ordered=True)
     return reshape(body, "py::sort({0}, {1}, {2})", items, keys, backwards)
@@ -163,43 +166,30 @@ def _or_default(
     entries, key, result = body.held(entries), body.held(key), body.variable("value")
     default = default if isinstance(default, Const) else body.kept(default, "default")
     body.branch(
-        containers.contains(body, entries, key),
+        containers.contains(entries, key),
         lambda: body.assign(result, found(entries, key)),
         lambda: body.assign(result, default),
     )
     return Name(result.type, result)
 
 
-def _get(body: Body, entries: Expr, key: Expr, default: Expr = _NONE) -> Expr:
-    return _or_default(body, entries, key, lambda *at: loaded(containers.entry(body, *at)), default)
+def _get(body: Body, entries: Expr, key: Expr, default: Expr = NO_VALUE) -> Expr:
+    return _or_default(body, entries, key, lambda *at: loaded(containers.entry(*at)), default)
 
 
 def pop_key(body: Body, entries: Expr, key: Expr, default: Expr | None = None) -> Expr:
     if default:
         return _or_default(body, entries, key, lambda *at: pop_key(body, *at), default)
-    args, type = (entries, containers.given_key(body, entries, key)), children(entries.type)[1]
-    return reshape(
-        body,
-        "py::pop_key({0}, {1}, PY_HERE)",
-        *args,
-        effect=Effect.DESTROYS,
-        type=type,
-        yields=True,
-    )
+    args, type = (entries, containers.given_key(entries, key)), children(entries.type)[1]
+    code = "py::pop_key({0}, {1}, PY_HERE)"
+    return reshape(body, code, *args, effect=Effect.DESTROYS, type=type, yields=True)
 
 
-def _set_default(body: Body, entries: Expr, key: Expr, default: Expr = _NONE) -> Expr:
+def _set_default(body: Body, entries: Expr, key: Expr, default: Expr = NO_VALUE) -> Expr:
     entries = body.held(entries)
     key, value = body.held(containers.new_key(body, entries, key)), item_for(body, entries, default)
-    reshape(
-        body,
-        "py::set_default({0}, {1}, {2})",
-        entries,
-        key,
-        value,
-        effect=Effect.KEEPS,
-        takes=[Take(2, ITEM)],
-    )
+    code = "py::set_default({0}, {1}, {2})"
+    reshape(body, code, entries, key, value, effect=Effect.KEEPS, takes=[Take(2, ITEM)])
     return loaded(
         Part(children(entries.type)[1], "py::lookup({0}, {1}, PY_HERE)", [entries, key], ITEM)
     )
@@ -212,7 +202,7 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
     def visit(item: Expr) -> None:
         if type.value is None:
             containers.add_key(body, entries, item)
-        elif type.as_class is collections.Counter:
+        elif kinds.is_counter(type):
             key = body.held(item)
             count = operators.binary(
                 body, operators.ADD, _get(body, entries, key, Const(INT, 0)), Const(INT, 1)
@@ -231,27 +221,23 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
             and source.type.value
             and isinstance(items, loops.Entries)
         ):
-            if type.as_class is collections.Counter:
+            if kinds.is_counter(type):
                 raise Refusal("a Counter in a kernel counts items; add a dict's values in a loop")
             items.part = "items"
         items.each(body, visit)
-    return _NONE
+    return NO_VALUE
 
 
 def _listing(part: str) -> Method:
     return lambda body, entries: static(loops.Entries(body.kept(entries, "entries"), part))
 
 
-def set_of(body: Body, values: Expr, cls: type = set) -> Expr:
-    made = containers.empty(body, Map(UNKNOWN, None, cls))
+def _as_set(body: Body, values: Expr) -> Expr:
+    if isinstance(values.type, Map) and not values.type.value:
+        return values
+    made = containers.empty(body, Map(UNKNOWN, None, set))
     update(body, made, values)
     return made
-
-
-def _as_set(body: Body, values: Expr) -> Expr:
-    return (
-        values if isinstance(values.type, Map) and not values.type.value else set_of(body, values)
-    )
 
 
 def _combining(op: type) -> Method:
@@ -270,9 +256,7 @@ def _ordering(code: str) -> Method:
 
 def _dropping(code: str) -> Method:
     def drop(body: Body, keys: Expr, key: Expr) -> Expr:
-        return reshape(
-            body, code, keys, containers.given_key(body, keys, key), effect=Effect.DESTROYS
-        )
+        return reshape(body, code, keys, containers.given_key(keys, key), effect=Effect.DESTROYS)
 
     return drop
 

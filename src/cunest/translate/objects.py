@@ -12,13 +12,14 @@ import numpy as np
 from cunest.schema import records
 from cunest.schema.enums import numbers_by_name
 from cunest.schema.model import Enum, Pointer, Scalar, Span, Struct, Type, Union
+from cunest.schema.walk import pointee
 from cunest.threads import Coordinates
 from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.comparisons import both, negated, own_method, plain_truth
 from cunest.translate.constants import constant, literal
 from cunest.translate.conversions import (
-    Passing,
+    Transient,
     base,
     by_member,
     cast,
@@ -32,15 +33,13 @@ from cunest.translate.conversions import (
 )
 from cunest.translate.kinds import BOOL, INT, NONE, STR, rank, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Raise, Static, static
+from cunest.translate.tree import IS_NONE, Compute, Const, Expr, Name, Part, Static, static
 
 
 def class_of(type: Type) -> Any:
     """That of a struct or an enum, also behind a pointer or in an optional."""
-    (only, *others), _ = kinds.alternatives(type) if type != NONE else ((type,), True)
-    return (
-        None if others else getattr(only.target if isinstance(only, Pointer) else only, "cls", None)
-    )
+    members, _ = kinds.alternatives(type)
+    return getattr(pointee(members[0]), "cls", None) if len(members) == 1 else None
 
 
 def special(body: Body, value: Expr, name: str, *args: Expr) -> Expr | None:
@@ -95,8 +94,7 @@ def for_members(body: Body, value: Expr, name: str, use: Callable[[Expr], Expr])
 
     def from_on(at: int) -> None:
         if at == len(having):
-            text = Const(STR, f"the value has no attribute {name!r}")
-            return body.out.append(Raise(body.at, text, "AttributeError"))
+            return body.fail("AttributeError", f"the value has no attribute {name!r}")
         return body.branch(
             holds(value, having[at]),
             lambda: body.assign(result, use(member(value, having[at]))),
@@ -108,7 +106,7 @@ def for_members(body: Body, value: Expr, name: str, use: Callable[[Expr], Expr])
 
 
 def _has(type: Type, name: str) -> bool:
-    type = type.target if isinstance(type, Pointer) else type
+    type = pointee(type)
     if isinstance(type, Struct) and any(field.name == name for field in type.fields):
         return True
     return any(hasattr(cls, name) for cls in classes_of(type))
@@ -155,9 +153,9 @@ def instance_test(value: Expr, wanted: tuple[type, ...]) -> tuple[Expr, frozense
 def attribute(body: Body, value: Expr, name: str) -> Expr:
     if not isinstance(value, Static):
         return for_members(body, value, name, lambda each: _attribute(body, each, name))
-    if isinstance(owner := value.value, Coordinates) and name in "xyz":
+    if isinstance(owner := value.value, Coordinates) and name in ("x", "y", "z"):
         return Compute(INT, f"py::Int({owner.builtin}.{name})", [])
-    if isinstance(owner, Passing) or not hasattr(owner, name):
+    if isinstance(owner, Transient) or not hasattr(owner, name):
         raise Refusal(f"{getattr(owner, '__name__', 'this')} has no attribute {name!r}")
     return constant(body, getattr(owner, name))
 
@@ -201,7 +199,7 @@ def _attribute(body: Body, given: Expr, name: str) -> Expr:
         )
         return containers.new_tuple(body, [Compute(INT, code, [value]) for code in codes])
     if isinstance(type, Scalar) and rank(type) == 3 and name in ("real", "imag"):
-        half = kinds.number(type.dtype.type().real.dtype, not kinds.is_pythons(type))
+        half = kinds.real_part(type)
         return cast(Compute(half, f"{{0}}.{name}()", [value]), half)
     fields = (
         f"; it has {', '.join(f.name for f in type.fields)}" if isinstance(type, Struct) else ""

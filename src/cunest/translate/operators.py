@@ -1,6 +1,7 @@
 """Python's arithmetic operators."""
 
 import ast
+import enum
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,10 +23,10 @@ from cunest.schema.model import (
 from cunest.translate import containers, kinds
 from cunest.translate.body import Body
 from cunest.translate.constants import literal
-from cunest.translate.conversions import cast, convert, integer, numeric
+from cunest.translate.conversions import cast, convert, definite, integer, numeric
 from cunest.translate.kinds import BOOL, FLOAT, INT, is_pythons, rank, shown, spelled
 from cunest.translate.source import Refusal
-from cunest.translate.tree import ITEM, Compute, Const, Expr, Take
+from cunest.translate.tree import ITEM, Compute, Const, Expr, Take, placeholders
 
 
 class Operator(NamedTuple):
@@ -65,12 +66,8 @@ _KEPT = {
 
 
 def binary(body: Body, op: Operator, a: Expr, b: Expr) -> Expr:
-    if (
-        isinstance(a.type, Enum)
-        and a.type == b.type
-        and op.symbol in "&|^"
-        and hasattr(a.type.cls, "__or__")
-    ):
+    is_bitwise = a.type == b.type and op.symbol in "&|^"
+    if is_bitwise and isinstance(a.type, Enum) and issubclass(a.type.cls, int | enum.Flag):
         name = spelled(a.type)
         return Compute(a.type, f"{name}(py::Int({{0}}) {op.symbol} py::Int({{1}}))", [a, b])
     a, b = numeric(body, a), numeric(body, b)
@@ -160,7 +157,7 @@ def _operand(value: Expr, type: Scalar, is_mask: bool) -> Expr:
 def concatenated(parts: list[Expr], type: Type) -> Expr:
     """Of texts."""
     flat = [arg for part in parts for arg in (part.parts() if is_concatenation(part) else [part])]
-    return Compute(type, f"py::text_of({', '.join(f'{{{at}}}' for at in range(len(flat)))})", flat)
+    return Compute(type, f"py::text_of({placeholders(len(flat))})", flat)
 
 
 def is_concatenation(value: Expr) -> bool:
@@ -214,6 +211,12 @@ def _of_containers(body: Body, symbol: str, a: Expr, b: Expr) -> Expr | None:
 
 
 def unary(body: Body, op: ast.unaryop, value: Expr) -> Expr:
+    flag = (value := definite(body, value)).type
+    if isinstance(op, ast.Invert) and isinstance(flag, Enum) and issubclass(flag.cls, enum.Flag):
+        # Python inverts only the bits that the class has.
+        bits = (~flag.cls(0)).value % 2**64
+        code = f"{spelled(flag)}({bits}ull & ~py::Int({{0}}))"
+        return Compute(flag, code, [value])
     given = (value := numeric(body, value)).type
     if (
         not isinstance(given, Scalar)
@@ -223,15 +226,9 @@ def unary(body: Body, op: ast.unaryop, value: Expr) -> Expr:
         raise Refusal(f"a kernel has no such operator for {shown(given)}")
     type = kinds.promoted(given, given)
     if isinstance(value, Const) and (is_pythons(given) or value.value == 2**63):
-        given_value = value.value
-        folded = (
-            -given_value
-            if isinstance(op, ast.USub)
-            else +given_value
-            if isinstance(op, ast.UAdd)
-            else ~int(given_value)
-        )
-        return literal(folded) or value
+        if isinstance(op, ast.Invert):
+            return literal(~int(value.value)) or value
+        return literal(-value.value if isinstance(op, ast.USub) else +value.value) or value
     if isinstance(op, ast.UAdd):
         return cast(value, type)
     code = "py::negative({0})" if isinstance(op, ast.USub) else f"py::to<{spelled(type)}>(~{{0}})"

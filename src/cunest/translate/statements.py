@@ -19,7 +19,7 @@ from cunest.translate import (
     operators,
     patterns,
 )
-from cunest.translate.body import Body, Exits, Flow, merged
+from cunest.translate.body import Body, Exits, Flow, merged, nothing
 from cunest.translate.comparisons import negated
 from cunest.translate.conditions import Test
 from cunest.translate.constants import layout
@@ -293,7 +293,7 @@ def _delete(body: Body, node: ast.Delete) -> None:
             container, index = _place_parts(body, target)
             container = base(body, definite(body, container))
             if isinstance(container.type, Map) and container.type.value and len(index) == 1:
-                default = Const(INT, 0) if container.type.as_class.__name__ == "Counter" else None
+                default = Const(INT, 0) if kinds.is_counter(container.type) else None
                 methods.pop_key(body, container, index[0], default)
             elif containers.need_list(container, "del") and len(index) == 1:
                 methods.pop(body, container, *index)
@@ -378,7 +378,9 @@ def _loop(
 
 
 def _while(body: Body, node: ast.While) -> None:
-    _loop(body, node, lambda: (_test(body, lambda: conditions.test_of(body, node.test)), ()), tuple)
+    _loop(
+        body, node, lambda: (_test(body, lambda: conditions.test_of(body, node.test)), ()), nothing
+    )
 
 
 def _for(body: Body, node: ast.For) -> None:
@@ -415,7 +417,7 @@ def give_back(body: Body, value: Expr) -> None:
     if is_anchored(value) and not function.returns_anchored:
         function.returns_anchored = True
         body.program.note_change(function)
-    body.changed |= body.program.widen_result(function, value.type, body)
+    body.changed |= body.program.widen_result(function, value.type, by_caller=False)
     body.out.append(Return(body.at, bound(body, value, function.result)))
     body.flow = None
 
@@ -444,7 +446,7 @@ def _assert(body: Body, node: ast.Assert) -> None:
     if __debug__:
         test = conditions.test_of(body, node.test)
         failed = Test(negated(test.value), test.false, test.true)
-        _branches(body, failed, lambda: _fail(body, "AssertionError", node.msg), tuple)
+        _branches(body, failed, lambda: _fail(body, "AssertionError", node.msg), nothing)
 
 
 def _match(body: Body, node: ast.Match) -> None:

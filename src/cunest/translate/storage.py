@@ -9,11 +9,7 @@ from cunest.schema.model import String, Struct, Type, Union
 from cunest.schema.walk import children
 from cunest.translate import kinds
 from cunest.translate.kinds import is_mutable, is_object
-from cunest.translate.places import (
-    NOWHERE,
-    Place,
-    Places,
-)
+from cunest.translate.places import NOWHERE, Place, Places
 from cunest.translate.source import At, Refusal
 from cunest.translate.tree import (
     TARGET,
@@ -99,7 +95,7 @@ class State:
 
 
 _Cause = Use | Stmt
-"""What moved a value away, or the statement that changed its twin."""
+"""What moved a value away, or the statement that changed the other place of its pair."""
 
 
 def _unite(mine: dict[Any, frozenset[Any]], theirs: dict[Any, frozenset[Any]]) -> None:

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cunest._native import Nest, Writer
-from cunest.devices.arrays import DeviceArray
+from cunest.devices.arrays import DeviceArray, as_integer
 from cunest.errors import ArgumentError, DataError
 from cunest.interop import arrow, strided
 from cunest.interop.flatten import flatten, row_in
@@ -49,9 +49,9 @@ from cunest.transfer.numeric import fit_exactly
 from cunest.transfer.plan import has_counts
 from cunest.transfer.upload import Adapt
 from cunest.views import edit, lists, maps, tables, text
-from cunest.views.base import Numbers, View
+from cunest.views.base import Numbers, View, python_items, refuse_no_copy
 from cunest.views.column import ColumnView
-from cunest.views.index import ROOT, Elements, checked_index, integer, part_of, select
+from cunest.views.index import ROOT, Elements, checked_index, integer_index, part_of, select
 from cunest.views.place import Origin, Place, Visit, visiting
 from cunest.views.source import Sources
 
@@ -143,8 +143,7 @@ class ListView(View):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """A copy. Structs of numbers give a structured array."""
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        refuse_no_copy(copy)
         place = self._cunest_place
         is_array = not isinstance(place.type, Bag | Tuple)
         own = dtype_of(array_form(item_type(place.type))) if is_array else None
@@ -186,9 +185,7 @@ class ListView(View):
     def insert(self, index: SupportsIndex, value: object) -> None:
         """Deep-copy an item in before `index`, which may lie beyond either end."""
         place = self._cunest_place
-        if (number := integer(index)) is None:
-            raise ArgumentError(f"{place}: expected an integer index, got {type(index).__name__}")
-        _change(place, functools.partial(edit.insert, place, number, value))
+        _change(place, functools.partial(edit.insert, place, integer_index(index, place), value))
 
     def pop(self, index: SupportsIndex = -1) -> Any:
         """Drop an item, and give a deep copy of it."""
@@ -215,7 +212,7 @@ class ListView(View):
 
     def resize(self, size: SupportsIndex) -> None:
         """Drop the items from `size` on, or add zeroed ones."""
-        if (number := integer(size)) is None or number < 0:
+        if (number := as_integer(size)) is None or number < 0:
             raise ArgumentError(f"{self._cunest_place}: expected a size of 0 or more, got {size!r}")
         edit.resize(self._cunest_place, number)
 
@@ -257,8 +254,7 @@ class RowView(ListView):
     __slots__ = ()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a view becomes a NumPy array only by a copy")
+        refuse_no_copy(copy)
         return np.asarray(self.to_host(), dtype)
 
     def __getitem__(self, index: Any) -> Any:
@@ -266,7 +262,7 @@ class RowView(ListView):
         return self.to_host()[index] if isinstance(index, slice) else super().__getitem__(index)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self.to_host().tolist()
+        yield from python_items(self.to_host())
 
 
 class ArrayView(Numbers, ListView):
@@ -334,7 +330,7 @@ class ArrayView(Numbers, ListView):
             return
         start = 0
         while len(chunk := self[start : start + _ITERATION_CHUNK]):
-            yield from chunk if self.dtype.kind in "mM" else chunk.tolist()
+            yield from python_items(chunk)
             start += len(chunk)
 
     def __repr__(self) -> str:
