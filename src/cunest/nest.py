@@ -286,7 +286,7 @@ def to_device(
         return Nest(arrow.from_arrow(value, layout, limit, device, stream))
     layout = layout or infer(value, describe_array)
     with filling(limit, device, stream) as (core, handle), _native.Writer(core, handle) as writer:
-        root = Upload(core, writer, handle, str, functools.partial(copy_of, core)).root(
+        root = Upload(core, writer, handle, adapt=functools.partial(copy_of, core)).root(
             value, layout
         )
         core.source = own_source(value)

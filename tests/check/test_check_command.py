@@ -375,4 +375,4 @@ def test_utf_16_is_named(tmp_path, name, encoding):
     (tmp_path / name).write_text("#include <cstdio>\nint main() {}\n", encoding=encoding)
     outcome = run_check("main.cu", cwd=tmp_path)
     assert outcome.status == 2
-    assert re.search(rf"{name}: .* not UTF-16", outcome.stderr), outcome.stderr
+    assert re.search(rf"{name}:1: .*UTF-16.*save it as UTF-8", outcome.stderr), outcome.stderr

@@ -1,6 +1,7 @@
 """One case for each kind of fault that random programs, and reading beside them, have found."""
 
 import enum
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -242,6 +243,21 @@ def same_counts(a: str, b: str) -> list[bool]:
 
 def test_counters_take_a_count_of_zero_for_no_count():
     agrees(same_counts, ("abx", "ba"), ("abx", "abc"), ("abxx", "ab"), ("xx", "x"), ("x", ""))
+
+
+def as_an_int(x: cn.u64, way: int) -> int:
+    if way == 0:
+        return [5, 6, 7][x]
+    if way == 1:
+        return pow(x, 3, 1000)
+    return math.isqrt(x) if way == 2 else math.gcd(x, 6)
+
+
+@pytest.mark.parametrize("way", range(4))
+def test_a_uint64_is_never_taken_for_a_negative_int(way):
+    agrees(as_an_int, (2, way))
+    with pytest.raises(cn.KernelError, match=r"OverflowError.*uint64 is too large"):
+        on_device(as_an_int, [(2**64 - 1, way)])
 
 
 def in_bases(x: cn.u64, y: int) -> list[str]:

@@ -65,6 +65,12 @@ __device__ T narrowed(Int a, Here here) {
     return T(a);
 }
 
+// For an index, a count or an argument of `pow`, where wrapping would give a wrong answer.
+__device__ inline Int as_int(u64 a, Here here) {
+    if (Int(a) < 0) raise(here, "OverflowError", "this takes an int, and the uint64 is too large");
+    return Int(a);
+}
+
 template <class T>
 __device__ T divisor(T b, Here here) {
     if (b == T(0)) raise(here, "ZeroDivisionError", "division by zero");

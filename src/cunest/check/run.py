@@ -1,7 +1,6 @@
 """Builds programs, runs them, and gathers their verdicts."""
 
 import math
-import os
 import signal
 import subprocess
 import tempfile
@@ -16,6 +15,7 @@ from cunest.check.findings import read_findings
 from cunest.check.progress import Progress
 from cunest.check.status_line import status_line
 from cunest.check.verdict import Verdict
+from cunest.compile import environment
 from cunest.errors import CompileError
 from cunest.program.cpu import Builder
 from cunest.program.files import Program, program_of
@@ -94,7 +94,7 @@ def _check(builder: Builder, program: Program, settings: Settings, signals: Sign
 
 
 def _run(executable: Path, name: str, settings: Settings, signals: Signals) -> Verdict:
-    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env = environment.for_children()
     env["CUNEST_CHECK_FOLDER"] = str(executable.parent)
     env["CUNEST_IGNORE"] = ",".join(settings.ignored)
     timeout = math.inf if settings.timeout is None else settings.timeout

@@ -47,3 +47,8 @@ def stamp(path: str | Path) -> str:
     """Text that changes when an installed program, library or folder is replaced."""
     status = os.stat(path)
     return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+
+
+def for_children() -> dict[str, str]:
+    """The environment, without a sanitizer that was preloaded for Python."""
+    return {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}

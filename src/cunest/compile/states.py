@@ -38,7 +38,7 @@ def changed_since(path: Path, moment: int) -> bool:
 def digest_of_file(path: str | Path) -> str | None:
     try:
         with open(path, "rb") as file:
-            return hashlib.sha256(file.read()).hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()
     except IsADirectoryError:
         return "a folder"
     except OSError:

@@ -2,18 +2,15 @@
 
 import itertools
 import os
-import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
-from cunest.compile.cpu.direct_uses import hide_device_variables
+from cunest.compile.cpu import headers, prelude, tools, translate, unsupported
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.source import Source
-from cunest.compile.cpu.volatiles import add_turns
 from cunest.compile.recipe import INCLUDE_DIR, LIBRARY_DIR
 from cunest.errors import CompileError
 from cunest.program import config
@@ -50,7 +47,6 @@ _CHECKED_CXX_FLAGS = ("-fcheck-new", "-fsanitize=return")
 _LOCAL_BOUNDS = "-fsanitize=object-size"
 _HEAP_HEADER = '/cunest/heap/format.hpp"'
 _OPENMP_HEADER = '/omp.h"'
-_FILE_IN_ERROR = re.compile(r"(?m)^(.+?):\d+: (?:fatal )?error: ")
 
 
 class _Mode(NamedTuple):
@@ -93,7 +89,8 @@ class Builder:
                 list(pool.map(self._compile, units, itertools.repeat(mode)))
             return self._link(program, mode, [each.result() for each in heap])
         except CompileError as error:
-            raise CompileError(_with_cause(str(error), self.checked)) from None
+            where = "by cunest check" if self.checked else "on the CPU"
+            raise CompileError(unsupported.explain(str(error), where)) from None
         finally:
             self.preprocessed.clear()
 
@@ -179,12 +176,7 @@ class Builder:
         if any(b"__CUDA_ARCH__" in file.read_bytes() for file in [unit.file, *map(Path, own)]):
             device = self._preprocess(unit, mode, "-D__CUDA_ARCH__=900")
             source = merge_passes(source, device, base=source if _uses_thrust(source) else device)
-        rewrite.refuse_assembly(source)
-        rewrite.rewrite_shared(source, self.checked)
-        add_turns(source)
-        if self.checked:
-            hide_device_variables(source)
-        rewrite.rewrite_launches(source, "cunest_check_configure")
+        translate.rewrite_cuda(source, self.checked, "cunest_check_configure")
         add_stubs(source)
         return source
 
@@ -213,10 +205,3 @@ class Builder:
 
 def _uses_thrust(source: Source) -> bool:
     return "/thrust/version.h" in source.text
-
-
-def _with_cause(messages: str, checked: bool) -> str:
-    for file in dict.fromkeys(_FILE_IN_ERROR.findall(messages)):
-        if os.path.isfile(file) and os.access(file, os.R_OK) and b"\0" in Path(file).read_bytes():
-            return f"{file}: the source has a NUL byte; it must be UTF-8 text, not UTF-16"
-    return unsupported.explain(messages, "by cunest check" if checked else "on the CPU")

@@ -82,7 +82,7 @@ def cpp_name(type: Type, variable: str = "", scope: str = "") -> str:
         if isinstance(type, model.Pointer):
             variable, type = f"*{variable}", type.target
         else:
-            inner = f"({variable})" if variable.startswith("*") else variable
+            inner = f"({variable})" if variable.startswith(("*", "&")) else variable
             variable, type = f"{inner}[{type.length}]", type.item
     match type:
         case model.Scalar():
@@ -113,6 +113,6 @@ def cpp_name(type: Type, variable: str = "", scope: str = "") -> str:
             base = f"cunest::ndarray<{cpp_name(item)}, {ndim}>"
         case model.Span(item, ndim):
             base = f"cunest::span<{cpp_name(item, scope=scope)}, {ndim}>"
-    rest = variable.lstrip("*")
+    rest = variable.lstrip("*&")
     stars = variable.removesuffix(rest)
     return f"{base}{stars}{' ' if rest[:1].isidentifier() else ''}{rest}"

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from cunest.schema.enums import numbers_by_name
 from cunest.schema.identifiers import field_name
-from cunest.schema.model import Enum, FixedArray, Pointer, Scalar, Span, String, Struct, Type
+from cunest.schema.model import Enum, FixedArray, Scalar, Span, String, Struct, Type
 from cunest.schema.names import cpp_name
+from cunest.schema.unions import MOST_ITEMS
 from cunest.schema.walk import children
 from cunest.translate import kinds
 from cunest.translate.comparisons import compares_identity
@@ -131,7 +132,7 @@ class Emitter:
                     f"cunest::span<const {spelled(type.item)}, {type.ndim}> {given}",
                     f"py::array_of({given})",
                 )
-            elif isinstance(type, FixedArray) and not is_object(type) and type.length <= 12:
+            elif isinstance(type, FixedArray) and not is_object(type) and type.length <= MOST_ITEMS:
                 items = ", ".join([cpp_name(type.item, scope="::")] * type.length)
                 own = f"cunest::tuple<{items}> {given}"
                 value = f"py::to<{spelled(type)}>({given})"
@@ -140,11 +141,7 @@ class Emitter:
                 or (is_object(type) and not can_refer(type))
                 or (is_optional(type) and is_object(type))
             ):
-                own = (
-                    cpp_name(Pointer(type), given, "::")
-                    .replace(f"*{given}", f"&{given}")
-                    .replace(f"* {given}", f"& {given}")
-                )
+                own = cpp_name(type, f"&{given}", "::")
                 value = (
                     f"py::refer({given})"
                     if is_optional(type) and can_refer(type)

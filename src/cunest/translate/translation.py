@@ -25,7 +25,7 @@ from cunest.translate.tree import (
     statements_in,
 )
 
-_MOST_INLINE = 12
+_MOST_INLINE = 10
 """A kernel with more operations that may allocate makes them calls: see python/errors.cuh."""
 
 

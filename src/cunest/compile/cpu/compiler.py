@@ -8,11 +8,9 @@ from pathlib import Path
 
 from cunest.compile import elf, environment
 from cunest.compile.cpu import headers, prelude, rewrite, tools, translate, unsupported
-from cunest.compile.cpu.direct_uses import hide_device_variables
 from cunest.compile.cpu.options import read_options
 from cunest.compile.cpu.parameters import parameters
 from cunest.compile.cpu.source import Source, quote
-from cunest.compile.cpu.volatiles import add_turns
 from cunest.compile.includes import Search
 from cunest.compile.recipe import LIBRARY_DIR, Binary, Recipe, Unit
 from cunest.compile.scratch import scratch_folder
@@ -143,13 +141,8 @@ class _Build:
         source = translate.preprocess(file, flags)
         self.read |= source.all_included() - {header}
 
-        rewrite.refuse_assembly(source)
         _rename_main(source, f"cunest_main_{index}")
-        rewrite.rewrite_shared(source, self.recipe.checked)
-        add_turns(source)
-        if self.recipe.checked:
-            hide_device_variables(source)
-        rewrite.rewrite_launches(source, "::cunest::cpu::launch_shape")
+        translate.rewrite_cuda(source, self.recipe.checked, "::cunest::cpu::launch_shape")
         kernels = rewrite.take_kernels(source)
         for kernel in kernels:
             _add_entry(source, kernel)

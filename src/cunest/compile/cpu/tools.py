@@ -38,8 +38,7 @@ def compiler_identity() -> str:
 
 def run(command: Sequence[str | Path], text: str = "") -> str:
     """The command's output. If it fails, its messages become a `CompileError`."""
-    # A sanitizer that was preloaded for Python has no business in the compiler.
-    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env = environment.for_children()
     try:
         done = subprocess.run(command, input=encode(text), capture_output=True, env=env | _SETTINGS)
     except OSError as error:

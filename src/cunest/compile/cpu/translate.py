@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
-from cunest.compile.cpu import libraries, tools
+from cunest.compile.cpu import libraries, rewrite, tools
+from cunest.compile.cpu.direct_uses import hide_device_variables
 from cunest.compile.cpu.source import Source
 from cunest.compile.cpu.variables import label_variables
+from cunest.compile.cpu.volatiles import add_turns
 from cunest.compile.recipe import INCLUDE_DIR
 
 TOOLKIT_DIR = INCLUDE_DIR / "cunest" / "cpu" / "toolkit"
@@ -65,6 +67,16 @@ _LINKER_NOISE = re.compile(r"(?m)^collect2: .*\n?|^\S*/ld(\.bfd)?: |/\S*/unit\d+
 def preprocess(file: str | Path, flags: Sequence[str | Path]) -> Source:
     command = [tools.compiler(), *flags, "-E", "-fpch-preprocess", "-x", "c++", file]
     return libraries.stand_in(Source(tools.run(command)))
+
+
+def rewrite_cuda(source: Source, checked: bool, configure: str) -> None:
+    """Edit what no macro can reach. Each `<<<...>>>` calls `configure`."""
+    rewrite.refuse_assembly(source)
+    rewrite.rewrite_shared(source, checked)
+    add_turns(source)
+    if checked:
+        hide_device_variables(source)
+    rewrite.rewrite_launches(source, configure)
 
 
 def compile_text(text: str, flags: Sequence[str], output: Path, gaps: bool) -> str:
