@@ -12,6 +12,7 @@ TEST_CUDA := cu13,nvcc,check
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
+PARALLEL := --numprocesses=logical --maxprocesses=14 --dist=worksteal
 SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src -name __pycache__ -prune -o -type f -print)
 NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
@@ -22,7 +23,7 @@ demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
 
 test: lint test-core
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The core's own tests, with CMake alone. `make sanitize` runs them again with other flags.
 CORE_BUILD := build/core
@@ -44,7 +45,7 @@ test-floors:
 	$(PIP) install ninja -r $(LOW)/build.txt
 	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir $(LOW) -Cbuild-dir=$(LOW)/objects .
 	$(PIP) install -r $(LOW)/run.txt "$$(echo $(LOW)/cunest-*.whl)[test]"
-	$(LOW)/bin/pytest $(ARGS)
+	$(LOW)/bin/pytest $(PARALLEL) $(ARGS)
 
 # An sdist, and from it a wheel for this Python. The wheel's manylinux tag is the oldest that this
 # machine's C and C++ libraries allow, so build it on the oldest system that it must serve.
@@ -80,7 +81,7 @@ sanitize: .venv/installed-for-tests
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigfpe=0:allocator_may_return_null=1 \
-		$(BIN)/pytest --capture=sys -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
+		$(BIN)/pytest $(PARALLEL) --capture=sys -k 'not (cuda_compiler or nvrtc or nvcc or memory_flat)' $(ARGS)
 
 clean:
 	rm -rf .venv build dist

@@ -454,7 +454,7 @@ def _difference(program, function, kernel):
 
 
 def outcomes_of(programs, checked=False):
-    """By seed. All that are accepted are in one kernel, since compiling takes most of the time."""
+    """By seed. Those that are accepted share kernels, since compiling takes most of the time."""
     found, functions = {}, {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -468,7 +468,10 @@ def outcomes_of(programs, checked=False):
                 found[seed] = Outcome("refused" if is_placed else "differed", str(error))
             except Exception:
                 found[seed] = Outcome("differed", traceback.format_exc(-4))
-        waiting = [functions] if functions else []
+        # NVRTC's time grows faster than a kernel's length.
+        seeds, step = list(functions), 4 if cn.backend() == "cuda" else len(programs) + 1
+        groups = (seeds[start : start + step] for start in range(0, len(seeds), step))
+        waiting = [{seed: functions[seed] for seed in group} for group in groups]
         for group in waiting:
             kernel = _kernel_for(group, folder, checked)
             try:

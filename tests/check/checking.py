@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+
+from command import cunest
 
 
 @dataclass
@@ -25,10 +25,7 @@ class Outcome:
 def run_check(*arguments, cwd, stdin=""):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out.json")
-        command = [sys.executable, "-m", "cunest.cli", "check", "--json", out, *arguments]
-        done = subprocess.run(
-            command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=240
-        )
+        done = cunest("check", "--json", out, *arguments, cwd=cwd, stdin=stdin)
         assert out.exists(), done.stderr
         return Outcome(done.returncode, done.stdout, done.stderr, json.loads(out.read_text()))
 

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import textwrap
 
 import pytest
@@ -26,10 +25,6 @@ def execute(*command, cwd=None, env=None):
         stdin=subprocess.DEVNULL,
         timeout=280,
     )
-
-
-def cunest(*arguments, **options):
-    return execute(sys.executable, "-m", "cunest.cli", *arguments, **options)
 
 
 def output_of(done):

@@ -9,7 +9,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from building import cunest, execute, needs_nvcc, output_of, write
+from building import execute, needs_nvcc, output_of, write
+from command import cunest
 from support import ON_GPU, ROOT, needs_cpu
 
 from cunest.compile.cuda import nvcc

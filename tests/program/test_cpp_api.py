@@ -4,13 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
-from building import cunest, execute, needs_nvcc, output_of, write
+from building import execute, needs_nvcc, output_of, write
+from command import cunest
 from support import ON_GPU, UNDER_ASAN, needs_cpu
 
 from cunest.compile.cuda import nvcc
 
 SOURCES = Path(__file__).with_name("sources")
 FILES = sorted(SOURCES.glob("*.c*"))
+CLEAN = ["unions.cu", "maps.cu"]
+"""The others make mistakes on purpose."""
 CASES = {
     name: notes
     for file in FILES
@@ -40,15 +43,16 @@ def test_case(program, name):
 @needs_cpu
 @needs_nvcc
 def test_the_cases_build_with_nvcc(tmp_path):
-    output_of(cunest("build", *FILES, "-o", tmp_path / "cases", env={"CUNEST_BACKEND": "cuda"}))
+    others = [file for file in FILES if file.name not in CLEAN]  # the next test compiles those
+    output_of(cunest("build", *others, "-o", tmp_path / "cases", env={"CUNEST_BACKEND": "cuda"}))
 
 
 @needs_nvcc
-@pytest.mark.parametrize("file", ["unions.cu", "maps.cu"])
+@pytest.mark.parametrize("file", CLEAN)
 def test_host_code_draws_no_warning_from_nvcc(tmp_path, file):
     flags = output_of(cunest("config", "--cflags")).split()
-    flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-ptx"]
-    output_of(execute(nvcc.find(), *flags, SOURCES / file, "-o", tmp_path / "cases.ptx"))
+    flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-c"]
+    output_of(execute(nvcc.find(), *flags, SOURCES / file, "-o", tmp_path / "cases.o"))
 
 
 @needs_nvcc
@@ -77,7 +81,7 @@ def test_two_files_with_maps_and_sets_link_with_no_warning_from_nvcc(tmp_path, r
 
 @needs_cpu
 @pytest.mark.skipif(UNDER_ASAN, reason="the checker and ASan both replace free")
-@pytest.mark.parametrize("file", ["unions.cu", "maps.cu"])
+@pytest.mark.parametrize("file", CLEAN)
 def test_the_cases_are_clean_under_check(tmp_path, file):
     main = write(
         tmp_path / "main.cpp",

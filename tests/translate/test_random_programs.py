@@ -4,8 +4,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from random_programs import SHARING, outcomes_of, program_for
+from support import ON_GPU
 
-COUNT = 30
+COUNT = 10 if ON_GPU else 30  # NVRTC takes about 5 s for each
 
 
 @pytest.mark.parametrize(
