@@ -1,6 +1,8 @@
 """Creates, launches on and closes many nests, and checks that memory stays flat.
 
-python tests/soak.py --cycles 1000000
+    python tests/soak.py --cycles 1000000
+
+Every tenth cycle also records a graph, whose replays grow a map and erase from it.
 """
 
 import argparse
@@ -12,7 +14,12 @@ from support import ON_GPU
 
 import cunest as cn
 
-SOURCE = "__global__ void push(cunest::vector<int64_t>& items) { items.push_back(items[0] + 1); }"
+SOURCE = """
+using Lists = cunest::map<int64_t, cunest::vector<int64_t>>;
+__global__ void push(cunest::vector<int64_t>& items) { items.push_back(items[0] + 1); }
+__global__ void file(Lists& lists, int64_t item) { lists[threadIdx.x].push_back(item); }
+__global__ void drop(Lists& lists) { lists.erase(2 * threadIdx.x); }
+"""
 MIB = 1 << 20
 
 
@@ -29,22 +36,38 @@ def footprint():
     return resident, probes.committed_bytes(), in_use
 
 
-def cycle(push, count):
+def replay(kernels, item, verify):
+    nest = cn.to_device({1: [0]})
+    with cn.Graph() as step:
+        kernels.file[1, 40](nest, item)
+        kernels.drop[1, 20](nest)
+    step.launch()
+    step.launch()
+    if verify:
+        assert nest.to_host() == {key: [0] * (key == 1) + [item, item] for key in range(1, 40, 2)}
+        assert nest.leaks() == []
+    nest.close()
+
+
+def cycle(kernels, count):
+    push = kernels.push[1, 1]
     for i in range(count):
         nest = cn.to_device([i])
         push(nest)
         if i % 1000 == 0:
             assert nest.to_host() == [i, i + 1]
         nest.close()
+        if i % 10 == 0:
+            replay(kernels, i, verify=i % 1000 == 0)
     cn.synchronize()
 
 
 def growth(cycles):
     """How each figure of `footprint` changes over that many cycles, once warm."""
-    push = cn.Module(SOURCE).kernels.push[1, 1]
-    cycle(push, cycles // 5)  # while a GPU lags, staging buffers are added, up to a bound
+    kernels = cn.Module(SOURCE).kernels
+    cycle(kernels, cycles // 5)  # while a GPU lags, staging buffers are added, up to a bound
     before = footprint()
-    cycle(push, cycles)
+    cycle(kernels, cycles)
     return [after - first for after, first in zip(footprint(), before, strict=True)]
 
 
