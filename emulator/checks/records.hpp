@@ -43,12 +43,17 @@ struct Records : Extent {
 
     // Empty if there is no room.
     static Records reserve(Extent extent) {
-        const std::size_t words = (extent.size / 4 + 1024) / 512 * 512 + 8 * 21;  // in unlike sets
+        // The odd length puts a word's three stamps in different sets of the cache.
+        const std::size_t words = (extent.size / 4 + 1024) / 512 * 512 + 8 * 21;
         Word* stamps = reinterpret_cast<Word*>(reserve_pages(3 * words * sizeof(Word)));
         return stamps ? Records{extent, stamps, words} : Records{};
     }
-    void release() const { stamps&& munmap(stamps, 3 * words * sizeof(Word)); }
-    void forget_all() const { stamps&& madvise(stamps, 3 * words * sizeof(Word), MADV_DONTNEED); }
+    void release() const {
+        if (stamps) munmap(stamps, 3 * words * sizeof(Word));
+    }
+    void forget_all() const {
+        if (stamps) madvise(stamps, 3 * words * sizeof(Word), MADV_DONTNEED);
+    }
 
     // The other planes follow at steps of `words`.
     volatile Word* at(Address p) const { return stamps + (p / 4 - start / 4); }
@@ -59,6 +64,16 @@ struct Records : Extent {
                 if (*stamp) *stamp = 0;
             }
         });
+    }
+
+    // Gives back the pages that hold records of `range` and of nothing else.
+    void drop_pages(Extent range) const {
+        const Address page = getpagesize();
+        for (const std::size_t plane : {kWrite, kRead, kOtherRead}) {
+            const Address first = (Address(at(range.start + 3) + plane * words) + page - 1) & -page;
+            const Address last = Address(at(range.end()) + plane * words) & -page;
+            if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+        }
     }
 
     // Calls `visit(address, bits of its bytes)`.

@@ -57,11 +57,16 @@ public:
         return found == all_.graphs.end() ? nullptr : &found->second;
     }
 
-    cudaStream_t take_stream() const {
-        cudaStream_t stream = nullptr;
-        if (all_.spare_streams.empty()) return new_stream(cudaStreamNonBlocking);
-        stream = all_.spare_streams.back(), all_.spare_streams.pop_back();
-        return stream_exists(stream) ? stream : take_stream();
+    // For work that comes after `clock`. A stream that has other work would put it after that too.
+    cudaStream_t take_stream(const StreamClock& clock = {}) const {
+        std::vector<cudaStream_t>& spare = all_.spare_streams;
+        for (std::size_t i = spare.size(); i--;) {
+            const cudaStream_t stream = spare[i];
+            if (!is_done_by(stream, clock)) continue;
+            spare.erase(spare.begin() + i);
+            if (stream_exists(stream)) return stream;
+        }
+        return new_stream(cudaStreamNonBlocking);
     }
 
 private:
@@ -132,7 +137,7 @@ cudaError_t run(const Graph& graph, cudaStream_t stream) {
         for (const std::size_t each : graph[i].after) {
             if (!tails[i]) std::swap(tails[i], tails[each]);
         }
-        if (!tails[i]) forget_waits(tails[i] = Locked().take_stream());
+        if (!tails[i]) forget_waits(tails[i] = Locked().take_stream(before));
         stream_waits(tails[i], before);
         for (const std::size_t each : graph[i].after) stream_waits(tails[i], ends[each]);
         const Site* const outer = std::exchange(running_node, graph[i].site);

@@ -31,9 +31,9 @@ struct Order {
     std::recursive_mutex lock;
     std::deque<Issued> issued;                         // from the first that is pending on
     std::map<cudaStream_t, std::deque<Word>> pending;  // their starts; none is empty
-    std::map<cudaStream_t, StreamClock> clocks;
+    std::map<cudaStream_t, StreamTimes> clocks;
     std::set<cudaStream_t> non_blocking;
-    StreamClock running;  // what the running operation comes after
+    StreamTimes running;  // what the running operation comes after
 
     Issued* find(Word time, Word* end = nullptr) {
         const auto next = std::partition_point(issued.begin(), issued.end(),
@@ -42,7 +42,7 @@ struct Order {
         return next == issued.begin() ? nullptr : &next[-1];
     }
 
-    bool has_ended(const Issued& operation, const StreamClock& clock) const {
+    bool has_ended(const Issued& operation, const StreamTimes& clock) const {
         const auto starts = pending.find(operation.stream);
         if (starts == pending.end() || operation.start < starts->second.front()) return true;
         const auto known = clock.find(operation.stream);
@@ -50,7 +50,7 @@ struct Order {
     }
 
     // The start of the first operation that may still run, for one that has `clock`.
-    Word floor(const StreamClock& clock) const {
+    Word floor(const StreamTimes& clock) const {
         Word first = ~Word(0);
         for (const auto& [stream, starts] : pending) {
             const auto known = clock.find(stream);
@@ -61,7 +61,7 @@ struct Order {
         return first;
     }
 
-    void join(StreamClock& clock, const StreamClock& other) const {
+    void join(StreamTimes& clock, const StreamTimes& other) const {
         for (const auto& [stream, time] : other) {
             if (pending.count(stream)) clock[stream] = std::max(clock[stream], time);
         }
@@ -69,8 +69,8 @@ struct Order {
 
     // What new work in the stream comes after. The legacy stream and the blocking ones wait for
     // each other.
-    StreamClock& clock(cudaStream_t stream) {
-        StreamClock& own = clocks[stream];
+    StreamTimes& clock(cudaStream_t stream) {
+        StreamTimes& own = clocks[stream];
         if (stream && !non_blocking.count(stream)) join(own, clocks[nullptr]);
         for (auto other = clocks.begin(); !stream && other != clocks.end(); ++other) {
             if (other->first && !non_blocking.count(other->first)) join(own, other->second);
@@ -78,7 +78,7 @@ struct Order {
         return own;
     }
 
-    void end(const StreamClock& clock) {
+    void end(const StreamTimes& clock) {
         for (const auto& [stream, time] : clock) {
             const auto starts = pending.find(stream);
             if (starts == pending.end()) continue;
@@ -97,6 +97,10 @@ Order& order() { return forever<Order>(); }
 // A thread's own default stream is taken for the legacy one, which orders more.
 cudaStream_t name_of(cudaStream_t stream) {
     return stream <= cudaStreamFireAndForget ? nullptr : stream;
+}
+
+bool is_current(const StreamClock& clock) {
+    return !clock.times.empty() && clock.era == timeline().era();
 }
 
 const Records& memory_records() {
@@ -132,7 +136,7 @@ void add_earlier(Finding& finding, const Issued& operation, const Site* site, bo
 }
 
 // Reports the first record of `access` that may belong to work which still runs, given `clock`.
-void check(const Records& records, const Access& access, Word floor, const StreamClock& clock,
+void check(const Records& records, const Access& access, Word floor, const StreamTimes& clock,
            bool by_host) {
     const unsigned planes = access.use == Use::kWrite ? 3 : 1;
     Extent ended;
@@ -180,7 +184,7 @@ Operation::Operation(cudaStream_t stream, const char* name, const Site* site, bo
     Order& all = order();
     std::lock_guard guard(all.lock);
     if (all.issued.size() == kMostPending) all.end({{all.issued[0].stream, all.issued[0].start}});
-    StreamClock& clock = all.clock(stream_);
+    StreamTimes& clock = all.clock(stream_);
     floor_ = std::min(all.floor(clock), start_);
     clock[stream_] = start_;
     all.running = clock;
@@ -227,6 +231,15 @@ void set_non_blocking(cudaStream_t stream) {
     order().non_blocking.insert(stream);
 }
 
+bool is_done_by(cudaStream_t stream, const StreamClock& clock) {
+    std::lock_guard guard(order().lock);
+    const auto starts = order().pending.find(stream);
+    if (starts == order().pending.end()) return true;
+    const auto known = clock.times.find(stream);
+    return is_current(clock) && known != clock.times.end() &&
+           starts->second.back() <= known->second;
+}
+
 void forget_waits(cudaStream_t stream) {
     std::lock_guard guard(order().lock);
     order().clocks.erase(stream);
@@ -235,18 +248,18 @@ void forget_waits(cudaStream_t stream) {
 StreamClock clock_of(cudaStream_t stream) {
     if (!is_work_pending()) return {};
     std::lock_guard guard(order().lock);
-    return order().clock(name_of(stream));
+    return {order().clock(name_of(stream)), timeline().era()};
 }
 
 void stream_waits(cudaStream_t stream, const StreamClock& clock) {
     std::lock_guard guard(order().lock);
-    if (!clock.empty()) order().join(order().clock(name_of(stream)), clock);
+    if (is_current(clock)) order().join(order().clock(name_of(stream)), clock.times);
 }
 
 void host_waits(const StreamClock& clock) {
-    if (on_device() || clock.empty()) return;
+    if (on_device()) return;
     std::lock_guard guard(order().lock);
-    order().end(clock);
+    if (is_current(clock)) order().end(clock.times);
 }
 
 void host_waits_for_all() {
@@ -254,6 +267,10 @@ void host_waits_for_all() {
     std::lock_guard guard(order().lock);
     order().pending.clear();
     order().end({});
+}
+
+void drop_records(Extent range) {
+    if (looks_for_order()) memory_records().drop_pages(range);
 }
 
 void check_host_order(const Access& access) {

@@ -16,7 +16,13 @@ namespace cunest::cpu::program {
 bool is_ignored(std::string_view kind);
 
 // For each stream, the start of its latest operation that is known to have ended.
-using StreamClock = std::map<cudaStream_t, Word>;
+using StreamTimes = std::map<cudaStream_t, Word>;
+
+// What an event keeps. Its times mean nothing in a later era, by which all that work has ended.
+struct StreamClock {
+    StreamTimes times;
+    Word era = 0;
+};
 
 // A launch, copy, fill or allocation in a stream, while it runs. The caller holds `Device::busy`.
 class Operation {
@@ -37,6 +43,8 @@ private:
 };
 
 void set_non_blocking(cudaStream_t stream);
+// Whether all the work in `stream` comes before `clock`.
+bool is_done_by(cudaStream_t stream, const StreamClock& clock);
 // For a stream that a graph uses again: new work comes after its own, and after no other's.
 void forget_waits(cudaStream_t stream);
 StreamClock clock_of(cudaStream_t stream);
@@ -44,6 +52,9 @@ void stream_waits(cudaStream_t stream, const StreamClock& clock);
 void host_waits(const StreamClock& clock);
 inline void host_waits(cudaStream_t stream) { host_waits(clock_of(stream)); }
 void host_waits_for_all();
+
+// Gives back the RAM that records the accesses to a range with no live block in it.
+void drop_records(Extent range);
 
 // The start of the first operation that the host has not waited for, or else all ones.
 extern std::atomic<Word> first_pending;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "hosted.hpp"
+#include "order.hpp"
 
 namespace cunest::cpu::program {
 namespace {
@@ -70,13 +71,16 @@ const Block& Ring::retire(Blocks::iterator entry, const char* releaser, const Si
     return block;
 }
 
-// Gives back those pages of a freed block that no live block shares.
+// Gives back those pages of a freed block that no live block shares, with their states and records.
 void Ring::drop_pages(const Block& block) {
     static const std::size_t page = sysconf(_SC_PAGESIZE);
-    Address first = block.start / page * page, last = round_up(block.end(), page);
+    Address low = block.start - (page - 1), high = block.end() + (page - 1);
     const auto after = live.upper_bound(block.start);
-    if (after != live.end() && after->first < last) last -= page;
-    if (after != live.begin() && std::prev(after)->second.end() > first) first += page;
+    if (after != live.begin()) low = std::max(low, std::prev(after)->second.end());
+    if (after != live.end()) high = std::min(high, after->first);
+    drop_records({low, high - low});
+    const Address first = round_up(low, page);
+    const Address last = high / page * page;
     if (first >= last) return;
     madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
     madvise(cuda_memory.at(first), last - first, MADV_DONTNEED);

@@ -38,6 +38,15 @@ def check_text(folder, text, *arguments, **options):
     return run_check("main.cu", *arguments, cwd=folder, **options)
 
 
+def assert_marked_faults(folder, text):
+    """A comment of one word gives the kind of the fault on its line."""
+    lines = enumerate(textwrap.dedent(text).lstrip("\n").splitlines(), 1)
+    marks = [(match[1], n) for n, line in lines if (match := re.search(r"// (\S+)$", line))]
+    outcome = check_text(folder, text)
+    assert [(kind, line) for kind, _, line in outcome.faults] == marks, outcome.stderr
+    return outcome
+
+
 @dataclass
 class Pair:
     """A program of `programs/`. It is correct as it is, and has one fault with `-DFAULT`."""

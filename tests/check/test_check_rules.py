@@ -1,23 +1,12 @@
 """Each form of a mistake, side by side in one program. A comment marks each faulty line."""
 
-import re
-import textwrap
-
 import pytest
-from checking import check_text, run_check
+from checking import assert_marked_faults, check_text, run_check
 from support import needs_cpu
 
 from cunest.compile.cpu.headers import find_cccl
 
 pytestmark = needs_cpu
-
-
-def assert_marked_faults(folder, text):
-    lines = enumerate(textwrap.dedent(text).lstrip("\n").splitlines(), 1)
-    marks = [(match[1], n) for n, line in lines if (match := re.search(r"// (\S+)$", line))]
-    outcome = check_text(folder, text)
-    assert [(kind, line) for kind, _, line in outcome.faults] == marks, outcome.stderr
-    return outcome
 
 
 def test_an_atomic_reads_unless_it_only_exchanges(tmp_path):

@@ -1,0 +1,96 @@
+"""Races and missing synchronisation in corners that the pairs of `programs/` do not reach."""
+
+from checking import assert_marked_faults, check_text
+from support import needs_cpu
+
+pytestmark = needs_cpu
+
+
+def test_graphs_in_two_streams_are_not_ordered(tmp_path):
+    text = """
+        __managed__ int cell;
+        __global__ void first() { cell = 1; }
+        __global__ void after() { cell = 2; }
+        __global__ void beside() { cell = 3; }  // missing-sync
+        void launch_as_graph(void (*kernel)(), cudaStream_t stream) {
+            cudaGraph_t graph;
+            cudaGraphExec_t made;
+            cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+            kernel<<<1, 1, 0, stream>>>();
+            cudaStreamEndCapture(stream, &graph);
+            cudaGraphInstantiate(&made, graph, 0);
+            cudaGraphLaunch(made, stream);
+        }
+        int main() {
+            cudaStream_t a, b;
+            cudaStreamCreate(&a), cudaStreamCreate(&b);
+            launch_as_graph(first, a), launch_as_graph(after, a), launch_as_graph(beside, b);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
+def test_checking_goes_on_when_its_clock_starts_again(tmp_path):
+    """A stamp has 2**27 ticks, each warp operation takes one, and an era ends at half of them."""
+    text = """
+        __managed__ int cell;
+        __managed__ int other;
+        __global__ void idle(int ticks) { while (ticks--) __syncwarp(); }
+        __global__ void rotate(int* p) {
+            __shared__ int s[2];
+            s[threadIdx.x] = p[threadIdx.x];
+            __syncwarp();
+            p[threadIdx.x] = s[1 - threadIdx.x] + cell;
+            __syncthreads();
+            if (threadIdx.x) cell = p[0] + 1;
+        }
+        __global__ void first() { other = 1; }
+        __global__ void beside() { other = 2; }  // missing-sync
+        __global__ void lanes() { __shared__ int s; s = threadIdx.x; }  // race
+        int main() {
+            int* p;
+            cudaStream_t a, b;
+            cudaEvent_t old;
+            cudaMalloc(&p, 8), cudaMemset(p, 0, 8);
+            cudaStreamCreate(&a), cudaStreamCreate(&b), cudaEventCreate(&old);
+            idle<<<1, 1, 0, a>>>((1 << 26) - 1000);
+            rotate<<<1, 2, 0, a>>>(p);
+            idle<<<1, 1, 0, a>>>(1000);
+            cudaEventRecord(old, a);
+            rotate<<<1, 2, 0, a>>>(p);
+            first<<<1, 1, 0, a>>>();
+            cudaStreamWaitEvent(b, old);
+            beside<<<1, 1, 0, b>>>();
+            idle<<<1, 1>>>(1 << 27);  // It runs out of ticks.
+            rotate<<<1, 2>>>(p);
+            lanes<<<1, 2>>>();
+            cudaFree(p);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
+def test_the_records_of_freed_blocks_take_no_ram(tmp_path):
+    text = """
+        #include <cstdio>
+        __global__ void bump(int* p) { p[threadIdx.x * 256] = 1, p[threadIdx.x * 256] += 1; }
+        long peak() {
+            long kib = 0;
+            char line[256];
+            FILE* status = fopen("/proc/self/status", "r");
+            while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &kib);
+            return fclose(status), kib;
+        }
+        void cycle(int times, int threads, int bytes) {
+            for (int* p; times--; cudaFree(p)) cudaMalloc(&p, bytes), bump<<<1, threads>>>(p);
+        }
+        int main() {
+            cycle(1, 1024, 2 << 20), cycle(300, 1, 4);
+            const long before = peak();
+            cycle(20, 1024, 2 << 20), cycle(5000, 1, 4);
+            printf("%ld", peak() - before);
+        }
+    """
+    outcome = check_text(tmp_path, text)
+    assert outcome.status == 0, outcome.stderr
+    assert int(outcome.stdout) < 12 << 10
