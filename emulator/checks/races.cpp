@@ -4,7 +4,7 @@ namespace cunest::cpu {
 namespace {
 
 // Past these, an access is taken to be ordered.
-constexpr std::size_t kMostFences = 1 << 20, kMostFencesSearched = 4096;
+constexpr std::size_t kMostFences = 1 << 20, kMostFencesSearched = 4096, kMostDoubts = 4096;
 
 constexpr Word kWho = Stamp::kTick - (Word(1) << Stamp::kThreadShift);
 
@@ -18,6 +18,11 @@ Word bytes_changed(unsigned a, unsigned b) {
 void raise_to(std::atomic<Word>& most, Word value) {
     for (Word seen = most; seen < value && !most.compare_exchange_weak(seen, value);) {
     }
+}
+
+// Workers share the flag's cache line, so they must not keep storing to it.
+void set_once(std::atomic<bool>& flag) {
+    if (!flag) flag = true;
 }
 
 // A worker keeps its records of shared memory from one launch to the next.
@@ -179,7 +184,8 @@ bool Races::is_ordered(const Region& region, Stamp earlier) {
             return true;
         }
     }
-    return acquired_[warp] >> lane & 1 && is_fenced(earlier);
+    if (!has_acquired()) acquire_changed_flags();
+    return has_acquired() && is_fenced(earlier);
 }
 
 bool Races::is_fenced(Stamp earlier) {
@@ -212,11 +218,13 @@ bool Races::is_idiom(Stamp now, bool writes, Stamp earlier, bool wrote) {
     }
     if (writes && now.bits & Stamp::kAfterFence && (!wrote || earlier.is_atomic())) return true;
     if (now.is_atomic()) return !wrote && launch_->peeks_[earlier.site()];
-    if (!earlier.is_atomic()) return false;
+    const bool is_other_worker = earlier.worker() != now.worker();
+    // Another worker's store of the same value may fall between this block's store and its read.
+    if (!earlier.is_atomic())
+        return !writes && is_other_worker && launch_->repeats_[earlier.site()];
     if (!writes && launch_->peeks_[now.site()]) return true;
     // Hooks run before their atomics, so this thread's own may have been the last after all.
-    return earlier.worker() != now.worker() &&
-           acquired_[thread_ / kWarpSize] >> thread_ % kWarpSize & 1;
+    return is_other_worker && has_acquired();
 }
 
 void Races::compare(const Region& region, Address p, Stamp now, bool writes, Stamp earlier,
@@ -268,7 +276,9 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
     if (far && far >= distance({at[region.words]})) {
         at[region.words] = last.bits & ~Stamp::kSpread;
         const bool is_whole = (now.bits & last.bits & Stamp::kBytes) == Stamp::kBytes;
-        if (far == 3 && is_whole) now.bits |= Stamp::kSpread;
+        // Each reader of a flag has to see the flag's store, since that is how it acquires.
+        const bool is_flag = *(at - region.words) & Stamp::kAfterFence;
+        if (far == 3 && is_whole && !is_flag) now.bits |= Stamp::kSpread;
     }
     // A thread that reads a word byte by byte has read all of it.
     const bool is_same = (last.bits ^ now.bits) >> Stamp::kThreadShift == 0 && !last.is_atomic();
@@ -278,7 +288,12 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
 void Races::write_among_others(const Region& region, Address p, Stamp now) {
     volatile Word* const at = region.at(p);
     const Stamp written{*at};
-    if (now.overlaps(written) && !is_idiom(now, true, written, true) &&
+    // A thread that has waited for a flag may store to it, as in a ticket lock. If the flag is
+    // another worker's, the hook of this thread's atomic may have come just before it.
+    const bool replaces_flag = written.bits >= grid_time_ && written.bits & Stamp::kAfterFence &&
+                               has_acquired() &&
+                               (at[region.words] >= grid_time_ || written.worker() != now.worker());
+    if (now.overlaps(written) && !replaces_flag && !is_idiom(now, true, written, true) &&
         !is_ordered(region, written)) {
         // Stores of one value are no fault, nor are their threads' reads of it. The hook comes
         // before its store, so another worker's may not have happened yet.
@@ -288,8 +303,11 @@ void Races::write_among_others(const Region& region, Address p, Stamp now) {
                              log->running > written.time() + Stamp::kTick;
         if (now.is_atomic() || written.is_atomic()) {
             report(p, now, true, written, true);
-        } else if (is_done && doubts_.size() < 4096) {
-            doubts_.push_back({p, now, written, true, word_at(p)});
+        } else {
+            set_once(launch_->repeats_[now.site()]);
+            if (is_done && doubts_.size() < kMostDoubts) {
+                doubts_.push_back({p, now, written, true, word_at(p)});
+            }
         }
     } else {
         for (const std::size_t plane : {Records::kRead, Records::kOtherRead}) {
@@ -302,20 +320,41 @@ void Races::write_among_others(const Region& region, Address p, Stamp now) {
         }
     }
     *at = now.bits;
+    if (now.bits & Stamp::kAfterFence) {
+        const Word last = at[region.words];
+        if ((last & Stamp::kWasWrite) == Stamp::kSpread) at[region.words] = last & ~Stamp::kSpread;
+    }
 }
 
 void Races::changed(const Watched& watched) {
     const auto& [p, region, stamp, value] = watched;
     const Word bytes = bytes_changed(value, word_at(p)) & stamp;
     const Stamp written{*region->at(p)};
-    if (!bytes || stamp & Stamp::kAtomic) return;
+    // Other workers' atomics change a word that is polled or peeked at, after their hooks have run.
+    if (!bytes || stamp & Stamp::kAtomic || launch_->peeks_[Stamp{stamp}.site()]) return;
     // The store had a hook after all, or is another worker's.
-    if (written.bits >= grid_time_ && written.worker() != worker_->index()) return;
+    if (written.bits >= grid_time_ && written.worker() != worker_->index()) {
+        if (written.bits & Stamp::kAfterFence) acquire();
+        return;
+    }
     if (written.bits >> Stamp::kThreadShift == now_ >> Stamp::kThreadShift && written.bits & bytes)
         return;
     is_late_ = true;
     write_among_others(*region, p, {stamp | std::exchange(next_write_, 0)});
     is_late_ = false;
+}
+
+// A loop may see another worker's flag with no hook after that store: the compiler gives only its
+// first load one, and a hook comes before its load. `changed` does the same for older watches.
+void Races::acquire_changed_flags() {
+    for (Word i = 0; i < std::min<Word>(watched_, kWatched); ++i) {
+        const Watched& each = watches_[i];
+        const Stamp written{*each.region->at(each.p)};
+        if (written.bits >= grid_time_ && written.worker() != worker_->index() &&
+            written.bits & Stamp::kAfterFence && word_at(each.p) != each.value) {
+            acquire();
+        }
+    }
 }
 
 void Races::settle_all() {
@@ -337,8 +376,8 @@ void Races::access(Extent range, bool writes, bool is_atomic, Word key) {
     if (*heap_depth_) return;
     if (is_atomic) {
         for (Word i = 0; i < std::min<Word>(watched_, kWatched); ++i) {
-            std::atomic<bool>& is_peek = launch_->peeks_[Stamp{watches_[i].stamp}.site()];
-            if (range.holds(watches_[i].p) && !is_peek) is_peek = true;
+            if (range.holds(watches_[i].p))
+                set_once(launch_->peeks_[Stamp{watches_[i].stamp}.site()]);
         }
         settle(), acquire();
     }

@@ -90,6 +90,9 @@ private:
     std::mutex lock_;
     // Reads that a thread followed with an atomic on the same word, as in a compare-and-swap loop.
     std::atomic<bool> peeks_[Stamp::kSites]{};
+    // Stores that replaced another thread's with nothing to order the two. Unless that is reported,
+    // they store one same value.
+    std::atomic<bool> repeats_[Stamp::kSites]{};
 };
 
 // One worker's part.
@@ -136,14 +139,14 @@ private:
 
     // The compiler gives no hook to a store if it has just given one to a load from the same
     // address. So the latest words that a thread read are watched, and a change counts as its
-    // store.
+    // store. There are enough for a 27-point stencil.
     struct Watched {
         Address p;
         const Region* region;
         Word stamp;
         unsigned value;
     };
-    static constexpr unsigned kWatched = 8;
+    static constexpr unsigned kWatched = 32;
 
     // A conflict that the thread's next steps may still excuse.
     struct Doubt {
@@ -216,9 +219,11 @@ private:
     void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last);
     void write_among_others(const Region& region, Address p, Stamp now);
     void changed(const Watched& watched);
+    void acquire_changed_flags();
     void settle_all();
     void tick();
     void acquire() { acquired_[thread_ / kWarpSize] |= 1u << thread_ % kWarpSize; }
+    bool has_acquired() const { return acquired_[thread_ / kWarpSize] >> thread_ % kWarpSize & 1; }
 
     bool is_own_block(Stamp stamp) const;
     bool is_ordered(const Region& region, Stamp earlier);
@@ -247,7 +252,8 @@ private:
     Word era_ = 0;
     Records statics_, dynamic_;
     Extent ordered_;  // the times of an earlier operation that is ordered before this one
-    // A bit for each lane.
+    // A bit for each lane. A thread has acquired once it, or one that it has synchronised with, has
+    // made an atomic access or read a flag. `after_fence_` keeps `next_write_` while it waits.
     unsigned acquired_[kMaxThreads / kWarpSize], after_fence_[kMaxThreads / kWarpSize];
     WarpClock warps_[kMaxThreads / kWarpSize]{};
 };

@@ -6,6 +6,93 @@ from support import needs_cpu
 pytestmark = needs_cpu
 
 
+def test_any_number_of_blocks_may_wait_for_one_flag(tmp_path):
+    text = """
+        __managed__ volatile int data[8];
+        __managed__ int out[8], flags[2], arrived;
+        __global__ void publish(volatile int* flag, int waiting) {
+            if (blockIdx.x == 0) {
+                while (atomicAdd(&arrived, 0) < waiting) {}
+                for (int i = 0; i < 8; ++i) data[i] = i;
+                __threadfence();
+                *flag = 1;
+                return;
+            }
+            int seen = *flag;
+            if (blockIdx.x <= waiting) return (void)atomicAdd(&arrived, 1);
+            do seen = *flag; while (!seen);
+            if (blockIdx.x % 2) __threadfence();
+            out[blockIdx.x] = data[blockIdx.x];
+        }
+        int main() {
+            publish<<<8, 1>>>(flags, 0);
+            // Here blocks read the flag before it is set.
+            int *flag = flags + 1, waiting = 3;
+            void* arguments[] = {&flag, &waiting};
+            cudaLaunchCooperativeKernel((void*)publish, 8, 1, arguments);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
+def test_a_lock_may_be_released_by_a_plain_store_after_a_fence(tmp_path):
+    text = """
+        #include <cstdio>
+        __managed__ int tickets, serving;
+        __managed__ int total;
+        __global__ void add(volatile int* turn) {
+            const int ticket = atomicAdd(&tickets, 1);
+            while (*turn != ticket) {}
+            __threadfence();
+            total += 1;
+            __threadfence();
+            *turn = ticket + 1;
+        }
+        __global__ void release_unfenced(int* lock) {
+            while (atomicCAS(lock, 0, 1)) {}
+            __threadfence();
+            total = threadIdx.x;  // race
+            atomicExch(lock, 0);
+        }
+        int main() {
+            add<<<4, 64>>>(&serving);
+            cudaDeviceSynchronize();
+            printf("%d", total);
+            tickets = 0, release_unfenced<<<1, 2>>>(&tickets);
+        }
+    """
+    assert assert_marked_faults(tmp_path, text).stdout == "256"
+
+
+def test_a_block_may_read_its_store_after_another_has_stored_the_same(tmp_path):
+    text = """
+        __managed__ int same;
+        __managed__ int out[2], stored;
+        // The atomics fix the order of the steps. With no fence, they order no memory.
+        __global__ void repeat() {
+            while (atomicAdd(&stored, 0) < blockIdx.x) {}
+            same = 5;
+            atomicAdd(&stored, 1);
+            while (atomicAdd(&stored, 0) < 2) {}
+            out[blockIdx.x] = same;
+        }
+        int main() { cudaLaunchCooperativeKernel((void*)repeat, 2, 1, nullptr); }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
+def test_a_store_is_seen_many_loads_after_the_load_of_its_address(tmp_path):
+    terms = " + ".join(f"w[{i}]" for i in range(27))
+    text = f"""
+        __managed__ int cell, weights[27] = {{1}};
+        __global__ void update(int* p, const int* w) {{
+            const int old = *p; *p = old + {terms};  // race
+        }}
+        int main() {{ update<<<1, 2>>>(&cell, weights); }}
+    """
+    assert_marked_faults(tmp_path, text)
+
+
 def test_graphs_in_two_streams_are_not_ordered(tmp_path):
     text = """
         __managed__ int cell;
