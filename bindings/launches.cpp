@@ -20,7 +20,7 @@ struct KnownArray {
 struct Parameter {
     u64 offset, size;
     std::optional<Code> code;  // of a number
-    // The type of the last nest that it took whole, and of the last whose elements it took.
+    // The types of the last nest that was passed as its root, and as a pointer to its elements.
     nb::object whole{}, listed{};
     Moves through_listed = Moves::kNothing;
     KnownArray array{};
@@ -31,7 +31,7 @@ struct Arguments {
     nb::object values, owner;
     Stream stream;
     std::vector<Use> uses{};
-    nb::list kept = nb::borrow<nb::list>(own(PyList_New(0)));
+    nb::list kept = new_list();
     std::vector<Stream> held_back{};
     KnownArray array{};
     // Whether the last use is of the root (kAll) or of its elements, in a way that its type
@@ -129,9 +129,7 @@ public:
         launch.owner = owner->nest.get();
         launch.module_heap = heap ? heap->nest.get() : nullptr;
         if (arguments_) producers_.held_back = arguments().held_back;
-        if (arguments_ && arguments().kept.size()) {
-            kept().append(arguments().kept);
-        }
+        if (arguments_ && arguments().kept.size()) kept().append(arguments().kept);
         if (kept_) launch.arguments = keep(kept_);
         submit(function, launch, uses_, producers_);
     }
@@ -142,7 +140,7 @@ private:
     nb::handle argument(size_t position) const { return PyTuple_GET_ITEM(args_.ptr(), position); }
 
     nb::list kept() {
-        if (!kept_) kept_ = own(PyList_New(0));
+        if (!kept_) kept_ = new_list();
         return nb::borrow<nb::list>(kept_);
     }
 
@@ -256,7 +254,7 @@ void launch(const Configured& shape, nb::args args, nb::handle owner) {
                           std::to_string(args.size()));
     }
     try {
-        in_spite_of_moves([&] { Binding(shape, args, owner).run(); });
+        retry_if_moved([&] { Binding(shape, args, owner).run(); });
     } catch (const Error& error) {
         if (error.kind != Error::kArgument) throw;
         refuse(shape, error.what());

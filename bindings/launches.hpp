@@ -31,7 +31,8 @@ struct Use {
     bool ordered = true;  // see `Nest::before_launch`
 };
 
-// Another thread has moved data between a launch's look-up and its turn. Nothing was queued.
+// Another thread moved a nest's data after a launch had looked up an address in it, and before the
+// launch had locked the nest. Nothing was queued.
 struct Moved : Error {
     explicit Moved(const std::vector<Use>& uses)
         : Error(kArgument, "a nest was changed while the arguments were being read") {
@@ -40,9 +41,9 @@ struct Moved : Error {
     std::set<std::shared_ptr<Nest>> nests;  // in the order of their locks
 };
 
-// `attempt` looks up addresses and submits. The second one holds its nests throughout.
+// `attempt` looks up addresses and submits. A second attempt holds its nests throughout.
 template <class Attempt>
-void in_spite_of_moves(const Attempt& attempt) {
+void retry_if_moved(const Attempt& attempt) {
     std::set<std::shared_ptr<Nest>> nests;
     try {
         return attempt();

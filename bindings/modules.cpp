@@ -56,7 +56,7 @@ void replay(PyGraph& self, Stream stream, nb::handle check) {
              "a module of this graph has moved its variables to a new build, for a template; name "
              "that instance before the graph is recorded");
     }
-    in_spite_of_moves([&] {
+    retry_if_moved([&] {
         std::vector<Use> uses;
         for (const auto& [nest, use] : self.uses) {
             uses.push_back({use.held, use.nest, use.moves});
@@ -77,7 +77,7 @@ void launch(PyFunction& self, Dim3 grid, Dim3 block, Stream stream, nb::bytes pa
 
 void launch_on(PyFunction& self, nb::list nests, Dim3 grid, Dim3 block, Stream stream,
                nb::handle make_params) {
-    in_spite_of_moves([&] {
+    retry_if_moved([&] {
         std::vector<Use> uses;
         for (nb::handle held : nests) {
             PyNest* nest = &nb::cast<PyNest&>(held);

@@ -19,7 +19,6 @@ enum class Moves { kNothing, kItems, kAll };
 struct PyNest {
     PyNest(Context& context, std::optional<u64> limit, bool rootless)
         : device(nb::cast(&context, nb::rv_policy::reference)),
-          known_(nb::borrow<nb::dict>(own(PyDict_New()))),
           nest(without_gil([&] { return context.open_nest(limit, rootless); })) {}
     PyNest(const PyNest&) = delete;
     ~PyNest() { close(); }

@@ -240,9 +240,7 @@ void Packer::fill_sequence(PyObject* value, PyObject* items, const Node& node, c
     const u64 count = Py_SIZE(items);
     check_count(node, around.owner, count);
     if (!needs_block(node, count)) return;
-    Holder* holding = node.has_holders ? holders_.find(value, node) : nullptr;
-    if (holding && holding->length == 0) holding = nullptr;
-    const Spot spot = holding ? claim_items(*holding, count) : take_items(node, count);
+    const Spot spot = block_for(value, node, count);
     write_header(node, at, spot.address, count, nullptr);
     if (depth_ >= kDeepest && node.recursive) watch_for_cycle(value, node);
     start({nb::borrow(items), node.item, spot, i64(count), around.shared}, around.owner);

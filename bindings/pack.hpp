@@ -85,7 +85,8 @@ private:
     // `known`, if any, gets the address before the object's own pointers are followed.
     u64 new_target(PyObject* value, const Node& node, u64* known);
     u64 holder_address(Holder& holder);
-    Spot claim_items(Holder& holding, u64 count);
+    // The block for a list's or a dict's items, which a pointer into it may have taken already.
+    Spot block_for(PyObject* value, const Node& node, u64 count);
     Spot take_items(const Node& node, u64 count);
     void send_array(PyObject* array, const Node& item, u64 address);
     void watch_for_cycle(PyObject* value, const Node& node);
@@ -101,7 +102,7 @@ private:
     const Plan& plan_;
     SpanWriter* const writer_;
     const Fitter& fitter_;
-    nb::list trail_ = new_list();
+    nb::list trail_;
     Holders holders_;
     ObjectTable targets_, queued_lists_;
     std::deque<Job> queue_;

@@ -106,16 +106,19 @@ u64 Packer::holder_address(Holder& holder) {
     return holder.items.address;
 }
 
-Spot Packer::claim_items(Holder& holding, u64 count) {
+Spot Packer::block_for(PyObject* value, const Node& node, u64 count) {
+    Holder* const found = node.has_holders ? holders_.find(value, node) : nullptr;
+    if (!found || found->length == 0) return take_items(node, count);
+    Holder& holding = *found;
     if (count != holding.length) fail(Error::kData, "it changed during the upload");
     if (++holding.copies > 1) {
         if (holding.wanted) fail_held_twice();
-        return take_items(*holding.node, count);
+        return take_items(node, count);
     }
     if (holding.items.address) {
         --unclaimed_;
     } else {
-        holding.items = take_items(*holding.node, count);
+        holding.items = take_items(node, count);
     }
     return holding.items;
 }
@@ -138,7 +141,7 @@ void Packer::send_array(PyObject* array, const Node& item, u64 address) {
 }
 
 // A list that holds itself by value would be copied for ever, and so reach the queue again and
-// again. A list that is only shared can do that too, so Python takes one careful look.
+// again. A list that is only shared can do that too, so Python looks for a true cycle, once.
 void Packer::watch_for_cycle(PyObject* value, const Node& node) {
     if (cycles_checked_ || queued_lists_.entry(value, &node)++ == 0) return;
     cycles_checked_ = true;

@@ -121,9 +121,7 @@ void Packer::fill_map(PyObject* value, const Node& node, char* at) {
     nb::object parts = parts_of(value, node);
     const u64 count = Py_SIZE(parts.ptr()) / node.item->length;
     if (count == 0) return;
-    Holder* holding = node.has_holders ? holders_.find(value, node) : nullptr;
-    if (holding && holding->length == 0) holding = nullptr;
-    const Spot spot = holding ? claim_items(*holding, count) : take_items(node, count);
+    const Spot spot = block_for(value, node, count);
     store(at, write_plain_table(*writer_, spot.address - node.prefix(), count));
     if (depth_ >= kDeepest && node.recursive) watch_for_cycle(value, node);
     start({std::move(parts), node.item, spot, i64(count), true, nb::borrow(value)}, nullptr);

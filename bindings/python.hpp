@@ -88,7 +88,7 @@ nb::object call(nb::handle function, const Args&... args) {
         [&] { return PyObject_Vectorcall(function.ptr(), pointers, sizeof...(args), nullptr); }));
 }
 
-// Lets Ctrl-C into a loop that may not call Python for a long time.
+// Checks for Ctrl-C now and then, in a loop that may not call Python for a long time.
 class Pulse {
 public:
     void beat() {

@@ -45,7 +45,7 @@ inline nb::object new_record(const Node& node, nb::handle no_arguments) {
     if (node.storage == Storage::kAttributes) {
         return own(PyBaseObject_Type.tp_new(node.python_class(), no_arguments.ptr(), nullptr));
     }
-    if (node.storage == Storage::kKeys) return own(PyDict_New());
+    if (node.storage == Storage::kKeys) return new_dict();
     const nb::object nones = own(PyTuple_New(node.length));
     for (u64 i = 0; i < node.length; ++i) PyTuple_SET_ITEM(nones.ptr(), i, Py_NewRef(Py_None));
     return own(PyTuple_Type.tp_new(node.python_class(), nb::make_tuple(nones).ptr(), nullptr));

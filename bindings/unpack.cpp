@@ -27,7 +27,7 @@ public:
 
     nb::object run(const Node& node, u64 address, const char* owner) {
         std::unique_ptr<char[]> spare;
-        const char* at = node.flat ? reader_.last_bytes_at(address, node.size, spare)
+        const char* at = node.flat ? reader_.flat_bytes_at(address, node.size, spare)
                                    : reader_.bytes_at(address, node.size, spare);
         const nb::object root = value(node, at, address, owner);
         for (; !queue_.empty(); queue_.pop_front()) {
@@ -268,7 +268,7 @@ private:
 
     const Plan& plan_;
     Reader& reader_;
-    nb::list trail_ = new_list();
+    nb::list trail_;
     const nb::tuple empty_ = nb::make_tuple();
     AddressTable<PyObject*> objects_;
     std::deque<Job> queue_;

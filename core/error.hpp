@@ -78,6 +78,12 @@ inline std::string with_commas(u64 number) {
     return text;
 }
 
+// Such as a thread's index: "(1, 0, 0)".
+inline std::string triple(const u32 (&n)[3]) {
+    using std::to_string;
+    return "(" + to_string(n[0]) + ", " + to_string(n[1]) + ", " + to_string(n[2]) + ")";
+}
+
 inline std::string in_hex(u64 number) {
     char text[20];
     std::snprintf(text, sizeof text, "0x%llx", number);

@@ -12,7 +12,7 @@ public:
 
     // The address for a new block, or 0. Its bytes may be written at once.
     u64 take(u64 bytes);
-    // Makes those blocks live. Queued windows, which rewrite their spans' counts, come before it.
+    // Makes those blocks live. Send the writer's windows first: they rewrite their spans' counts.
     void commit();
     // `freed` are blocks that the host has just freed, of which no pointer is left.
     void add(const std::vector<Extent>& freed);

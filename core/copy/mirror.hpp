@@ -44,7 +44,7 @@ public:
         const heap::Block block = page.span.marks
                                       ? heap::find_packed(page.span, page.span.head,
                                                           page.span.length, page.span.used, offset)
-                                      : find_first(page, offset);
+                                      : find_and_note_span(page, offset);
         if (block.room > page.longest.room) page.longest = block;
         return block;
     }
@@ -77,8 +77,8 @@ public:
         return spare.get();
     }
 
-    // The same for bytes that lead nowhere, whose slab is then not worth fetching.
-    const char* last_bytes_at(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
+    // The same for bytes that hold no pointer, so that their whole slab is not worth fetching.
+    const char* flat_bytes_at(u64 address, u64 bytes, std::unique_ptr<char[]>& spare) {
         if (fetched_) return bytes_at(address, bytes, spare);
         spare.reset(new char[bytes]);
         blocking_([&] {
@@ -141,7 +141,7 @@ private:
         PackedSpan span{};  // once a search has found the page to be in one
     };
 
-    heap::Block find_first(Page& page, u64 offset) {
+    heap::Block find_and_note_span(Page& page, u64 offset) {
         const heap::Block block = heap::find_block(*this, owner, offset);
         if (block.status != heap::Block::kLive) return block;
         u32 head = u32(offset >> heap::kSlabShift);

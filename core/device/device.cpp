@@ -51,11 +51,6 @@ std::pair<const char*, std::string> explain(const heap::Fault& fault, bool has_l
     return {};
 }
 
-std::string triple(const u32 (&n)[3]) {
-    using std::to_string;
-    return "(" + to_string(n[0]) + ", " + to_string(n[1]) + ", " + to_string(n[2]) + ")";
-}
-
 }  // namespace
 
 Interruptible::Check& Interruptible::current() {

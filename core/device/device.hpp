@@ -16,7 +16,7 @@ constexpr Stream kDefaultStream = 0;
 constexpr Stream kLegacyStream = 1;     // the same stream, as other libraries name it
 constexpr Stream kPerThreadStream = 2;  // names a different stream in each thread
 
-// A point in a stream. It is recorded once, so any thread may hold one. Null is a point long past.
+// A point in a stream. It is recorded once, so any thread may hold one. Null counts as done.
 struct Event {
     virtual ~Event() = default;
 
@@ -89,10 +89,10 @@ struct Properties {
     u64 total_memory = 0;
     int capability = 0;            // 90 for sm_90
     bool survives_faults = false;  // kernels run within `launch`, which throws their faults
-    bool sanitized = false;        // a tool watches that knows only memory mapped before a launch
-    bool has_time_limit = false;   // on a kernel, as where the GPU drives a display
-    bool in_program = false;       // its host is a C++ program, so messages name that API's calls
-    Stream own_stream = 0;         // for work on idle nests; it waits for no other stream
+    bool sanitized = false;  // under Compute Sanitizer, which misses memory mapped during a launch
+    bool has_time_limit = false;  // on a kernel, as where the GPU drives a display
+    bool in_program = false;      // its host is a C++ program, so messages name that API's calls
+    Stream own_stream = 0;        // for work on idle nests; it waits for no other stream
 };
 
 // Any thread may call any method. Those marked "prompt" return even while another thread is inside
@@ -106,10 +106,10 @@ public:
     virtual bool map(u64 address, u64 bytes) = 0;
     virtual void unmap(u64 address, u64 bytes) = 0;
     virtual u64 available() = 0;
-    // Zeroed or not. It is never freed, since that waits for the whole device.
+    // Its contents are undefined. It is never freed, since that waits for the whole device.
     virtual char* allocate_pinned(u64 bytes) = 0;
 
-    // Whether a user's stream is being captured into a graph. One that is of no use is refused.
+    // Whether a user's stream is being captured into a graph. Throws for one that cannot be used.
     virtual bool is_capturing(Stream) { return false; }
     virtual EventPtr create_event() = 0;
     virtual void record_event(Event& event, Stream stream) = 0;

@@ -284,7 +284,8 @@ public:
         check("cuGraphLaunch", cu_.cuGraphLaunch(graph.executable, stream));
     }
 
-    // CUDA's 1 KiB holds only two or three levels of a tree's copy. Without the memory, that stays.
+    // CUDA's default stack of 1 KiB holds only two or three levels of a tree's copy. If there is no
+    // memory for more, the limit stays as it is.
     void enlarge_stacks(u64 wanted) override {
         const Current current(*this);
         u64 bytes = 0;

@@ -1,8 +1,7 @@
 #include "context.hpp"
 
-#include <cstring>
-
 #include <algorithm>
+#include <cstring>
 
 #include "nest.hpp"
 
@@ -22,10 +21,6 @@ std::shared_ptr<PendingFault> take_raised(Arena& arena, u64 owner) {
     const auto text = [](const auto& held) {
         return std::string(held, strnlen(held, sizeof held));
     };
-    const auto triple = [](const u32* at) {
-        using std::to_string;
-        return "(" + to_string(at[0]) + ", " + to_string(at[1]) + ", " + to_string(at[2]) + ")";
-    };
     KernelError error(text(record.kind), text(record.kind) + (record.text[0] ? ": " : "") +
                                              text(record.text) + ", at " + text(record.file) + ":" +
                                              std::to_string(record.line) + ", in thread " +
@@ -33,6 +28,11 @@ std::shared_ptr<PendingFault> take_raised(Arena& arena, u64 owner) {
                                              triple(record.block));
     error.file = text(record.file), error.line = record.line;
     return std::make_shared<PendingFault>(error, owner);
+}
+
+void drop_raised(std::vector<std::shared_ptr<PendingFault>>& faults) {
+    const auto raised = [](const auto& each) { return each->raised.load(); };
+    faults.erase(std::remove_if(faults.begin(), faults.end(), raised), faults.end());
 }
 
 }  // namespace
@@ -142,8 +142,7 @@ std::shared_ptr<PendingFault> Context::raised_by(u64 owner) {
     const Lock lock(mutex_);
     const auto open = nests_.find(heap::nest_slab_of(owner));
     if (open != nests_.end() && open->second->heap.owner == owner) {
-        const auto raised = [](const auto& each) { return each->raised.load(); };
-        faults_.erase(std::remove_if(faults_.begin(), faults_.end(), raised), faults_.end());
+        drop_raised(faults_);
         if (auto fault = take_raised(arena, owner)) faults_.push_back(std::move(fault));
     }
     for (const auto& fault : faults_) {
@@ -154,8 +153,7 @@ std::shared_ptr<PendingFault> Context::raised_by(u64 owner) {
 
 void Context::note_fault(std::shared_ptr<PendingFault> fault) {
     const Lock lock(mutex_);
-    const auto raised = [](const auto& each) { return each->raised.load(); };
-    faults_.erase(std::remove_if(faults_.begin(), faults_.end(), raised), faults_.end());
+    drop_raised(faults_);
     faults_.push_back(std::move(fault));
 }
 

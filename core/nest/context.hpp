@@ -31,7 +31,7 @@ public:
 
     // A `rootless` nest is a heap that modules may never use, so it counts only once they have.
     std::shared_ptr<Nest> open_nest(std::optional<u64> limit, bool rootless = false);
-    // It gets what a launch allocates that cunest did not make.
+    // The owner of what kernels allocate in launches that cunest did not make.
     std::shared_ptr<Nest> default_heap();
     // Those that are not yet released.
     std::vector<std::shared_ptr<Nest>> nests();

@@ -154,7 +154,7 @@ void Nest::before_launch(Stream stream, bool ordered) {
     check_not_changing();
     may_have_spares_ = true;
     ++launches;
-    // Only work of the host's, which finds the nest idle, leaves it unprepared.
+    // It needs preparing only after the host has changed it, and then it is idle.
     if (!ordered) return heap.prepare_now();
     if (fault_) fault_->raise_once();
     device.order(stream, last_);
@@ -176,7 +176,7 @@ void Nest::after_launch(const EventPtr& event, const Nest& owner, bool ordered) 
     if (!event) return;
     const Lock guard(mutex_);
     if (ordered) return void(last_ = event);
-    // At each doubling, those that have ended go.
+    // Events that have passed are dropped whenever the vector is about to grow.
     const bool prunes = unordered_.size() >= 16 && unordered_.size() == unordered_.capacity();
     const auto replaced = [&](const auto& each) {
         return each.first == owner.heap.owner || (prunes && device.done(each.second));

@@ -124,10 +124,11 @@ inline char* Download::fetch(const Link& link, u64 address, u64& count) {
                "its count is " + std::to_string(count) + ", but the block there has room for " +
                    std::to_string(room / item.size));
     }
-    const bool may_wait = use_ == Use::kMoveAll || (use_ == Use::kCopyToValue && item.is_floating);
-    const bool waits = may_wait && !item.fields && bytes > heap::kLargestPacked;
-    char* const items = reader.copy_of(address, !waits);
-    if (waits) unfetched_[items] = address;
+    // A large array is fetched later, straight into its target.
+    const bool may_defer = use_ == Use::kMoveAll || (use_ == Use::kCopyToValue && item.is_floating);
+    const bool is_deferred = may_defer && !item.fields && bytes > heap::kLargestPacked;
+    char* const items = reader.copy_of(address, !is_deferred);
+    if (is_deferred) unfetched_[items] = address;
     if (link.extent == Link::kText && !std::memchr(items, 0, room)) {
         refuse(link, Error::kPointer, "the C string has no NUL before its block ends");
     }

@@ -49,7 +49,7 @@ private:
 
     static inline std::atomic<int> devices_{0};  // one more than the last that was opened
 
-    u32 slots_ = 0;                       // the slab that they start
+    u32 slots_ = 0;                       // the slab that holds the owner slots
     std::atomic<u64> units_attached_{0};  // as of this version of the list
     std::atomic<bool> reported_failure_{false}, reported_fault_{false}, reported_foreign_{false};
     std::mutex functions_mutex_;

@@ -35,7 +35,7 @@ public:
     SpanReader(Nest& nest, Chunks& chunks) : Reader(nest), chunks_(chunks) {}
 
     bool holds(u64 address) {
-        return in_arena(address) && (slab_at(address).data || holds_slab(address));
+        return in_arena(address) && (slab_at(address).data || nest_holds(slab_of(address)));
     }
 
     // The copy of an address that `reach` has passed. Unless `filled`, it may have no contents.
@@ -57,8 +57,8 @@ private:
         Large* large;
     };
 
-    Slab& slab_at(u64 address) { return slabs_[u32((address - base) >> heap::kSlabShift)]; }
-    bool holds_slab(u64 address) { return nest_holds(u32((address - base) >> heap::kSlabShift)); }
+    u32 slab_of(u64 address) const { return u32((address - base) >> heap::kSlabShift); }
+    Slab& slab_at(u64 address) { return slabs_[slab_of(address)]; }
     void fetch(u32 slab) override;
     const heap::Slab& entry_of(u32 slab);
     std::pair<u32, u32> run_around(u32 slab);

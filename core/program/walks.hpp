@@ -60,10 +60,11 @@ private:
     std::array<std::pair<u64, Page*>, 1024> recent_{};
 };
 
-// Items whose fields have been visited, by their start. It looks nothing up in a tree.
+// Items whose fields have been visited, by their start. Only a start that is met again costs a
+// look-up in the hash table, so a tree costs none.
 class Seen {
 public:
-    // Items are new at most twice.
+    // The first repeat also counts as new, as does a later one with a greater count.
     bool is_new(const void* items, u64 count, const Type& type) {
         if (!starts_.mark(u64(items))) return true;
         u64& most = counts_[{items, &type}];
