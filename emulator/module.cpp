@@ -60,15 +60,12 @@ std::string last_name(const std::string& mangled) {
 
 CallStack call_stack(const Site* site) {
     if (!site) return {};
-    const Address* frames = site->trace.frames;
     // The file is never freed, so the pointer needs no owner.
-    return {{std::shared_ptr<void>(), site->file},
-            {frames, std::find(frames, frames + Trace::kDepth, 0)}};
+    return {{std::shared_ptr<void>(), site->file}, site->trace.addresses()};
 }
 
 bool run_watched(Launch& launch) {
-    // The arena's address is the first word of the module's context.
-    const Address base = *reinterpret_cast<Address*>(launch.binary->address_of("cunest_context"));
+    const Address base = launch.binary->arena_base();
     static std::atomic<const Records*> arena;
     if (base) arena = &arena_records({base, Arena::kBytes});
     const Word start = timeline().begin([] { arena ? arena.load()->forget_all() : void(); });

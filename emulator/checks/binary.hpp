@@ -38,6 +38,8 @@ struct Binary {
 
     // 0 if there is no such symbol.
     Address address_of(std::string_view name) const;
+    // Of a module: the first word of its context.
+    Address arena_base() const { return *reinterpret_cast<Address*>(address_of("cunest_context")); }
     const Object* device_or_managed(Address p, std::size_t reach = 0) const {
         return device.find(p, reach) ?: managed.find(p, reach);
     }

@@ -29,8 +29,7 @@ static inline bool passes(Address p) {
 
 void begin_checks(Worker& worker) {
     const Binary* binary = worker.launch().binary;
-    // The arena's address is the first word of the module's context.
-    const Address base = *reinterpret_cast<const Address*>(binary->address_of("cunest_context"));
+    const Address base = binary->arena_base();
     *(nests = &per_thread<Nests>()) = {ArenaChecks(Arena::at_base(base)), binary};
     if (nests->arena.start != base) worker.fail("out-of-memory", "found no room for its checks");
     latest_arena = base;

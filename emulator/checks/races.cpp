@@ -124,7 +124,7 @@ void Races::barrier() {
     }
 }
 
-void Races::meet(unsigned warp, unsigned lanes) {
+void Races::sync_warp(unsigned warp, unsigned lanes) {
     tick();
     WarpClock& clock = warps_[warp];
     if (acquired_[warp] & lanes) acquired_[warp] |= lanes;
@@ -146,11 +146,11 @@ void Races::fence(Scope scope) {
     next_write_ = Stamp::kAfterFence;
     if (scope == Scope::kSystem) launch_->fenced_system = true;
     const WarpClock& clock = warps_[thread_ / kWarpSize];
-    const Word met = std::max(clock.all, clock.known[thread_ % kWarpSize][thread_ % kWarpSize]);
+    const Word synced = std::max(clock.all, clock.known[thread_ % kWarpSize][thread_ % kWarpSize]);
     std::lock_guard guard(log_->lock);
     if (log_->fences.size() == kMostFences) return;
     log_->fences.push_back(
-        {Stamp{now_}.time(), barrier_time_, met, thread_, scope != Scope::kBlock});
+        {Stamp{now_}.time(), barrier_time_, synced, thread_, scope != Scope::kBlock});
 }
 
 void Races::reach_grid(Word round) {
@@ -197,12 +197,13 @@ bool Races::is_fenced(Stamp earlier) {
                                                  [&](auto& block) { return block.first <= time; });
     auto fence = std::partition_point(log->fences.begin(), log->fences.end(),
                                       [&](auto& each) { return each.time <= time; });
-    bool is_out = false;  // of its thread, and perhaps not yet of its block
+    bool is_released = false;  // a fence has made it visible, though perhaps only to its block
     for (std::size_t count = 0; fence != log->fences.end(); ++fence, ++count) {
         if (next_block != log->blocks.end() && fence->time >= next_block->first) return false;
-        is_out |= fence->thread == earlier.thread() || time < fence->barrier ||
-                  (fence->thread / kWarpSize == earlier.thread() / kWarpSize && time < fence->warp);
-        if (is_out && (fence->for_device || is_own_block(earlier))) return true;
+        is_released |=
+            fence->thread == earlier.thread() || time < fence->barrier ||
+            (fence->thread / kWarpSize == earlier.thread() / kWarpSize && time < fence->warp);
+        if (is_released && (fence->for_device || is_own_block(earlier))) return true;
         if (count == kMostFencesSearched) return true;
     }
     return log->fences.size() == kMostFences;
@@ -249,7 +250,7 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
     };
     Race race{(p & ~3) + __builtin_ctz(now.bits & earlier.bits), side(now, writes),
               side(earlier, wrote), std::nullopt};
-    // The table has one of the ways that lead to a place, and the stack has this one.
+    // The table has the callers of a site's first use, and the stack has those of this one.
     if (!is_late_ || !race.now.site) race.now.site = site_here(*binary_);
     if (earlier.bits < launch_->start_) {
         race.earlier_time = earlier.time();
@@ -264,7 +265,8 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
 
 // ---- Accesses -----------------------------------------------------------------------------------
 
-// Of the reads that nothing orders, the latest is kept, and the one from furthest away.
+// Two reads are kept: the latest, and the unordered one from furthest away. The distance is 1
+// within a warp, 2 within a block, 3 within the grid, and 4 from another stream.
 void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp last) {
     const auto distance = [&](Stamp stamp) {
         if (stamp.is_atomic() || is_past(stamp.bits, region.floor)) return 0;

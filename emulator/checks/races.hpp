@@ -1,8 +1,9 @@
 // Finds two accesses of one launch that nothing orders, whichever of them ran first.
 //
 // Barriers and warp operations are followed exactly. Fences are not told apart: an access counts as
-// ordered if its thread, or one that had met it, fenced afterwards, and the later thread or one
-// that it has met made an atomic access. That misses some races, and invents none.
+// ordered if its thread fenced afterwards, and the later thread has made an atomic access or read a
+// flag. On either side, a thread that synchronised with that one may have done so in its place.
+// That misses some races, and invents none.
 #pragma once
 
 #include <mutex>
@@ -70,7 +71,7 @@ private:
     friend class Races;
 
     struct Fence {
-        Word time, barrier, warp;  // the last two are what its thread had met
+        Word time, barrier, warp;  // of the fence, and of its thread's last barrier and warp sync
         unsigned thread;
         bool for_device;
     };
@@ -88,10 +89,11 @@ private:
     std::atomic<Log*> logs_[256]{};
     std::vector<std::unique_ptr<Log>> owned_;
     std::mutex lock_;
-    // Reads that a thread followed with an atomic on the same word, as in a compare-and-swap loop.
+    // By site. A peek is a plain read that its thread follows with an atomic on the same word, as
+    // before a compare-and-swap loop.
     std::atomic<bool> peeks_[Stamp::kSites]{};
-    // Stores that replaced another thread's with nothing to order the two. Unless that is reported,
-    // they store one same value.
+    // By site: stores that replaced another thread's with nothing to order the two. Unless that is
+    // reported, they store one same value.
     std::atomic<bool> repeats_[Stamp::kSites]{};
 };
 
@@ -107,7 +109,7 @@ public:
     void run(unsigned thread) override;
     void stop() override { settle(); }
     void barrier() override;
-    void meet(unsigned warp, unsigned lanes) override;
+    void sync_warp(unsigned warp, unsigned lanes) override;
     void fence(Scope scope);
     void poll() override { next_read_ = Stamp::kAtomic, acquire(); }
     void reach_grid(Word round) override;
@@ -126,10 +128,12 @@ public:
     }
     void access(Extent range, bool writes, bool is_atomic, Word key);
 
-    // Before a block is freed, and after it is allocated.
+    // Records the stores that had no hook, and reports the doubts that still stand. It must come
+    // before the thread waits, fences or frees a block.
     void settle() {
         if (watched_ || !doubts_.empty()) settle_all();
     }
+    // For a block that has just been allocated.
     void forget(Extent block);
 
 private:
@@ -157,8 +161,8 @@ private:
     };
 
     struct WarpClock {
-        Word all;                          // when every lane last met
-        Word known[kWarpSize][kWarpSize];  // when each lane last heard of each other
+        Word all;                          // the last sync of the whole warp
+        Word known[kWarpSize][kWarpSize];  // [a][b]: lane b's accesses before then precede a's
     };
 
     static unsigned word_at(Address p) { return *reinterpret_cast<volatile unsigned*>(p & ~3); }
@@ -235,7 +239,7 @@ private:
 
     Region regions_[5];  // the runtime's memory, the arena, shared memory twice, and variables
     Word now_ = 0;       // the running thread's stamp
-    Word next_read_ = 0, next_write_ = 0;
+    Word next_read_ = 0, next_write_ = 0;  // flags for its next stamp of each kind
     Word grid_time_ = 0, block_time_ = 0, barrier_time_ = 0;
     const int* heap_depth_;
     SiteTable* sites_;
@@ -243,7 +247,7 @@ private:
     Word watched_ = 0;
     Watched watches_[kWatched];
     std::vector<Doubt> doubts_;
-    bool is_late_ = false;  // the access in hand is not the thread's current one
+    bool is_late_ = false;  // `settle` is at work, so the stack does not show the access's site
 
     Worker* worker_;
     LaunchRaces* launch_;

@@ -40,7 +40,7 @@ struct Checker final : Observer {
         if (line != first_line) report_barrier(first, 0);
     }
 
-    void leave_out_caller(unsigned mask) override { report_barrier(nullptr, mask); }
+    void mask_lacks_caller(unsigned mask) override { report_barrier(nullptr, mask); }
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // One launch of a kernel, and the fault that may end it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
@@ -20,6 +21,9 @@ struct Trace {
 
     // Follows unwind tables, which is slow and works through signal handlers and any library.
     static Trace here();
+    std::vector<Address> addresses() const {
+        return {frames, std::find(frames, frames + kDepth, 0)};
+    }
 };
 
 // A trace within one binary, as offsets from its start.
@@ -48,13 +52,14 @@ class Worker;
 struct Binary;
 class LaunchRaces;
 
-// Is told all that orders the threads of one worker.
+// The race checker's view of one worker: its switches between threads, and each point at which they
+// synchronise.
 struct Watcher {
     virtual void run(unsigned thread) = 0;  // it starts, or goes on
     virtual void stop() = 0;                // it ends, or is about to wait
     virtual void barrier() = 0;
-    virtual void meet(unsigned warp, unsigned lanes) = 0;
-    virtual void poll() = 0;
+    virtual void sync_warp(unsigned warp, unsigned lanes) = 0;
+    virtual void poll() = 0;  // its next read is of a volatile flag
     virtual void reach_grid(Word round) = 0;
     virtual void pass_grid(Word round) = 0;
 
@@ -67,7 +72,7 @@ struct Observer {
     virtual void begin_block(Worker& worker) = 0;
     virtual void end_blocks() = 0;
     virtual void reach_barrier(unsigned line, bool is_first) = 0;
-    virtual void leave_out_caller(unsigned mask) = 0;
+    virtual void mask_lacks_caller(unsigned mask) = 0;
 
 protected:
     ~Observer() = default;

@@ -33,7 +33,7 @@ void pass_on(int signal, siginfo_t* info, void* context) {
     }
 }
 
-// After a call of what is no code, a backtrace has to start from the caller.
+// After a call through a bad function pointer, a backtrace has to start from the caller.
 void return_to_caller(void* context) {
     mcontext_t& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
     const Address caller = *Registers(context).return_address - 1;

@@ -9,8 +9,8 @@
 
 namespace cunest::cpu {
 
-// A nudge is a signal that makes a worker look up from its kernel, which may never call the
-// executor: see Worker::nudged.
+// A nudge is a SIGURG that interrupts a worker, so that it can be paused or stopped even if its
+// kernel never calls the executor: see Worker::nudged.
 constexpr std::chrono::microseconds kPollPeriod{20000}, kRetryPeriod{100};
 void nudge(pthread_t thread);
 // Nudges this thread after `delay`, and then once in each kPollPeriod. A delay of 0 ends that.

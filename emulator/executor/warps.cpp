@@ -46,11 +46,11 @@ Word Worker::warp(WarpOp op, unsigned mask, Word value, unsigned source) {
     Fiber& self = *fiber_;
     const unsigned number = self.thread / kWarpSize, bit = 1u << self.thread % kWarpSize;
     if (op == WarpOp::kBallot) value = value ? bit : 0;
-    if (!(mask & bit) && launch_->observer) launch_->observer->leave_out_caller(mask);
+    if (!(mask & bit) && launch_->observer) launch_->observer->mask_lacks_caller(mask);
     mask |= bit;
     if (watcher && mask != bit) watcher->stop();
     if ((mask & warps_[number].live) == bit) {
-        if (watcher && mask != bit && !in_heap()) watcher->meet(number, mask);
+        if (watcher && mask != bit && !in_heap()) watcher->sync_warp(number, mask);
         return op == WarpOp::kMatch ? bit : value;
     }
 
@@ -89,7 +89,7 @@ void Worker::complete_warp_op(unsigned number, unsigned mask) {
                      [&](unsigned i) { total = combine(first.op, total, lanes[i]->value); });
         for_each_bit(group, [&](unsigned i) { lanes[i]->result = total; });
     }
-    if (watcher && !in_heap()) watcher->meet(number, first.mask);
+    if (watcher && !in_heap()) watcher->sync_warp(number, first.mask);
     warp.waiting &= ~group;
     for_each_bit(group, [&](unsigned i) { ready_.push(lanes[i]); });
 }

@@ -50,16 +50,13 @@ cudaError_t cunest::cpu::program::allocate_into(void** target, Space space, std:
     if (const cudaError_t error = status()) return error;
     if (!target) report_null({0, sizeof(void*), Use::kWrite, call});
     if (const cudaError_t error = give(target, nullptr, call); error || !bytes) return error;
-    if (on_device()) device().heap_in_use = true;
     *target =
         on_device() ? allocate(Space::kHeap, bytes, 16, call) : allocate(space, bytes, 256, call);
-    if (races && *target) races->forget({Address(*target), bytes});
     return *target ? cudaSuccess : refuse(cudaErrorMemoryAllocation);
 }
 
 cudaError_t cunest::cpu::program::free_from(void* p, std::initializer_list<Space> spaces,
                                             const char* call) {
-    if (races) races->settle();
     if (const cudaError_t error = status(); error || !p) return error;
     std::unique_lock guard(device().busy, std::defer_lock);
     if (!on_device()) guard.lock(), print_kernel_output();

@@ -83,7 +83,7 @@ Region rectangle(cudaArray_const_t array, size_t x, size_t y, size_t width, size
     return {grid->at(x, y), grid->pitch};
 }
 
-// For a copy that runs on from row to row. The array's block bounds it.
+// For a copy of a number of bytes, which may cross rows. The array's block bounds it.
 Region run_from(cudaArray_const_t array, size_t x, size_t y,
                 const char* call = __builtin_FUNCTION()) {
     return rectangle(array, x, y, 1, 1, call);
@@ -148,7 +148,6 @@ cudaError_t cudaMalloc3DArray(cudaArray_t* array, const cudaChannelFormatDesc* f
 
 cudaError_t cudaFreeArray(cudaArray_t array) {
     if (array && !grid_of(array)) return report_bad_free(Address(array), __func__), invalid();
-
     return cudaFree(array);
 }
 

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::size_t kUnknown = ~std::size_t(0);
 
+// How many bytes follow each pointer of the next copy: see toolkit/cunest_rooms.h.
 struct Rooms {
     std::size_t to = kUnknown, from = kUnknown;
 };

@@ -26,7 +26,8 @@ void share_from_device(Extent bytes);
 
 Address original_of(Address p, Side from);
 
-// The host now has the variable's true address, and no longer only that of its stand-in.
+// The host now has the variable's device address, as from cudaGetSymbolAddress. Until then
+// `&variable` is only its host-side symbol.
 void expose(Address p);
 bool is_exposed(const Extent& variable);
 

@@ -18,7 +18,7 @@ namespace {
 thread_local cudaError_t last_error = cudaSuccess;
 std::atomic<unsigned> device_flags{cudaDeviceMapHost};
 
-// Those that change nothing here, by `cudaLimit`.
+// The limits that are only stored and read back, by `cudaLimit`.
 std::atomic<std::size_t> other_limits[] = {1024, 1 << 20, 0, 2, 2048, 64, 0};
 
 constexpr int attribute_of(cudaDeviceAttr attribute) {
@@ -31,12 +31,12 @@ constexpr int attribute_of(cudaDeviceAttr attribute) {
     return -1;
 }
 
+// clang-format off
 cudaDeviceProp properties() {
     cudaDeviceProp p{};
     std::snprintf(p.name, sizeof(p.name), is_checking() ? "cunest check" : "cunest CPU");
     p.totalGlobalMem = kDeviceBytes;
 #define CUNEST_FIELD(field, name) p.field = attribute_of(cudaDevAttr##name);
-    // clang-format off
     CUNEST_FIELD(sharedMemPerBlock, MaxSharedMemoryPerBlock) CUNEST_FIELD(memPitch, MaxPitch)
     CUNEST_FIELD(totalConstMem, TotalConstantMemory) CUNEST_FIELD(textureAlignment, TextureAlignment)
     CUNEST_FIELD(sharedMemPerMultiprocessor, MaxSharedMemoryPerMultiprocessor)
@@ -108,9 +108,9 @@ cudaDeviceProp properties() {
     CUNEST_FIELD(concurrentManagedAccess, ConcurrentManagedAccess)
     CUNEST_FIELD(streamPrioritiesSupported, StreamPrioritiesSupported)
     CUNEST_FIELD(memoryPoolsSupported, MemoryPoolsSupported)
-        // clang-format on
-        return p;
+    return p;
 }
+// clang-format on
 
 }  // namespace
 

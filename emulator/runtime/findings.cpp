@@ -57,10 +57,7 @@ std::string json_list(const Numbers& numbers) {
     return "[" + json.erase(0, 1) + "]";
 }
 
-std::string json_site(const Site& site) {
-    const Address* frames = site.trace.frames;
-    return json_list(std::vector(frames, std::find(frames, frames + Trace::kDepth, 0)));
-}
+std::string json_site(const Site& site) { return json_list(site.trace.addresses()); }
 
 std::string json_index(Index index) { return json_list(std::vector{index.x, index.y, index.z}); }
 

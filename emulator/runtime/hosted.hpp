@@ -10,7 +10,8 @@ namespace cunest::cpu::program {
 inline const HostedHeap* hosted() { return &cunest_hosted_heap; }
 inline bool is_checking() { return !hosted() || hosted()->checked; }
 
-// Where the heap and all nests are. Empty until the first of them is opened, and for checks only.
+// Where the heap and all nests are. Empty until the first of them is opened, and if the program is
+// not checked.
 Arena arena();
 bool in_arena(Address p);
 // Null unless this thread is running a checked kernel.

@@ -41,6 +41,19 @@ int scan(const char* format, va_list args, const char* call, Scan with) {
 
 }  // namespace
 
+// std::istream::read
+CUNEST_EXPORT std::istream& __wrap__ZNSi4readEPcl(std::istream& stream, char* to, long bytes) {
+    stores(to, bytes > 0, "read");
+    stream.read(to, bytes);
+    if (!device_only(Address(to))) stores(to, stream.gcount(), "read");
+    return stream;
+}
+
+CUNEST_EXPORT char* __wrap_fgets(char* to, int room, std::FILE* file) {
+    stores(to, room > 0, "fgets");
+    return std::fgets(to, room, file);
+}
+
 // glibc's headers rename these by the version of C.
 // clang-format off
 #define CUNEST_SCANS(prefix)                                                                      \
@@ -72,19 +85,6 @@ CUNEST_EXTRACT(s, short) CUNEST_EXTRACT(t, unsigned short) CUNEST_EXTRACT(i, int
 CUNEST_EXTRACT(j, unsigned) CUNEST_EXTRACT(l, long) CUNEST_EXTRACT(m, unsigned long)
 CUNEST_EXTRACT(x, long long) CUNEST_EXTRACT(y, unsigned long long) CUNEST_EXTRACT(f, float)
 CUNEST_EXTRACT(d, double)
-    // clang-format on
-
-    // std::istream::read
-    CUNEST_EXPORT std::istream& __wrap__ZNSi4readEPcl(std::istream& stream, char* to, long bytes) {
-    stores(to, bytes > 0, "read");
-    stream.read(to, bytes);
-    if (!device_only(Address(to))) stores(to, stream.gcount(), "read");
-    return stream;
-}
-
-CUNEST_EXPORT char* __wrap_fgets(char* to, int room, std::FILE* file) {
-    stores(to, room > 0, "fgets");
-    return std::fgets(to, room, file);
-}
+// clang-format on
 
 }  // namespace cunest::cpu::program

@@ -29,7 +29,7 @@ struct Shape {
     // For a launch of the core's: see `CpuRuntime`.
     const void* packed = nullptr;
     unsigned padding = 0;
-    bool may_have_all_shared = false;
+    bool is_of_core = false;  // the core has checked its shared bytes, and orders it
     bool cooperative = false;
 };
 
@@ -60,7 +60,7 @@ int resident_blocks(unsigned threads, std::size_t shared) {
 
 // Reports what a GPU would refuse.
 cudaError_t check_shape(const Job& job) {
-    const auto& [grid, block, shared, stream, site, args, packed, padding, all_shared,
+    const auto& [grid, block, shared, stream, site, args, packed, padding, is_of_core,
                  cooperative] = job.shape;
     const auto refused = [&](const char* cause, long long asked, long long most,
                              cudaError_t error = cudaErrorInvalidValue) {
@@ -85,7 +85,7 @@ cudaError_t check_shape(const Job& job) {
     for (int i = 0; i < 6; ++i) {
         if (sizes[i] > limits[i]) return refused("dimension", sizes[i], limits[i]);
     }
-    if (shared > device().shared_limit && !all_shared) {
+    if (shared > device().shared_limit && !is_of_core) {
         return refused("shared", shared, device().shared_limit);
     }
     if (const Word blocks = Word(grid.x) * grid.y * grid.z; cooperative) {
@@ -141,13 +141,12 @@ void execute(const Job& job, cudaStream_t stream) {
     if (is_checking() && launch.blocks() <= kOrderedThreads / launch.threads()) launch.workers = 1;
     if ((launch.cooperative = shape.cooperative)) launch.workers = launch.blocks();
     // A nest orders its own launches, by means that are not seen here.
-    const bool is_of_nest = shape.may_have_all_shared;
-    if (is_of_nest) host_waits_for_all();
+    if (shape.is_of_core) host_waits_for_all();
     Operation operation(stream, job.name, shape.site, true);
     launch.races = operation.watch();
     begin_kernel(job.name, shape.site);
     if (!run(launch) && !device().sticky) explain(launch.fault, job.name);
-    if (is_of_nest) host_waits_for_all();
+    if (shape.is_of_core) host_waits_for_all();
     write_counts();
     if (device().sticky) mute_findings(true);
 }
@@ -214,20 +213,22 @@ static cudaError_t call_stub(const void* kernel) {
     return error;
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
-                             cudaStream_t stream) {
+static cudaError_t launch_by_address(const void* kernel, dim3 grid, dim3 block, void** args,
+                                     size_t shared, cudaStream_t stream, bool cooperative) {
     if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
     cunest_check_configure(grid, block, shared, stream);
-    shapes().back().args = args;
+    shapes().back().args = args, shapes().back().cooperative = cooperative;
     return call_stub(kernel);
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
+                             cudaStream_t stream) {
+    return launch_by_address(kernel, grid, block, args, shared, stream, false);
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** args,
                                         size_t shared, cudaStream_t stream) {
-    if (!image.extent.holds(Address(kernel))) return refuse(cudaErrorInvalidDeviceFunction);
-    cunest_check_configure(grid, block, shared, stream);
-    shapes().back().args = args, shapes().back().cooperative = true;
-    return call_stub(kernel);
+    return launch_by_address(kernel, grid, block, args, shared, stream, true);
 }
 
 const cunest::program::CpuRuntime cunest_cpu_runtime{

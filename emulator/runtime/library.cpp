@@ -6,7 +6,6 @@
 #include <ctime>
 #include <new>
 
-#include "../checks/races.hpp"
 #include "access.hpp"
 #include "findings.hpp"
 #include "hosted.hpp"
@@ -17,10 +16,7 @@ namespace cunest::cpu::program {
 namespace {
 
 void* on_heap(std::size_t bytes, std::size_t align, const char* allocator) {
-    if (!device().heap_in_use) device().heap_in_use = true;
-    void* block = allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
-    if (races && block) races->forget({Address(block), bytes});
-    return block;
+    return allocate(Space::kHeap, bytes, std::max<std::size_t>(align, 16), allocator);
 }
 
 // With CUDA's heap a failed `new` gives null. With cunest's it ends the kernel.
@@ -33,10 +29,9 @@ void* noted(void* p, std::size_t bytes) {
     return p;
 }
 
-// True if the call was CUDA's business. Otherwise the host's library must free `p`.
+// True if a kernel called, or `p` is CUDA's memory. Otherwise the host's library must free `p`.
 bool freed_by_cuda(void* p, const char* releaser) {
     if (on_device()) {
-        if (races) races->settle();
         if (p) release(p, {Space::kHeap}, releaser);
     } else if (is_checking() && (cuda_memory.holds(Address(p)) || in_arena(Address(p)))) {
         release(p, {}, releaser);

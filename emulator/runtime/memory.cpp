@@ -1,5 +1,6 @@
 #include "memory.hpp"
 
+#include "../checks/races.hpp"
 #include "findings.hpp"
 #include "hosted.hpp"
 #include "image.hpp"
@@ -115,6 +116,7 @@ void reserve_memory() {
 }
 
 void* allocate(Space space, std::size_t bytes, std::size_t align, const char* allocator) {
+    if (space == Space::kHeap && !device().heap_in_use) device().heap_in_use = true;
     if (space == Space::kHeap && hosted()) return hosted()->allocate(bytes, align);
     const Block block{{{0, bytes}, space}, ++memory().serial, allocator, here()};
     const std::size_t limit = space == Space::kHeap ? device().heap_limit.load() : kDeviceBytes;
@@ -124,6 +126,7 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
         if (!in_use.compare_exchange_weak(before, before + charge(space, bytes))) continue;
         if (const Address start = place(block, align)) {
             if (is_checking()) cuda_memory.poison({start, bytes});
+            if (races) races->forget({start, bytes});
             return reinterpret_cast<void*>(start);
         }
         in_use -= charge(space, bytes);
@@ -140,6 +143,7 @@ void* allocate(Space space, std::size_t bytes, std::size_t align, const char* al
 }
 
 bool release(void* pointer, std::initializer_list<Space> spaces, const char* releaser) {
+    if (races) races->settle();
     if (hosted() && on_device()) return hosted()->release(pointer), true;
     const Address p = Address(pointer);
     if (cuda_memory.holds(p) && std::count(spaces.begin(), spaces.end(), space_of(p))) {

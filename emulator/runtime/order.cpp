@@ -214,7 +214,7 @@ void Operation::use(const Access& access, bool is_awaited) const {
     if (!records) return;
     std::lock_guard guard(order().lock);
     if (floor_ < start_) check(*records, access, floor_, order().running, false);
-    // All work that could see it comes after it.
+    // No record is needed if all later work is sure to come after this.
     if (is_awaited || (!stream_ && order().non_blocking.empty() && device_only(access.p))) return;
     Records::for_each_word({access.p, access.bytes}, [&](Address p, Word bytes) {
         volatile Word* at = records->at(p);
