@@ -61,8 +61,8 @@ public:
                 .entry);
     }
 
-    // The same. Without memory, plain data is written to nowhere. A container could not be, since
-    // threads with different keys would share it, so then the kernel ends, as it does in `new`.
+    // The same. Without memory, a plain value is a dummy whose contents are lost. Threads with
+    // different keys cannot share a dummy container, so then the kernel ends, as it does in `new`.
     __device__ V& operator[](Given key) {
         if (V* value = find_or_insert(key)) return *value;
         if constexpr (detail::kAllBytes<V> && sizeof(V) <= detail::kSpareValueBytes &&

@@ -17,7 +17,8 @@
 namespace cunest::detail {
 
 constexpr u64 kPieceWords = 1024;
-// Below this, the meeting of many threads costs more than the memory that a longer step may waste.
+// Below this, a map that many threads wait for grows fourfold. Stopping them all again would cost
+// more than the memory that this may waste.
 constexpr u64 kMostHurriedEntries = 1 << 16;
 
 // For a map whose handle is null. False if there is no memory.

@@ -38,8 +38,8 @@ constexpr u32 kRoundsForEachLook = 16;
 constexpr u32 kWaitingRound = 63;  // they pause for about 2 µs
 constexpr u16 kHostIsAsked = 1;
 
-// What a group's leader found at a dry cursor. If no slab, `left` is how much patience that cost,
-// and `blocks` may be kHostIsAsked.
+// What a group's leader found at a dry cursor. With no slab, `left` is what this try counts towards
+// kPatience, and `blocks` may be kHostIsAsked.
 CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool prefer_growth) {
     constexpr Reservation kLookAgain{kNone, 0, 0};
     const bool spares = has_spares(id.nest());
@@ -86,7 +86,7 @@ CUNEST_HOT void grow_ahead(Nest* nest) {
 // so groups stay whole and none can starve a lane of its own warp.
 CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
     bool waiting = false;  // for the host
-    // One register holds the patience spent, above the round's number.
+    // One register holds the count towards kPatience, above the round's number.
     for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {
         if (elected && refill(id)) grow_ahead(id.nest());
         elected = false;

@@ -188,8 +188,8 @@ struct Nest {
     u32 raising;             // a lock on its `Raised`
     u64 owner;               // the host writes this and the next four
     u32 zone_words;          // how many words of each of `zones` are in use
-    u32 held;                // about how many slabs it has. Only speed and thrift rest on it.
-    u32 limited;             // it has a limit, so lists get no memory on a guess
+    u32 held;                // about how many slabs it has. Only heuristics read it.
+    u32 limited;             // it has a limit, so lists get no capacity in advance
     u32 pages[kZones];       // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
     u64 list_samples[kListKinds];  // any values are valid
@@ -249,6 +249,7 @@ struct Raised {
 };
 
 constexpr u32 kRaisedRecords = 64;
+// A bell is a flag that a kernel sets with its request, so the host need not scan every mailbox.
 constexpr u32 kMailboxesPerBell = 64;
 
 struct Mailroom {

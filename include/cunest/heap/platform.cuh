@@ -82,7 +82,8 @@ CUNEST_HOT T load_volatile(const T* at) {
     return CUNEST_CPU_ATOMIC(at, true, false, T(*static_cast<const volatile T*>(at)));
 }
 
-// A thread that the system has put aside may be away for many rounds of another's polling.
+// The rounds of polling after which a thread gives up. Here the thread that it waits for may have
+// been descheduled, so they are many.
 constexpr u32 kPatience = 1 << 16;
 
 #else
