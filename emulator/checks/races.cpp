@@ -1,10 +1,18 @@
 #include "races.hpp"
 
+#include <sched.h>
+
+#include <chrono>
+
 namespace cunest::cpu {
 namespace {
 
 // Past these, an access is taken to be ordered.
 constexpr std::size_t kMostFences = 1 << 20, kMostFencesSearched = 4096, kMostDoubts = 4096;
+
+// A worker's waits for the stores of others, in one launch.
+constexpr unsigned kMostWaits = 8;
+constexpr std::chrono::milliseconds kLongestWait{20};
 
 constexpr Word kWho = Stamp::kTick - (Word(1) << Stamp::kThreadShift);
 
@@ -76,7 +84,7 @@ void Races::begin_launch(Worker& worker, const SharedMemory& shared) {
     regions_[4] = {launch_->binary_.variables, launch_->floor_};
     grid_time_ = launch_->start_, ordered_ = {};
     now_ = std::max(Stamp{now_}.time(), grid_time_) | Word(worker.index()) << Stamp::kWorkerShift;
-    watched_ = 0, doubts_.clear();
+    watched_ = 0, doubts_.clear(), waits_left_ = kMostWaits;
     std::lock_guard guard(launch_->lock_);
     log_ = launch_->owned_.emplace_back(std::make_unique<LaunchRaces::Log>()).get();
     launch_->logs_[worker.index()] = log_;
@@ -287,6 +295,27 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
     *at = now.bits | (is_same ? last.bits & Stamp::kBytes : 0);
 }
 
+// Whether that store has happened. A hook comes before its store, so another worker's is sure only
+// once its thread has stopped running. Most threads do so within microseconds.
+bool Races::await_store(Stamp written) {
+    if (written.bits < launch_->start_ || written.worker() == worker_->index()) return true;
+    const LaunchRaces::Log* log = launch_->logs_[written.worker()];
+    const auto is_running = [&] {
+        const Word running = log ? log->running.load() : 0;
+        return running && !((running ^ written.bits) & kWho) &&
+               running <= written.time() + Stamp::kTick;
+    };
+    if (!is_running()) return true;
+    if (!waits_left_) return false;
+    --waits_left_;
+    const auto end = std::chrono::steady_clock::now() + kLongestWait;
+    while (is_running()) {
+        if (std::chrono::steady_clock::now() > end) return waits_left_ = 0, false;
+        sched_yield();
+    }
+    return true;
+}
+
 void Races::write_among_others(const Region& region, Address p, Stamp now) {
     volatile Word* const at = region.at(p);
     const Stamp written{*at};
@@ -297,17 +326,12 @@ void Races::write_among_others(const Region& region, Address p, Stamp now) {
                                (at[region.words] >= grid_time_ || written.worker() != now.worker());
     if (now.overlaps(written) && !replaces_flag && !is_idiom(now, true, written, true) &&
         !is_ordered(region, written)) {
-        // Stores of one value are no fault, nor are their threads' reads of it. The hook comes
-        // before its store, so another worker's may not have happened yet.
-        const LaunchRaces::Log* log = launch_->logs_[written.worker()];
-        const bool is_done = written.bits < launch_->start_ || written.worker() == now.worker() ||
-                             !log || (log->running ^ written.bits) & kWho ||
-                             log->running > written.time() + Stamp::kTick;
+        // Stores of one value are no fault, nor are their threads' reads of it.
         if (now.is_atomic() || written.is_atomic()) {
             report(p, now, true, written, true);
         } else {
             set_once(launch_->repeats_[now.site()]);
-            if (is_done && doubts_.size() < kMostDoubts) {
+            if (doubts_.size() < kMostDoubts && await_store(written)) {
                 doubts_.push_back({p, now, written, true, word_at(p)});
             }
         }

@@ -221,6 +221,7 @@ private:
     }
 
     void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last);
+    bool await_store(Stamp written);
     void write_among_others(const Region& region, Address p, Stamp now);
     void changed(const Watched& watched);
     void acquire_changed_flags();
@@ -247,7 +248,8 @@ private:
     Word watched_ = 0;
     Watched watches_[kWatched];
     std::vector<Doubt> doubts_;
-    bool is_late_ = false;  // `settle` is at work, so the stack does not show the access's site
+    unsigned waits_left_ = 0;  // in `await_store`
+    bool is_late_ = false;     // `settle` is at work, so the stack does not show the access's site
 
     Worker* worker_;
     LaunchRaces* launch_;

@@ -81,6 +81,28 @@ def test_a_block_may_read_its_store_after_another_has_stored_the_same(tmp_path):
     assert_marked_faults(tmp_path, text)
 
 
+def test_a_store_races_with_that_of_a_thread_which_is_still_running(tmp_path):
+    text = """
+        __managed__ int cell;
+        __managed__ int arrived;
+        __global__ void overlap() {
+            while (atomicAdd(&arrived, 0) < blockIdx.x) {}
+            if (blockIdx.x) atomicAdd(&arrived, 1);
+            cell = blockIdx.x + 1;  // race
+            if (blockIdx.x) return;
+            // Block 0's thread runs on until block 1 is at its store.
+            while (atomicAdd(&arrived, 2) % 2 == 0) {}
+            for (const long long end = clock64() + 200000; clock64() < end;) {}
+        }
+        int main() {
+            // The checker's wait is limited, and a busy machine may outlast one.
+            for (int i = 0; i < 5; ++i, cudaDeviceSynchronize(), arrived = 0)
+                cudaLaunchCooperativeKernel((void*)overlap, 2, 1, nullptr);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
 def test_a_store_is_seen_many_loads_after_the_load_of_its_address(tmp_path):
     terms = " + ".join(f"w[{i}]" for i in range(27))
     text = f"""
