@@ -1,10 +1,18 @@
 #include "races.hpp"
 
+#include <sched.h>
+
+#include <chrono>
+
 namespace cunest::cpu {
 namespace {
 
 // Past these, an access is taken to be ordered.
-constexpr std::size_t kMostFences = 1 << 20, kMostFencesSearched = 4096;
+constexpr std::size_t kMostFences = 1 << 20, kMostFencesSearched = 4096, kMostDoubts = 4096;
+
+// A worker's waits for the stores of others, in one launch.
+constexpr unsigned kMostWaits = 8;
+constexpr std::chrono::milliseconds kLongestWait{20};
 
 constexpr Word kWho = Stamp::kTick - (Word(1) << Stamp::kThreadShift);
 
@@ -18,6 +26,11 @@ Word bytes_changed(unsigned a, unsigned b) {
 void raise_to(std::atomic<Word>& most, Word value) {
     for (Word seen = most; seen < value && !most.compare_exchange_weak(seen, value);) {
     }
+}
+
+// Workers share the flag's cache line, so they must not keep storing to it.
+void set_once(std::atomic<bool>& flag) {
+    if (!flag) flag = true;
 }
 
 // A worker keeps its records of shared memory from one launch to the next.
@@ -71,7 +84,7 @@ void Races::begin_launch(Worker& worker, const SharedMemory& shared) {
     regions_[4] = {launch_->binary_.variables, launch_->floor_};
     grid_time_ = launch_->start_, ordered_ = {};
     now_ = std::max(Stamp{now_}.time(), grid_time_) | Word(worker.index()) << Stamp::kWorkerShift;
-    watched_ = 0, doubts_.clear();
+    watched_ = 0, doubts_.clear(), waits_left_ = kMostWaits;
     std::lock_guard guard(launch_->lock_);
     log_ = launch_->owned_.emplace_back(std::make_unique<LaunchRaces::Log>()).get();
     launch_->logs_[worker.index()] = log_;
@@ -119,7 +132,7 @@ void Races::barrier() {
     }
 }
 
-void Races::meet(unsigned warp, unsigned lanes) {
+void Races::sync_warp(unsigned warp, unsigned lanes) {
     tick();
     WarpClock& clock = warps_[warp];
     if (acquired_[warp] & lanes) acquired_[warp] |= lanes;
@@ -141,11 +154,11 @@ void Races::fence(Scope scope) {
     next_write_ = Stamp::kAfterFence;
     if (scope == Scope::kSystem) launch_->fenced_system = true;
     const WarpClock& clock = warps_[thread_ / kWarpSize];
-    const Word met = std::max(clock.all, clock.known[thread_ % kWarpSize][thread_ % kWarpSize]);
+    const Word synced = std::max(clock.all, clock.known[thread_ % kWarpSize][thread_ % kWarpSize]);
     std::lock_guard guard(log_->lock);
     if (log_->fences.size() == kMostFences) return;
     log_->fences.push_back(
-        {Stamp{now_}.time(), barrier_time_, met, thread_, scope != Scope::kBlock});
+        {Stamp{now_}.time(), barrier_time_, synced, thread_, scope != Scope::kBlock});
 }
 
 void Races::reach_grid(Word round) {
@@ -179,7 +192,8 @@ bool Races::is_ordered(const Region& region, Stamp earlier) {
             return true;
         }
     }
-    return acquired_[warp] >> lane & 1 && is_fenced(earlier);
+    if (!has_acquired()) acquire_changed_flags();
+    return has_acquired() && is_fenced(earlier);
 }
 
 bool Races::is_fenced(Stamp earlier) {
@@ -191,12 +205,13 @@ bool Races::is_fenced(Stamp earlier) {
                                                  [&](auto& block) { return block.first <= time; });
     auto fence = std::partition_point(log->fences.begin(), log->fences.end(),
                                       [&](auto& each) { return each.time <= time; });
-    bool is_out = false;  // of its thread, and perhaps not yet of its block
+    bool is_released = false;  // a fence has made it visible, though perhaps only to its block
     for (std::size_t count = 0; fence != log->fences.end(); ++fence, ++count) {
         if (next_block != log->blocks.end() && fence->time >= next_block->first) return false;
-        is_out |= fence->thread == earlier.thread() || time < fence->barrier ||
-                  (fence->thread / kWarpSize == earlier.thread() / kWarpSize && time < fence->warp);
-        if (is_out && (fence->for_device || is_own_block(earlier))) return true;
+        is_released |=
+            fence->thread == earlier.thread() || time < fence->barrier ||
+            (fence->thread / kWarpSize == earlier.thread() / kWarpSize && time < fence->warp);
+        if (is_released && (fence->for_device || is_own_block(earlier))) return true;
         if (count == kMostFencesSearched) return true;
     }
     return log->fences.size() == kMostFences;
@@ -212,11 +227,13 @@ bool Races::is_idiom(Stamp now, bool writes, Stamp earlier, bool wrote) {
     }
     if (writes && now.bits & Stamp::kAfterFence && (!wrote || earlier.is_atomic())) return true;
     if (now.is_atomic()) return !wrote && launch_->peeks_[earlier.site()];
-    if (!earlier.is_atomic()) return false;
+    const bool is_other_worker = earlier.worker() != now.worker();
+    // Another worker's store of the same value may fall between this block's store and its read.
+    if (!earlier.is_atomic())
+        return !writes && is_other_worker && launch_->repeats_[earlier.site()];
     if (!writes && launch_->peeks_[now.site()]) return true;
     // Hooks run before their atomics, so this thread's own may have been the last after all.
-    return earlier.worker() != now.worker() &&
-           acquired_[thread_ / kWarpSize] >> thread_ % kWarpSize & 1;
+    return is_other_worker && has_acquired();
 }
 
 void Races::compare(const Region& region, Address p, Stamp now, bool writes, Stamp earlier,
@@ -241,7 +258,7 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
     };
     Race race{(p & ~3) + __builtin_ctz(now.bits & earlier.bits), side(now, writes),
               side(earlier, wrote), std::nullopt};
-    // The table has one of the ways that lead to a place, and the stack has this one.
+    // The table has the callers of a site's first use, and the stack has those of this one.
     if (!is_late_ || !race.now.site) race.now.site = site_here(*binary_);
     if (earlier.bits < launch_->start_) {
         race.earlier_time = earlier.time();
@@ -256,7 +273,8 @@ void Races::report(Address p, Stamp now, bool writes, Stamp earlier, bool wrote)
 
 // ---- Accesses -----------------------------------------------------------------------------------
 
-// Of the reads that nothing orders, the latest is kept, and the one from furthest away.
+// Two reads are kept: the latest, and the unordered one from furthest away. The distance is 1
+// within a warp, 2 within a block, 3 within the grid, and 4 from another stream.
 void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp last) {
     const auto distance = [&](Stamp stamp) {
         if (stamp.is_atomic() || is_past(stamp.bits, region.floor)) return 0;
@@ -268,28 +286,54 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
     if (far && far >= distance({at[region.words]})) {
         at[region.words] = last.bits & ~Stamp::kSpread;
         const bool is_whole = (now.bits & last.bits & Stamp::kBytes) == Stamp::kBytes;
-        if (far == 3 && is_whole) now.bits |= Stamp::kSpread;
+        // Each reader of a flag has to see the flag's store, since that is how it acquires.
+        const bool is_flag = *(at - region.words) & Stamp::kAfterFence;
+        if (far == 3 && is_whole && !is_flag) now.bits |= Stamp::kSpread;
     }
     // A thread that reads a word byte by byte has read all of it.
     const bool is_same = (last.bits ^ now.bits) >> Stamp::kThreadShift == 0 && !last.is_atomic();
     *at = now.bits | (is_same ? last.bits & Stamp::kBytes : 0);
 }
 
+// Whether that store has happened. A hook comes before its store, so another worker's is sure only
+// once its thread has stopped running. Most threads do so within microseconds.
+bool Races::await_store(Stamp written) {
+    if (written.bits < launch_->start_ || written.worker() == worker_->index()) return true;
+    const LaunchRaces::Log* log = launch_->logs_[written.worker()];
+    const auto is_running = [&] {
+        const Word running = log ? log->running.load() : 0;
+        return running && !((running ^ written.bits) & kWho) &&
+               running <= written.time() + Stamp::kTick;
+    };
+    if (!is_running()) return true;
+    if (!waits_left_) return false;
+    --waits_left_;
+    const auto end = std::chrono::steady_clock::now() + kLongestWait;
+    while (is_running()) {
+        if (std::chrono::steady_clock::now() > end) return waits_left_ = 0, false;
+        sched_yield();
+    }
+    return true;
+}
+
 void Races::write_among_others(const Region& region, Address p, Stamp now) {
     volatile Word* const at = region.at(p);
     const Stamp written{*at};
-    if (now.overlaps(written) && !is_idiom(now, true, written, true) &&
+    // A thread that has waited for a flag may store to it, as in a ticket lock. If the flag is
+    // another worker's, the hook of this thread's atomic may have come just before it.
+    const bool replaces_flag = written.bits >= grid_time_ && written.bits & Stamp::kAfterFence &&
+                               has_acquired() &&
+                               (at[region.words] >= grid_time_ || written.worker() != now.worker());
+    if (now.overlaps(written) && !replaces_flag && !is_idiom(now, true, written, true) &&
         !is_ordered(region, written)) {
-        // Stores of one value are no fault, nor are their threads' reads of it. The hook comes
-        // before its store, so another worker's may not have happened yet.
-        const LaunchRaces::Log* log = launch_->logs_[written.worker()];
-        const bool is_done = written.bits < launch_->start_ || written.worker() == now.worker() ||
-                             !log || (log->running ^ written.bits) & kWho ||
-                             log->running > written.time() + Stamp::kTick;
+        // Stores of one value are no fault, nor are their threads' reads of it.
         if (now.is_atomic() || written.is_atomic()) {
             report(p, now, true, written, true);
-        } else if (is_done && doubts_.size() < 4096) {
-            doubts_.push_back({p, now, written, true, word_at(p)});
+        } else {
+            set_once(launch_->repeats_[now.site()]);
+            if (doubts_.size() < kMostDoubts && await_store(written)) {
+                doubts_.push_back({p, now, written, true, word_at(p)});
+            }
         }
     } else {
         for (const std::size_t plane : {Records::kRead, Records::kOtherRead}) {
@@ -302,20 +346,41 @@ void Races::write_among_others(const Region& region, Address p, Stamp now) {
         }
     }
     *at = now.bits;
+    if (now.bits & Stamp::kAfterFence) {
+        const Word last = at[region.words];
+        if ((last & Stamp::kWasWrite) == Stamp::kSpread) at[region.words] = last & ~Stamp::kSpread;
+    }
 }
 
 void Races::changed(const Watched& watched) {
     const auto& [p, region, stamp, value] = watched;
     const Word bytes = bytes_changed(value, word_at(p)) & stamp;
     const Stamp written{*region->at(p)};
-    if (!bytes || stamp & Stamp::kAtomic) return;
+    // Other workers' atomics change a word that is polled or peeked at, after their hooks have run.
+    if (!bytes || stamp & Stamp::kAtomic || launch_->peeks_[Stamp{stamp}.site()]) return;
     // The store had a hook after all, or is another worker's.
-    if (written.bits >= grid_time_ && written.worker() != worker_->index()) return;
+    if (written.bits >= grid_time_ && written.worker() != worker_->index()) {
+        if (written.bits & Stamp::kAfterFence) acquire();
+        return;
+    }
     if (written.bits >> Stamp::kThreadShift == now_ >> Stamp::kThreadShift && written.bits & bytes)
         return;
     is_late_ = true;
     write_among_others(*region, p, {stamp | std::exchange(next_write_, 0)});
     is_late_ = false;
+}
+
+// A loop may see another worker's flag with no hook after that store: the compiler gives only its
+// first load one, and a hook comes before its load. `changed` does the same for older watches.
+void Races::acquire_changed_flags() {
+    for (Word i = 0; i < std::min<Word>(watched_, kWatched); ++i) {
+        const Watched& each = watches_[i];
+        const Stamp written{*each.region->at(each.p)};
+        if (written.bits >= grid_time_ && written.worker() != worker_->index() &&
+            written.bits & Stamp::kAfterFence && word_at(each.p) != each.value) {
+            acquire();
+        }
+    }
 }
 
 void Races::settle_all() {
@@ -337,8 +402,8 @@ void Races::access(Extent range, bool writes, bool is_atomic, Word key) {
     if (*heap_depth_) return;
     if (is_atomic) {
         for (Word i = 0; i < std::min<Word>(watched_, kWatched); ++i) {
-            std::atomic<bool>& is_peek = launch_->peeks_[Stamp{watches_[i].stamp}.site()];
-            if (range.holds(watches_[i].p) && !is_peek) is_peek = true;
+            if (range.holds(watches_[i].p))
+                set_once(launch_->peeks_[Stamp{watches_[i].stamp}.site()]);
         }
         settle(), acquire();
     }

@@ -1,8 +1,9 @@
 // Finds two accesses of one launch that nothing orders, whichever of them ran first.
 //
 // Barriers and warp operations are followed exactly. Fences are not told apart: an access counts as
-// ordered if its thread, or one that had met it, fenced afterwards, and the later thread or one
-// that it has met made an atomic access. That misses some races, and invents none.
+// ordered if its thread fenced afterwards, and the later thread has made an atomic access or read a
+// flag. On either side, a thread that synchronised with that one may have done so in its place.
+// That misses some races, and invents none.
 #pragma once
 
 #include <mutex>
@@ -70,7 +71,7 @@ private:
     friend class Races;
 
     struct Fence {
-        Word time, barrier, warp;  // the last two are what its thread had met
+        Word time, barrier, warp;  // of the fence, and of its thread's last barrier and warp sync
         unsigned thread;
         bool for_device;
     };
@@ -88,8 +89,12 @@ private:
     std::atomic<Log*> logs_[256]{};
     std::vector<std::unique_ptr<Log>> owned_;
     std::mutex lock_;
-    // Reads that a thread followed with an atomic on the same word, as in a compare-and-swap loop.
+    // By site. A peek is a plain read that its thread follows with an atomic on the same word, as
+    // before a compare-and-swap loop.
     std::atomic<bool> peeks_[Stamp::kSites]{};
+    // By site: stores that replaced another thread's with nothing to order the two. Unless that is
+    // reported, they store one same value.
+    std::atomic<bool> repeats_[Stamp::kSites]{};
 };
 
 // One worker's part.
@@ -104,7 +109,7 @@ public:
     void run(unsigned thread) override;
     void stop() override { settle(); }
     void barrier() override;
-    void meet(unsigned warp, unsigned lanes) override;
+    void sync_warp(unsigned warp, unsigned lanes) override;
     void fence(Scope scope);
     void poll() override { next_read_ = Stamp::kAtomic, acquire(); }
     void reach_grid(Word round) override;
@@ -123,10 +128,12 @@ public:
     }
     void access(Extent range, bool writes, bool is_atomic, Word key);
 
-    // Before a block is freed, and after it is allocated.
+    // Records the stores that had no hook, and reports the doubts that still stand. It must come
+    // before the thread waits, fences or frees a block.
     void settle() {
         if (watched_ || !doubts_.empty()) settle_all();
     }
+    // For a block that has just been allocated.
     void forget(Extent block);
 
 private:
@@ -136,14 +143,14 @@ private:
 
     // The compiler gives no hook to a store if it has just given one to a load from the same
     // address. So the latest words that a thread read are watched, and a change counts as its
-    // store.
+    // store. There are enough for a 27-point stencil.
     struct Watched {
         Address p;
         const Region* region;
         Word stamp;
         unsigned value;
     };
-    static constexpr unsigned kWatched = 8;
+    static constexpr unsigned kWatched = 32;
 
     // A conflict that the thread's next steps may still excuse.
     struct Doubt {
@@ -154,8 +161,8 @@ private:
     };
 
     struct WarpClock {
-        Word all;                          // when every lane last met
-        Word known[kWarpSize][kWarpSize];  // when each lane last heard of each other
+        Word all;                          // the last sync of the whole warp
+        Word known[kWarpSize][kWarpSize];  // [a][b]: lane b's accesses before then precede a's
     };
 
     static unsigned word_at(Address p) { return *reinterpret_cast<volatile unsigned*>(p & ~3); }
@@ -214,11 +221,14 @@ private:
     }
 
     void add_read(const Region& region, volatile Word* at, Stamp now, Stamp last);
+    bool await_store(Stamp written);
     void write_among_others(const Region& region, Address p, Stamp now);
     void changed(const Watched& watched);
+    void acquire_changed_flags();
     void settle_all();
     void tick();
     void acquire() { acquired_[thread_ / kWarpSize] |= 1u << thread_ % kWarpSize; }
+    bool has_acquired() const { return acquired_[thread_ / kWarpSize] >> thread_ % kWarpSize & 1; }
 
     bool is_own_block(Stamp stamp) const;
     bool is_ordered(const Region& region, Stamp earlier);
@@ -230,7 +240,7 @@ private:
 
     Region regions_[5];  // the runtime's memory, the arena, shared memory twice, and variables
     Word now_ = 0;       // the running thread's stamp
-    Word next_read_ = 0, next_write_ = 0;
+    Word next_read_ = 0, next_write_ = 0;  // flags for its next stamp of each kind
     Word grid_time_ = 0, block_time_ = 0, barrier_time_ = 0;
     const int* heap_depth_;
     SiteTable* sites_;
@@ -238,7 +248,8 @@ private:
     Word watched_ = 0;
     Watched watches_[kWatched];
     std::vector<Doubt> doubts_;
-    bool is_late_ = false;  // the access in hand is not the thread's current one
+    unsigned waits_left_ = 0;  // in `await_store`
+    bool is_late_ = false;     // `settle` is at work, so the stack does not show the access's site
 
     Worker* worker_;
     LaunchRaces* launch_;
@@ -247,7 +258,8 @@ private:
     Word era_ = 0;
     Records statics_, dynamic_;
     Extent ordered_;  // the times of an earlier operation that is ordered before this one
-    // A bit for each lane.
+    // A bit for each lane. A thread has acquired once it, or one that it has synchronised with, has
+    // made an atomic access or read a flag. `after_fence_` keeps `next_write_` while it waits.
     unsigned acquired_[kMaxThreads / kWarpSize], after_fence_[kMaxThreads / kWarpSize];
     WarpClock warps_[kMaxThreads / kWarpSize]{};
 };
