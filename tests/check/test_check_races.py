@@ -203,3 +203,40 @@ def test_the_records_of_freed_blocks_take_no_ram(tmp_path):
     outcome = check_text(tmp_path, text)
     assert outcome.status == 0, outcome.stderr
     assert int(outcome.stdout) < 12 << 10
+
+
+def test_variables_are_watched_however_they_are_declared_and_used(tmp_path):
+    text = """
+        __device__ int first, *unused = nullptr, sizes[2] = {1, 2}, limit, place, last;
+        __device__ int sum(int a, int b) { return a + b; }
+        __global__ void store() { first = threadIdx.x; }  // race
+        __global__ void less(int* p) { if (threadIdx.x) *p = 0 < limit; else limit = 1; }  // race
+        __global__ void into(int* p) { if (threadIdx.x) p[place] = 0; else place = 1; }  // race
+        __global__ void pass(int* p) { if (threadIdx.x) *p = sum(1, last); else last = 1; }  // race
+        __global__ void shadow(int* p) {
+            const auto [place, other] = int2{0, 1};
+            int one = 1, last = 2;
+            p[threadIdx.x] = sum(place + other + one, last) + sizes[1];
+        }
+        int main() {
+            int* p;
+            cudaMalloc(&p, 8);
+            store<<<1, 2>>>(), less<<<1, 2>>>(p), into<<<1, 2>>>(p), pass<<<1, 2>>>(p);
+            shadow<<<1, 2>>>(p);
+            cudaFree(p);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
+def test_a_volatile_member_may_be_polled(tmp_path):
+    text = """
+        struct Gate { volatile int open; int* value; };
+        __global__ void wait(Gate* gate) {
+            if (threadIdx.x) return (void)(gate->open = 1);
+            while (!gate->open) {}
+        }
+        __managed__ Gate gate;
+        int main() { wait<<<1, 2>>>(&gate); }
+    """
+    assert_marked_faults(tmp_path, text)

@@ -35,8 +35,11 @@ __global__ void split(int* out) {
 }
 
 // Each step is a row of four numbers: what is done, and by which thread to which word, or a mask.
+// Two cores' accesses at one instant can go unseen, so the blocks take turns. With no fence, the
+// atomics on the last word order no memory.
 __global__ void play(int* words, const int* steps, int count) {
     const int me = blockIdx.x * blockDim.x + threadIdx.x;
+    while (atomicAdd(words + 3, 0) < blockIdx.x * blockDim.x) {}
     for (const int* step = steps; step < steps + 4 * count; step += 4) {
         volatile int* word = words + step[2];
         if (step[0] == 0 && step[1] == me) (void)*word;
@@ -44,6 +47,7 @@ __global__ void play(int* words, const int* steps, int count) {
         if (step[0] == 2) __syncthreads();
         if (step[0] == 3 && step[1] >> threadIdx.x % 32 & 1) __syncwarp(step[1]);
     }
+    atomicAdd(words + 3, 1);
 }"""
 
 
@@ -148,7 +152,7 @@ def has_race(steps):
 @given(STEPS)
 def test_races_are_those_of_happens_before(kernels, steps):
     table = np.array([(*step, number + 1) for number, step in enumerate(steps)], np.int32)
-    with cn.zeros(cn.i32, 3) as words, cn.to_device(table.ravel()) as given_steps:
+    with cn.zeros(cn.i32, 4) as words, cn.to_device(table.ravel()) as given_steps:
         kernels.play[2, 64](words, given_steps, len(steps))
         try:
             words.synchronize()

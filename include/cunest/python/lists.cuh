@@ -129,6 +129,7 @@ __device__ vector<T> zeros(Int count, Here here) {
 template <class T, class Source>
 PY_CALL_IF_LONG void insert(vector<T>& items, Int i, Source&& source, Here here) {
     Value<T> value = to<T>(static_cast<Source&&>(source));
+    need_own_memory(items, here);
     const Int before = Slice(length(items), i, None(), 1, here).first;
     need_memory(items.insert(items.begin() + before, cunest::move(stored(value))) != nullptr);
 }

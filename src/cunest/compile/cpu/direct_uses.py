@@ -10,35 +10,43 @@ from collections.abc import Iterator
 from cunest.compile.cpu.source import Source
 
 _QUALIFIER = re.compile(r"__attribute__\(\(retain(?:\)\)|, used, section\([^)]*\)\)\))")
-_VARIABLE = re.compile(r"(?![^=;]*\bconst(?:expr)?\b)[\w\s:<>*]+?[\s*](\w+)\s*[=;[]")
+_VARIABLE = re.compile(r"(?![^=;]*\bconst(?:expr)?\b)[\w\s:<>*]+?[\s*](\w+)\s*(?=[=;[,])")
+_NEXT_VARIABLE = re.compile(r",[\s*]*(\w+)\s*[=;[,]")
 _FUNCTION = re.compile(r"cunest_global_marker|__attribute__\(\(retain\)\)")
 
 
 def hide_device_variables(source: Source) -> None:
     code = source.code
-    declared = (
-        _VARIABLE.match(code, match.end())
-        for match in _QUALIFIER.finditer(code)
-        if source.is_users(match.start())
-    )
     uses: set[tuple[int, int]] = set()
-    if not (names := {match[1] for match in declared if match}):
+    if not (names := set(_variables(source))):
         return
     for head, start, end in _device_functions(source):
         for name in names.intersection(re.findall(r"\w+", code[start:end])):
             if not _may_declare(code[head:end], name):
-                use = re.compile(
-                    rf"(?:[=(+\-/%|^!?;{{}})]|\belse|\breturn)\s*({name})\b(?!\s*[(:])"
-                )
+                # After a comma, only the last argument of a call is sure to be no declaration.
+                before = rf"[=(+\-/%|^!?;{{}})[]|(?<!<<)<|\belse|\breturn|,(?=\s*{name}\s*\))"
+                use = re.compile(rf"(?:{before})\s*({name})\b(?!\s*[(:])")
                 uses |= {match.span(1) for match in use.finditer(code, start, end)}
     for start, end in uses:
         source.insert(start, "::cunest::cpu::hide(")
         source.insert(end, ")")
 
 
+def _variables(source: Source) -> Iterator[str]:
+    """The user's, but for those that are const."""
+    for match in _QUALIFIER.finditer(source.code):
+        if source.is_users(match.start()) and (first := _VARIABLE.match(source.code, match.end())):
+            yield first[1]
+            for mark in source.outermost(r"[,;]", first.end()):
+                if mark[0] == ";":
+                    break
+                if other := _NEXT_VARIABLE.match(source.code, mark.start()):
+                    yield other[1]
+
+
 def _may_declare(function: str, name: str) -> bool:
     """Or takes its type."""
-    before = r"(?<!\breturn)(?<!\belse)(?<=[\w>])[\s*&]+|decltype\s*\(\s*"
+    before = r"(?<!\breturn)(?<!\belse)(?<=[\w>])[\s*&]+|decltype\s*\(\s*|auto[\s&]*\[[\w\s,]*"
     return bool(re.search(rf"(?:{before}){name}\b", function))
 
 

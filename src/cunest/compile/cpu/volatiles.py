@@ -49,6 +49,8 @@ def _polls(source: Source, names: list[_Name]) -> Iterator[int]:
         condition = source.code[at : source.closing(at - 1)]
         known = {"volatile", *(name for name, start, end in names if start <= at < end)}
         polls = known.intersection(re.findall(r"\w+", condition))
+        # A member's name is known outside its struct.
+        polls |= {name for name, *_ in names} & {*re.findall(r"(?:\.|->)\s*(\w+)", condition)}
         if polls and not _DECLARES.match(condition) and source.is_users(at):
             yield at
 
