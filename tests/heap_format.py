@@ -52,7 +52,7 @@ class Nest(ctypes.Structure):
         ("lock", c_uint32),
         ("no_optional_growth", c_uint32),
         ("growing_launch", c_uint32),
-        ("grew_for_large", c_uint32),
+        ("saves_spares", c_uint32),
         ("raising", c_uint32),
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),

@@ -55,6 +55,27 @@ def test_agents_that_are_born_and_die_reserve_twice_their_bytes_and_32_mib():
         assert found == sorted(zip(ids.tolist(), ages.tolist(), strict=True))
 
 
+CHURN = """
+__global__ void churn() {
+    *static_cast<volatile char*>(malloc(16)) = 1, *static_cast<volatile char*>(malloc(200)) = 1;
+    for (int i = 0; i < 60; ++i) {
+        void* volatile passing = malloc(16);
+        free(passing);
+    }
+}"""
+
+
+def test_short_lived_blocks_among_lasting_ones_do_not_make_a_nest_grow():
+    churn = cn.Module(CHURN).kernels.churn
+    with cn.zeros(int) as nest:
+        for _ in range(20):
+            churn[20, 250](owner=nest)
+        stats = nest.stats()
+        assert stats.live_bytes == 20 * 5000 * 216 + 8
+        assert stats.reserved_bytes <= 2 * stats.live_bytes + 32 * MIB
+        validate(nest)
+
+
 WATCHED = """
 import runpy, sys
 from cunest.nest import Nest

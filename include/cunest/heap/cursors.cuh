@@ -105,9 +105,9 @@ CUNEST_HOT u64 busy_and_dry(Nest* nest) {
 
 // Whether freed blocks come before spare slabs. Where large blocks come and go, small ones would
 // otherwise spread over the slabs that those leave, and the next large one would grow the nest.
-CUNEST_HOT bool reuses_first(Nest* nest) {
-    return !is_wide_launch() && load(&nest->grew_for_large);
-}
+// Likewise a class whose blocks mostly die young would take each grant, and keep it with the few
+// that live on.
+CUNEST_HOT bool reuses_first(Nest* nest) { return !is_wide_launch() && load(&nest->saves_spares); }
 
 // Slabs that such a nest hands to cursors on a guess would soon have to be swept out of them.
 CUNEST_HOT bool is_tight(const Nest* nest) {

@@ -184,7 +184,7 @@ struct Nest {
     u32 lock;                // on the mailbox; odd while held. It counts, so a missed turn shows.
     u32 no_optional_growth;  // the host has refused to grow it merely for speed
     u32 growing_launch;      // the last launch that made it grow, or whose blocks were short-lived
-    u32 grew_for_large;      // a block of whole slabs has made it grow
+    u32 saves_spares;        // it has grown for a large block, or far: see `reuses_first`
     u32 raising;             // a lock on its `Raised`
     u64 owner;               // the host writes this and the next four
     u32 zone_words;          // how many words of each of `zones` are in use

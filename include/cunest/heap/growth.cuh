@@ -8,6 +8,9 @@
 
 namespace cunest::heap {
 
+// Until it has grown past this, a nest may waste what it has.
+constexpr u32 kSmallNestSlabs = (8 << 20) / kSlabBytes;
+
 // Whether asking for `slabs` again is pointless.
 CUNEST_HOT bool was_refused(Nest* nest, u32 slabs) {
     const u64 refusal = load(&nest->refusal);
@@ -75,7 +78,9 @@ CUNEST_HOT u32 grow(Nest* nest, u32 turn, u32 slabs, u32 keep) {
         const u32 first = load_host(&box->grant.first);
         install_pages(nest, &box->grant, {first, count});
         store(&nest->growing_launch, launch_number());
-        store(&nest->held, load(&nest->held) + count);
+        const u32 held = load(&nest->held) + count;
+        store(&nest->held, held);
+        if (held > kSmallNestSlabs) store(&nest->saves_spares, 1u);
         if (keep > count) keep = 0;
         if (keep) kept = first;
         add_spares(nest, first + keep, count - keep);

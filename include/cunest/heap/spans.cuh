@@ -39,7 +39,7 @@ CUNEST_COLD void* allocate_large(Nest* nest, u64 bytes, u32 length) {
         if (was_refused(nest, length)) {
             spent += scavenge(nest);
         } else {
-            store(&nest->grew_for_large, 1u);
+            store(&nest->saves_spares, 1u);
             first = grow(nest, turn, length, length);
         }
     }
