@@ -22,7 +22,8 @@ NATIVE := $(shell find bindings core emulator include src tests benchmarks examp
 demo: .venv/installed
 	$(BIN)/python examples/word_index.py $(FILES)
 
-test: lint test-core
+test:
+	$(MAKE) --no-print-directory --jobs=2 --output-sync lint test-core
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The core's own tests, with CMake alone. `make sanitize` runs them again with other flags.
