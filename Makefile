@@ -12,7 +12,8 @@ TEST_CUDA := cu13,nvcc,check
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
-PARALLEL := --numprocesses=logical --maxprocesses=14 --dist=worksteal
+# One worker more than cores, since some tests mostly wait.
+PARALLEL := --numprocesses=$(shell expr $$(nproc) + 1) --maxprocesses=14 --dist=worksteal
 SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src -name __pycache__ -prune -o -type f -print)
 NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
@@ -29,7 +30,7 @@ test:
 # The core's own tests, with CMake alone. `make sanitize` runs them again with other flags.
 CORE_BUILD := build/core
 test-core: .venv/tools
-	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=-O1 $(CORE_FLAGS)'
+	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=$(CORE_FLAGS)'
 	cmake --build $(CORE_BUILD)
 	ctest --test-dir $(CORE_BUILD) --output-on-failure
 
@@ -76,7 +77,7 @@ format: .venv/installed-for-tests
 # and its quarantine of freed memory looks like growth.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
 sanitize: .venv/installed-for-tests
-	$(MAKE) test-core CORE_BUILD=build/core-tsan 'CORE_FLAGS=-fsanitize=thread -g'
+	$(MAKE) test-core CORE_BUILD=build/core-tsan 'CORE_FLAGS=-O1 -fsanitize=thread -g'
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized . \
 		-Cbuild-dir=build/sanitizing -Cinstall.strip=false '-Ccmake.define.CMAKE_CXX_FLAGS=$(SANITIZE)'
 	CUNEST_BACKEND=cpu PYTHONPATH=$(CURDIR)/build/sanitized PYTHONMALLOC=malloc \

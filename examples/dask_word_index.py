@@ -46,7 +46,8 @@ def index_on_cluster(paths: list[Path], workers: int) -> Index:
     no_web = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with LocalCluster(**options, **no_web) as cluster, Client(cluster):
         files = dask.bag.from_sequence(paths, npartitions=4 * workers)
-        return files.map(index_file).reduction(merge, merge).compute()
+        index: Index = files.map(index_file).reduction(merge, merge).compute()
+    return index
 
 
 def main() -> None:

@@ -81,6 +81,10 @@ CUNEST_EXPORT void cunest_cpu_fence(Scope scope) {
     if (races) races->fence(scope);
 }
 
+CUNEST_EXPORT void cunest_cpu_system_atomic() {
+    if (races) races->note_system_atomic();
+}
+
 CUNEST_EXPORT void* __wrap_memcpy(void* to, const void* from, std::size_t bytes) {
     return check_copy(to, from, bytes, "memcpy");
 }

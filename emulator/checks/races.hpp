@@ -65,7 +65,7 @@ public:
     LaunchRaces(const Binary& binary, Word floor, Word start);
 
     Records memory, arena;  // of the runtime's allocations, and of cunest's heap
-    std::atomic<bool> fenced_system{false};
+    std::atomic<bool> fenced_system{false}, has_system_atomics{false};
 
 private:
     friend class Races;
@@ -111,6 +111,9 @@ public:
     void barrier() override;
     void sync_warp(unsigned warp, unsigned lanes) override;
     void fence(Scope scope);
+    void note_system_atomic() {
+        launch_->has_system_atomics.store(true, std::memory_order_relaxed);
+    }
     void poll() override { next_read_ = Stamp::kAtomic, acquire(); }
     void reach_grid(Word round) override;
     void pass_grid(Word round) override;

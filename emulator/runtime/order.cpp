@@ -25,6 +25,7 @@ struct Issued {
     const Site* site;
     bool is_kernel;
     bool signals_host = false;  // it used __threadfence_system, so the host may be polling
+    bool has_system_atomics = false;
 };
 
 struct Order {
@@ -155,6 +156,8 @@ void check(const Records& records, const Access& access, Word floor, const Strea
                 ended = {operation->start, end - operation->start};
                 continue;
             }
+            // The hooks cannot tell the host's atomics from its other accesses.
+            if (by_host && operation->has_system_atomics && earlier.is_atomic()) continue;
             is_reported = true;
             if (Finding finding{"missing-sync", by_host ? "host-early" : "stream-early"}) {
                 add_place(finding.access({p, access.bytes, access.use, access.call}), p);
@@ -197,8 +200,10 @@ Operation::~Operation() {
     if (!start_) return;
     timeline().end();
     std::lock_guard guard(order().lock);
-    if (Issued* own = order().find(start_); own && races_)
+    if (Issued* own = order().find(start_); own && races_) {
         own->signals_host = races_->fenced_system;
+        own->has_system_atomics = races_->has_system_atomics;
+    }
 }
 
 LaunchRaces* Operation::watch() {

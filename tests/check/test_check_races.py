@@ -240,3 +240,22 @@ def test_a_volatile_member_may_be_polled(tmp_path):
         int main() { wait<<<1, 2>>>(&gate); }
     """
     assert_marked_faults(tmp_path, text)
+
+
+def test_the_host_may_share_a_word_with_system_wide_atomics(tmp_path):
+    text = """
+        __global__ void shared(int* p) { atomicAdd_system(p, 1), p[1] = 5; }
+        __global__ void own(int* p) { atomicAdd(p, 1); }
+        int main() {
+            int* p;
+            cudaMallocManaged(&p, 8), p[0] = p[1] = 0;
+            shared<<<1, 4>>>(p);
+            for (int old; old = *p, !__sync_bool_compare_and_swap(p, old, old + 1);) {}
+            p[1] = 6;  // missing-sync
+            cudaDeviceSynchronize();
+            own<<<1, 4>>>(p);
+            *p = 0;  // missing-sync
+            cudaFree(p);
+        }
+    """
+    assert_marked_faults(tmp_path, text)

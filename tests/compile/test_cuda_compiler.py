@@ -196,10 +196,12 @@ def test_awkward_paths_compile(compiler, tmp_path):
     assert len(describe(folder / "a 'b'.cu", compiler=compiler).kernels) == 2
 
 
-@pytest.mark.parametrize(("arch", "extra"), [("sm_30", "cu12"), ("sm_990", "cu13")])
-def test_a_gpu_that_nvrtc_does_not_know_says_what_to_install(arch, extra):
+@pytest.mark.parametrize(
+    ("arch", "advice"), [("sm_30", r"cunest\[cu12\]"), ("sm_990", r"-U .*cuda-toolkit\[nvrtc")]
+)
+def test_a_gpu_that_nvrtc_does_not_know_says_what_to_install(arch, advice):
     recipe = make_recipe(["__global__ void k() {}"], "", (), (), "nvrtc", False)
-    with pytest.raises(cn.CompileError, match=rf"{arch}.*cunest\[{extra}\]"):
+    with pytest.raises(cn.CompileError, match=f"{arch}.*{advice}"):
         CudaCompiler(arch).build(recipe)
 
 

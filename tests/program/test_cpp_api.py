@@ -52,6 +52,7 @@ def test_the_cases_build_with_nvcc(tmp_path):
 def test_host_code_draws_no_warning_from_nvcc(tmp_path, file):
     flags = output_of(cunest("config", "--cflags")).split()
     flags += ["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-c"]
+    flags += ["-Xptxas=-suppress-stack-size-warning"]  # some of the kernels recurse
     output_of(execute(nvcc.find(), *flags, SOURCES / file, "-o", tmp_path / "cases.o"))
 
 

@@ -113,7 +113,8 @@ def _translate(program: Program, bounds: bool) -> Translation:
 
 def _may_allocate(value: Expr) -> bool:
     if isinstance(value, Change):
-        return value.effect is not Effect.KEEPS or isinstance(value.args[0].type, Map | Bag)
+        is_shared = any(isinstance(target.type, Map | Bag) for target in value.args[:1])
+        return is_shared or value.effect is not Effect.KEEPS
     return isinstance(value, Compute) and bool(value.args) and not is_flat(value.type)
 
 

@@ -107,5 +107,6 @@ void cunest_cpu_allocated(const void* block, cunest::cpu::Word bytes);
 void cunest_cpu_freed(const void* block);
 void cunest_cpu_check_atomic(const volatile void* p, unsigned bytes, bool reads, bool writes);
 void cunest_cpu_fence(cunest::cpu::Scope scope);
+void cunest_cpu_system_atomic();
 }
 #pragma GCC visibility pop

@@ -112,7 +112,9 @@ CUNEST_CPU_INLINE T atomicDec(T* p, cunest::cpu::Operand<T> top) {
 // clang-format off
 #define CUNEST_CPU_SCOPED(name)                                                            \
     template <class T, class... A> inline T name##_block(T* p, A... a) { return name(p, a...); } \
-    template <class T, class... A> inline T name##_system(T* p, A... a) { return name(p, a...); }
+    template <class T, class... A> inline T name##_system(T* p, A... a) {                        \
+        return cunest::cpu::share_with_host(), name(p, a...);                                    \
+    }
 CUNEST_CPU_SCOPED(atomicAdd) CUNEST_CPU_SCOPED(atomicSub) CUNEST_CPU_SCOPED(atomicExch)
 CUNEST_CPU_SCOPED(atomicMin) CUNEST_CPU_SCOPED(atomicMax) CUNEST_CPU_SCOPED(atomicCAS)
 CUNEST_CPU_SCOPED(atomicInc) CUNEST_CPU_SCOPED(atomicDec) CUNEST_CPU_SCOPED(atomicAnd)

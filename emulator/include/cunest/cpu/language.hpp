@@ -63,6 +63,12 @@ CUNEST_CPU_INLINE void fence(Scope scope) {
     scope == Scope::kBlock ? hold_compiler() : __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+CUNEST_CPU_INLINE void share_with_host() {
+#ifdef CUNEST_CPU_HOOKS
+    cunest_cpu_system_atomic();
+#endif
+}
+
 // A checked build's hooks would take an atomic for a plain access, so it gets one of its own.
 #ifdef CUNEST_CPU_HOOKS
 #define CUNEST_CPU_UNWATCHED __attribute__((no_sanitize("kernel-address", "undefined")))
