@@ -25,7 +25,7 @@ import runpy, shutil
 import cunest as cn
 
 assert not any(map(shutil.which, ["cc", "c++", "gcc", "g++", "nvcc"]))
-assert cn.to_device({"a": [1.5]}).to_host() == {"a": [1.5]}
+assert cn.to_device({1: [1.5]}).to_host() == {1: [1.5]}
 if cn.backend() == "cuda":
     runpy.run_path("readme.py")
 else:

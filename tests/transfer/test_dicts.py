@@ -233,3 +233,12 @@ def test_an_overwritten_table_is_an_error_or_harmless(word, junk):
             assert "map's" in str(error) or "nest" in str(error)  # noqa: PT017
         else:
             assert word not in (0, 4)
+
+
+def test_without_pyarrow_a_dict_of_columns_is_told_how_to_stay_a_dict(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    value = {"a": [1, 2], "b": [3, 4]}
+    with pytest.raises(ImportError, match=r"cunest\[arrow\].*dict\[str, list\[int\]\]"):
+        cn.to_device(value)
+    with cn.to_device(value, dict[str, list[int]]) as nest:
+        assert nest.to_host() == value

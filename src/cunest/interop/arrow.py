@@ -26,12 +26,17 @@ from cunest.transfer.upload import Upload
 
 Lists = model.Vector | model.Bag | model.NdArray | model.FixedArray
 
+_AS_A_DICT = (
+    ". A dict of equally long lists is read as a table's columns; to keep it a dict, pass its "
+    "type, as in cn.to_device(value, dict[str, list[int]])"
+)
+
 
 def from_arrow(
     value: object, layout: model.Type | None, limit: object, device: object, stream: object
 ) -> Nest:
     """`to_device` for what tabular.py accepts."""
-    pa = _pyarrow()
+    pa = _pyarrow(_AS_A_DICT if isinstance(value, dict) else "")
     from cunest.interop import arrow_in, arrow_schema, arrow_sources
 
     try:
@@ -211,9 +216,11 @@ def _projected(item: model.Type, columns: Sequence[str], path: str) -> Any:
     return dataclasses.replace(item, fields=tuple(fields[name] for name in columns))
 
 
-def _pyarrow() -> Any:
+def _pyarrow(advice: str = "") -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise ImportError("Arrow data needs pyarrow: pip install 'cunest[arrow]'") from error
+        raise ImportError(
+            f"Arrow data needs pyarrow: pip install 'cunest[arrow]'{advice}"
+        ) from error
     return pyarrow
