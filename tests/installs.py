@@ -15,6 +15,7 @@ import tempfile
 import tomllib
 import venv
 from pathlib import Path
+from urllib.parse import quote
 
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text()
@@ -48,7 +49,7 @@ def built(pattern):
 
 def requirement(way, extras):
     if way == "git":
-        return f"cunest[{extras}] @ git+{ROOT.as_uri()}"
+        return f"cunest[{extras}] @ git+file://localhost{quote(str(ROOT))}"
     return f"{built('*manylinux*.whl' if way == 'wheel' else '*.tar.gz')}[{extras}]"
 
 

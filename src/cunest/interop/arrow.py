@@ -220,7 +220,6 @@ def _pyarrow(advice: str = "") -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise ImportError(
-            f"Arrow data needs pyarrow: pip install 'cunest[arrow]'{advice}"
-        ) from error
+        message = f"Arrow data needs pyarrow: pip install 'cunest[arrow]'{advice}"
+        raise ImportError(message) from error
     return pyarrow
