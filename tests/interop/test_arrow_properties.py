@@ -53,7 +53,10 @@ LEAVES = [
     decimals(pa.decimal256, 70, 2),
 ]
 NAMES = ["a", "b", "a b", "a_b", "class", "new", "", "2", "µs", "mro", "__doc__", '"); //\n']
-NESTINGS = ["list", "large", "view", "fixed", "map", "struct", "struct", "dense", "sparse"]
+NESTINGS = ["list", "large", "view", "fixed", "map", "struct", "struct", "dense"]
+# Before some version after 24, `to_pylist` takes a sliced sparse union's nulls from the wrong rows.
+SPARSE = pa.UnionArray.from_sparse(pa.array([0, 0], pa.int8()), [pa.array([None, 1])])
+NESTINGS += ["sparse"] * (SPARSE.slice(1).to_pylist() == [1])
 
 
 class Column(NamedTuple):

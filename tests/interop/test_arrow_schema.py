@@ -209,12 +209,9 @@ def test_what_lies_under_a_null_is_not_checked():
 
 
 def test_columns_and_views_go_to_arrow_alone_and_with_their_schema():
-    table = pa.table(
-        {
-            "n": [1, 2],
-            "rows": pa.array([sales().to_pylist(), []], pa.list_(pa.struct(sales().schema))),
-        }
-    )
+    rows = sales().to_struct_array().combine_chunks()
+    lists = pa.ListArray.from_arrays([0, len(rows), len(rows)], rows)
+    table = pa.table({"n": [1, 2], "rows": lists})
     with cn.to_device(table) as nest:
         assert nest.to_arrow(columns=["n"]).equals(table.select(["n"]))
         inner = nest.root[0].rows

@@ -138,8 +138,17 @@ def restored(
     if is_small and is_large and len(columns.split(array)[1]) > columns.MOST_SMALL_OFFSETS:
         return array
     with suppress(pa.ArrowException):  # bytes of another length
-        return array.cast(kind) if not kind.num_fields else array
+        return _exportable(array.cast(kind)) if not kind.num_fields else array
     return array
+
+
+def _exportable(array: pa.Array) -> pa.Array:
+    """A cast to views of only short strings leaves a null buffer, on which pyarrow 24 crashes."""
+    if not (_is.is_string_view(array.type) or _is.is_binary_view(array.type)):
+        return array
+    validity, views, *data = array.buffers()
+    buffers = [validity, views, *(pa.py_buffer(b"") if each is None else each for each in data)]
+    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
 
 
 def _present(type_: model.Type) -> model.Type:
