@@ -12,8 +12,7 @@ TEST_CUDA := cu13,nvcc,check
 ifeq ($(CUDA),cu12)
 TEST_CUDA := cu12
 endif
-# One worker more than cores, since some tests mostly wait.
-PARALLEL := --numprocesses=$(shell expr $$(nproc) + 1) --maxprocesses=14 --dist=worksteal
+PARALLEL := --numprocesses=logical --maxprocesses=14 --dist=worksteal
 SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core emulator include src -name __pycache__ -prune -o -type f -print)
 NATIVE := $(shell find bindings core emulator include src tests benchmarks examples -path 'tests/check/programs*' -prune \
 	-o \( -name '*.cuh' -o -name '*.hpp' -o -name '*.cpp' \) -print)
