@@ -321,3 +321,16 @@ def point_plus(n: int) -> int:
 def test_what_would_differ_from_python_is_refused(function, words):
     with pytest.raises(cn.CompileError, match=words):
         _ = kernel_for(function).source
+
+
+def key_of_nothing(totals: dict[str, int], names: set[str]) -> int:
+    found = 0
+    for key in []:
+        found += totals[key] + (key in names)
+        totals.pop(key, 0)
+        names.discard(key)
+    return found + len(totals) + len(names)
+
+
+def test_an_item_of_a_list_that_stays_empty_may_be_a_strings_key():
+    agrees(key_of_nothing, ({"a": 1}, {"b", "c"}))

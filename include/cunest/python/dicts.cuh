@@ -8,7 +8,7 @@ namespace cunest::python {
 // Calls `action` with a key as the map takes it, and whether that still equals `key`.
 template <class K, class Key, class Action>
 __device__ auto with_key(const Key& key, Action action) {
-    if constexpr (kKindOf<K> == kText) {
+    if constexpr (kKindOf<K> == kText && !kSame<Key, Unknown>) {
         return action(string_view(key), true);
     } else if constexpr (kSame<Value<K>, Key>) {
         return action(stored(writable(key)), true);
