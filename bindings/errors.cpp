@@ -56,11 +56,7 @@ void translate(const std::exception_ptr& thrown, void*) {
 
 void bind_errors(nb::module_& m) {
     m.def("allocation_site", [](u64 address) { return tuple_of(cpu::allocation_site(address)); });
-    m.def("demangle", [](const char* symbol) {
-        const std::unique_ptr<char, void (*)(void*)> text(
-            abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
-        return std::string(text ? text.get() : symbol);
-    });
+    m.def("demangle", [](const char* symbol) { return demangled(symbol); });
 
     m.def("set_error_makers", [](nb::object plain, nb::object for_cpu) {
         make_error = plain.release(), make_cpu_fault = for_cpu.release();

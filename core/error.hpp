@@ -1,9 +1,13 @@
 // What the core throws, and how a host breaks off a wait.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <cstdio>
+#include <cstdlib>
 #include <cunest/heap/lookup.hpp>
 #include <cunest/map_layout.hpp>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -76,6 +80,13 @@ inline std::string with_commas(u64 number) {
     std::string text = std::to_string(number);
     for (int at = int(text.size()) - 3; at > 0; at -= 3) text.insert(at, ",");
     return text;
+}
+
+inline std::string demangled(const std::string& symbol) {
+    if (symbol.rfind("_Z", 0) != 0) return symbol;  // the name `f` would become `float`
+    const std::unique_ptr<char, void (*)(void*)> name(
+        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+    return name ? name.get() : symbol;
 }
 
 // Such as a thread's index: "(1, 0, 0)".

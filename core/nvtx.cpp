@@ -2,11 +2,9 @@
 
 #ifdef CUNEST_HAS_NVTX
 
-#include <cxxabi.h>
 #include <nvtx3/nvToolsExt.h>
 
-#include <cstdlib>
-#include <memory>
+#include "error.hpp"
 
 namespace cunest::core {
 namespace {
@@ -23,13 +21,6 @@ nvtxRangeId_t start(const char* name, uint64_t bytes) {
     event.messageType = NVTX_MESSAGE_TYPE_ASCII, event.message.ascii = name;
     if (bytes) event.payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64, event.payload.ullValue = bytes;
     return nvtxDomainRangeStartEx(domain(), &event);
-}
-
-std::string demangled(const std::string& symbol) {
-    if (symbol.rfind("_Z", 0) != 0) return symbol;  // the name `f` would become `float`
-    const std::unique_ptr<char, void (*)(void*)> name(
-        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-    return name ? name.get() : symbol;
 }
 
 }  // namespace

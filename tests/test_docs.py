@@ -1,11 +1,10 @@
 """The manual's examples run, its links lead somewhere, and its chart shows its figures."""
 
 import re
-import subprocess
-import sys
 
 import chart
 import pytest
+from command import cunest
 from support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,8 +52,7 @@ def test_each_cpp_block_is_a_program_that_runs(page, tmp_path):
 
 
 def test_the_quoted_reports_are_the_checkers_own():
-    command = [sys.executable, "-m", "cunest.cli", "check", FAULTY_PROGRAM.name]
-    report = subprocess.run(command, cwd=FAULTY_PROGRAM.parent, capture_output=True, text=True)
+    report = cunest("check", FAULTY_PROGRAM.name, cwd=FAULTY_PROGRAM.parent)
     real = ["$ cunest check main.cu", *report.stderr.splitlines()]
     quoted = [block[2] for page in PAGES for block in blocks(page, "console")]
     assert [line for text in quoted for line in text.splitlines() if line not in real] == []

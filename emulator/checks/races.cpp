@@ -161,6 +161,8 @@ void Races::fence(Scope scope) {
         {Stamp{now_}.time(), barrier_time_, synced, thread_, scope != Scope::kBlock});
 }
 
+void Races::note_system_atomic() { set_once(launch_->has_system_atomics); }
+
 void Races::reach_grid(Word round) {
     raise_to(launch_->grid_times_[round % 2], Stamp{now_}.time());
 }

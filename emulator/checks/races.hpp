@@ -111,9 +111,7 @@ public:
     void barrier() override;
     void sync_warp(unsigned warp, unsigned lanes) override;
     void fence(Scope scope);
-    void note_system_atomic() {
-        launch_->has_system_atomics.store(true, std::memory_order_relaxed);
-    }
+    void note_system_atomic();
     void poll() override { next_read_ = Stamp::kAtomic, acquire(); }
     void reach_grid(Word round) override;
     void pass_grid(Word round) override;
