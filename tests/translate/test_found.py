@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from python_kernels import agrees, kernel_for, on_device
 from random_world import Circle, Colour, Crate, Item, Link, Node, Path
@@ -248,12 +249,14 @@ def test_counters_take_a_count_of_zero_for_no_count():
 def as_an_int(x: cn.u64, way: int) -> int:
     if way == 0:
         return [5, 6, 7][x]
+    if way == 4:
+        return [5, 6, 7][np.uint64(x)]
     if way == 1:
         return pow(x, 3, 1000)
     return math.isqrt(x) if way == 2 else math.gcd(x, 6)
 
 
-@pytest.mark.parametrize("way", range(4))
+@pytest.mark.parametrize("way", range(5))
 def test_a_uint64_is_never_taken_for_a_negative_int(way):
     agrees(as_an_int, (2, way))
     with pytest.raises(cn.KernelError, match=r"OverflowError.*uint64 is too large"):

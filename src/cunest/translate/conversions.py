@@ -188,7 +188,7 @@ def integer(body: Body, value: Expr) -> Expr:
     if rank((value := numeric(body, value)).type) not in (0, 1):
         advice = "; use // or int()" if rank(value.type) == 2 else ""
         raise Refusal(f"expected an integer, got {shown(value.type)}{advice}")
-    if value.type == Scalar(np.dtype(np.uint64)):
+    if isinstance(value.type, Scalar) and value.type.dtype == np.uint64:
         return Compute(INT, "py::as_int({0}, PY_HERE)", [value])
     return cast(value, INT)
 
