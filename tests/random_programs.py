@@ -1,6 +1,6 @@
 """Random programs, each of which must give Python's answer in a kernel or be refused.
 
-    python tests/random_programs.py COUNT [--seed N] [--checked] [--sharing 0.5] [--show]
+    python tests/random_programs.py COUNT [--seed N] [--checked] [--quick] [--sharing 0.5] [--show]
 
 Program N depends only on N and `--sharing`, so `1 --seed N --show` prints it and runs it again.
 """
@@ -27,6 +27,8 @@ import random_world
 from random_world import FIELDS, TYPES, Node, World
 
 import cunest as cn
+from cunest.compile.cpu import translate
+from cunest.kernels import decorator
 
 SHARING = 0.05
 """How often a stored object is one that another place has too. Above 0.25, each statement of a
@@ -495,6 +497,15 @@ def outcomes_of(programs, checked=False):
     return found
 
 
+def build_quickly():
+    """With little optimisation. NVRTC has the option from 12.9 on."""
+    compile_text = translate.compile_text
+    translate.compile_text = lambda text, flags, *more: compile_text(text, [*flags, "-Og"], *more)
+    decorator.Module = lambda *sources, options, **more: cn.Module(
+        *sources, options=[*options, "-Ofc=min"], **more
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("count", type=int)
@@ -503,7 +514,10 @@ def main():
     parser.add_argument("--sharing", type=float, default=SHARING)
     parser.add_argument("--checked", action="store_true")
     parser.add_argument("--show", action="store_true", help="print each program and its outcome")
+    parser.add_argument("--quick", action="store_true", help="build with little optimisation")
     options = parser.parse_args()
+    if options.quick:
+        build_quickly()
     verdicts, refusals = collections.Counter(), collections.Counter()
     seeds = range(options.seed, options.seed + options.count)
     for start in range(0, options.count, options.batch):

@@ -11,6 +11,9 @@ using namespace detail;
 
 namespace {
 
+static_assert(counters_of(0).tickets == offsetof(MapTable, tickets));
+static_assert(counters_of(0).settled == offsetof(MapTable, settled));
+
 template <class T>
 T read(Reader& reader, u64 address) {
     std::unique_ptr<char[]> spare;
@@ -61,12 +64,14 @@ MapReader::MapReader(Reader& reader, const Layout& layout, u64 address)
     if (!table.newest || table_bytes(table.bits, table.capacity) > block.block_size) {
         refuse("table does not fit in its block");
     }
+    table.tickets = read<u64>(reader, address + counters_of(table.bits).tickets);
+    table.settled = read<u64>(reader, address + counters_of(table.bits).settled);
     segments = reader.segments(layout, reinterpret_cast<const char*>(&table.newest));
     const auto newest = read<BagSegment>(reader, segments.back().block);
     if (newest.before + newest.capacity != table.capacity || size() > table.capacity) {
         refuse("table and segments do not add up");
     }
-    segments.back().count = std::min(filled(table, newest), newest.capacity);
+    segments.back().count = std::min(filled(table.bits, table.tickets, newest), newest.capacity);
 }
 
 void MapReader::refuse(const char* problem) const {
@@ -173,6 +178,13 @@ u64 MapEdit::address_of(u64 position) const {
     return items->address + position * entry.size;
 }
 
+void MapEdit::write_header(const MapTable& after) {
+    write(address, after);
+    if (after.bits < kSpreadBits) return;
+    write(address + counters_of(after.bits).tickets, after.tickets);
+    write(address + counters_of(after.bits).settled, after.settled);
+}
+
 void MapEdit::release_owned(u64 entry_address) {
     const Trace owned = trace(entry, reader, entry_address, 1, Reach::kOwned);
     change.freed.insert(change.freed.end(), owned.blocks.begin(), owned.blocks.end());
@@ -189,7 +201,7 @@ u64 MapEdit::insert(std::string_view key) {
         after.settled = (size() + 1) * kOneLive + position + 1;
         write(search(key).slot_at, slot_of(hash_of(key), at - reader.base));
         write(state_at(position), kLive);
-        write(address, after);
+        write_header(after);
         return at;
     }
     return rebuild(key);
@@ -201,7 +213,7 @@ void MapEdit::erase(std::string_view key) {
     after.settled -= kOneLive;
     if (table.bits) after.erased |= kErasedOtherwise, write(found.slot_at, kTombstone);
     write(state_at(position_of(found.entry)), kErased);
-    write(address, after);
+    write_header(after);
     change.others.emplace_back(found.entry, std::string(entry.size, '\0'));
     release_owned(found.entry);
 }
@@ -248,6 +260,8 @@ u64 MapEdit::rebuild(std::optional<std::string_view> key) {
     after.newest = reinterpret_cast<BagSegment*>(newest);
     after.tickets += capacity - first, after.settled = live * kOneLive + first;
     store(reinterpret_cast<char*>(words.data()), after);
+    words[counters_of(after.bits).tickets / 8] = after.tickets;
+    words[counters_of(after.bits).settled / 8] = after.settled;
     const u64 bytes = 8 * words.size();
     write(handle_, write_block(writer_, words.data(), bytes, bytes, alignof(MapTable)));
     for (const Extent& old : tables()) change.freed.push_back(old);

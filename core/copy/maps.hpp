@@ -39,8 +39,8 @@ public:
 
     Reader& reader;
     const Layout& entry;
-    const u64 address;  // of the table, or 0
-    detail::MapTable table{};
+    const u64 address;            // of the table, or 0
+    detail::MapTable table{};     // with its counters, wherever they lie
     std::vector<Items> segments;  // the oldest first, each with its whole entries
 
 protected:
@@ -84,6 +84,7 @@ public:
 private:
     u64 rebuild(std::optional<std::string_view> key);
     u64 address_of(u64 position) const;
+    void write_header(const detail::MapTable& after);
     void release_owned(u64 entry_address);
 
     template <class T>

@@ -23,7 +23,8 @@ enum EntryState : u8 {
     kStale,   // it has none, and can be used again
 };
 
-// The header of a block. A state for each entry follows it, and then the slots.
+// The header of a block. A state for each entry follows it, and then the slots. A large table has
+// `tickets` and `settled` after those, and the two here are unused: see `counters_of`.
 struct MapTable {
     BagSegment* newest;
     MapTable* retired;
@@ -55,8 +56,31 @@ CUNEST_SHARED constexpr u64 slots_offset(u32 bits, u64 capacity) {
     return sizeof(MapTable) + ((bits ? most_entries(bits) : capacity) + 7) / 8 * 8;
 }
 
-CUNEST_SHARED constexpr u64 table_bytes(u32 bits, u64 capacity) {
+CUNEST_SHARED constexpr u64 slots_end(u32 bits, u64 capacity) {
     return slots_offset(bits, capacity) + (bits ? u64(8) << bits : 0);
+}
+
+// Every insert changes both counters and reads the header, and a cache line serves only about one
+// request a nanosecond. From this size on, each of the three has a line of its own.
+constexpr u32 kSpreadBits = 10, kLineBytes = 128;
+
+CUNEST_SHARED constexpr u64 table_bytes(u32 bits, u64 capacity) {
+    return slots_end(bits, capacity) + (bits >= kSpreadBits ? 2 * kLineBytes : 0);
+}
+
+// Offsets in a table's block.
+struct Counters {
+    u64 tickets, settled;
+};
+
+CUNEST_SHARED constexpr Counters counters_of(u32 bits) {
+    if (bits < kSpreadBits) return {2 * sizeof(void*), 2 * sizeof(void*) + sizeof(u64)};
+    const u64 last = table_bytes(bits, 0) - sizeof(u64);
+    return {last - kLineBytes, last};
+}
+
+CUNEST_SHARED u64 word_in(const MapTable* table, u64 offset) {
+    return *reinterpret_cast<const u64*>(reinterpret_cast<const char*>(table) + offset);
 }
 
 CUNEST_SHARED constexpr i64 tickets_left(u64 tickets) {
@@ -69,10 +93,15 @@ CUNEST_SHARED constexpr MapTable plain_table(BagSegment* newest, u64 capacity, u
 }
 
 // The true `count` of the newest segment, which inserts do not keep up.
-CUNEST_SHARED constexpr u64 filled(const MapTable& table, const BagSegment& newest) {
-    const u64 left = u64(tickets_left(table.tickets));
-    const u64 handed_out = table.bits && left < newest.capacity ? newest.capacity - left : 0;
+CUNEST_SHARED constexpr u64 filled(u32 bits, u64 tickets, const BagSegment& newest) {
+    const u64 left = u64(tickets_left(tickets));
+    const u64 handed_out = bits && left < newest.capacity ? newest.capacity - left : 0;
     return handed_out > newest.count ? handed_out : newest.count;
+}
+
+// The same for a table in its block, and not a copy of its header.
+CUNEST_SHARED u64 filled(const MapTable* table) {
+    return filled(table->bits, word_in(table, counters_of(table->bits).tickets), *table->newest);
 }
 
 // What a launch's grid can cover.
@@ -87,8 +116,8 @@ CUNEST_SHARED u64 covered_length(const void* container, u32 kind) {
         const BagSegment& newest = *static_cast<const BagSegment*>(first);
         return newest.before + (newest.count < newest.capacity ? newest.count : newest.capacity);
     }
-    const MapTable& table = *static_cast<const MapTable*>(first);
-    return table.newest->before + filled(table, *table.newest);
+    const auto* table = static_cast<const MapTable*>(first);
+    return table->newest->before + filled(table);
 }
 
 // No grid is empty.

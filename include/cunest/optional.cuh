@@ -51,8 +51,9 @@ public:
 
     template <class U>
     __host__ __device__ auto value_or(U&& other) const {
-        return has_value() ? detail::Making<T>::of(held()).value
-                           : detail::Making<T>::of(static_cast<U&&>(other)).value;
+        auto made = has_value() ? detail::Making<T>::of(held())
+                                : detail::Making<T>::of(static_cast<U&&>(other));
+        return cunest::move(made.value);
     }
 
     __host__ __device__ bool operator==(const optional& other) const {

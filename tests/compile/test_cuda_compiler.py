@@ -83,6 +83,17 @@ def test_no_allocation_is_left_to_cudas_own_heap():
     assert not undefined & {"malloc", "free"}
 
 
+@both_compilers
+def test_generic_lambdas_compile_with_no_other_compiler_to_fall_back_on(compiler):
+    source = """__global__ void k(cunest::optional<cunest::string>& name, int* size) {
+        const auto size_of = [](const auto& text) { return text.size(); };
+        *size = size_of(name.value_or("none")), name.reset();
+    }"""
+    assert len(describe(source, compiler=compiler).kernels) == 1
+    with pytest.raises(cn.CompileError, match="host"):
+        describe("int on_host() { return 1; }\n" + source, compiler="nvrtc")
+
+
 def test_nvrtc_takes_the_common_c_headers():
     assert declarations(describe(KERNELS / "c_headers.cu", compiler="nvrtc").kernels)
 

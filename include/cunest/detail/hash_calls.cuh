@@ -47,18 +47,16 @@ __device__ char* search_entries(Table table, const Lookup& key) {
     return nullptr;
 }
 
-// The lanes that want a ticket of one table share an atomic operation.
-__device__ inline u64 draw_ticket(MapTable* table) {
-    const heap::Group group = heap::Group::of(table);
-    const u32 lanes = heap::per_lane(group.lanes);
+// The lanes of `group` share an atomic operation. The first of them gets the first ticket.
+__device__ inline u64 draw_ticket(Table table, heap::Group group) {
     u64 first = 0;
-    if (group.rank() == 0) first = heap::fetch_add(&table->tickets, -u64(group.size()));
-    return __shfl_sync(lanes, first, group.leader()) - group.rank();
+    if (group.rank() == 0) first = heap::fetch_add(table.tickets(), -u64(group.size()));
+    return __shfl_sync(heap::per_lane(group.lanes), first, group.leader()) - group.rank();
 }
 
 // Adds `amount` for each lane, and `extra` for each that is `counted`.
-__device__ inline void add_together(u64* word, u64 amount, bool counted, u64 extra) {
-    const heap::Group group = heap::Group::of(word);
+__device__ inline void add_together(u64* word, heap::Group group, u64 amount, bool counted,
+                                    u64 extra) {
     const u32 flagged = __popc(__ballot_sync(heap::per_lane(group.lanes), counted) & group.lanes);
     if (group.rank() == 0) heap::fetch_add(word, amount * group.size() + extra * flagged);
 }
@@ -66,7 +64,9 @@ __device__ inline void add_together(u64* word, u64 amount, bool counted, u64 ext
 // False if there is no memory for an index.
 template <class Lookup>
 __device__ bool await_index(MapTable** handle, Table table, const Lookup& key) {
-    return await_growth(handle, table, draw_ticket(table.header), key.entries(), key.hash_of());
+    const heap::Group group = heap::Group::of(table.header);
+    const u64 ticket = draw_ticket(table, group);
+    return await_growth(handle, table, ticket, group, key.entries(), key.hash_of());
 }
 
 template <class Lookup>
@@ -85,16 +85,18 @@ struct Inserted {
     bool is_new;
 };
 
-// With a ticket for `position`. False if the caller must look again: the entry is in use, or
-// another thread may be inserting the key. It never waits for another thread, since the leader of
-// a growth may be waiting for this ticket.
+// For `holders`, which drew together, and have tickets with `left` entries from theirs on. False if
+// the caller must look again: the entry is in use, or another thread may be inserting the key. They
+// wait for no thread but each other, since the leader of a growth may be waiting for their tickets.
 template <class Lookup, class Make>
-__device__ bool use_ticket(Table table, u64 position, u64 at, const Lookup& key, Make& make,
-                           Inserted& result) {
+__device__ bool use_ticket(Table table, heap::Group holders, u64 left, u64 at, const Lookup& key,
+                           Make& make, Inserted& result) {
+    // The capacity was stored before these tickets were, and cannot change under one.
+    const u64 position = heap::load(&table.header->capacity) - left;
+    char* entry = table.entry_at(key.entries(), position);
     u8* state = table.states() + position;
     const u8 old = fresh(*state);
-    char* entry =
-        old == kUnused || old == kStale ? table.entry_at(key.entries(), position) : nullptr;
+    if (old != kUnused && old != kStale) entry = nullptr;
     bool has_slot = false;
     while (entry != nullptr) {
         // Threads with one key meet at the first empty slot, since no slot becomes empty again.
@@ -104,6 +106,7 @@ __device__ bool use_ticket(Table table, u64 position, u64 at, const Lookup& key,
         result.entry = found.entry, at = found.at;
         if (found.entry != nullptr || found.pending) break;
     }
+    __syncwarp(holders.lanes);
     if (has_slot) {
         if (old == kStale)
             heap::fence(), key.drop_key(entry);  // the fence as the acquire in `probe`
@@ -114,42 +117,66 @@ __device__ bool use_ticket(Table table, u64 position, u64 at, const Lookup& key,
     } else if (entry != nullptr && old == kUnused) {
         key.entries().zero(entry);
     }
+    __syncwarp(holders.lanes);
     heap::fence();  // the entry is whole before its slot leads to it, and before a leader goes on
     if (has_slot)
         heap::store(table.slots() + at, result.is_new ? slot_for(key.hash, entry) : kTombstone);
-    add_together(&table.header->settled, 1, result.is_new, kOneLive);
+    add_together(table.settled(), holders, 1, result.is_new, kOneLive);
     return has_slot || result.entry != nullptr;
 }
 
+// For `lanes` whose maps have no table. False if there is no memory.
+__device__ inline bool start_together(u32 lanes, MapTable** handle, Entries entries) {
+    const heap::Group group(heap::per_lane(__match_any_sync(lanes, u64(handle))));
+    u32 started = 0;
+    if (group.rank() == 0) started = opaque(&start_map)(handle, entries);
+    __syncwarp(group.lanes);
+    return __shfl_sync(group.lanes, started, group.leader());
+}
+
 // `make(entry)` constructs the key and the value. If that fails, it leaves zero bytes.
+//
+// The lanes of a warp meet after each step. Probes differ in length, so they would otherwise come
+// to the table's header one by one, and that one cache line would set the pace of the whole GPU.
 template <class Lookup, class Make>
 __device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make) {
-    for (u32 round = 0;;) {
+    Inserted result{};
+    for (u32 lanes = __activemask(), round = 0;;) {
+        lanes = heap::per_lane(lanes);
         const Table table = Table::of(handle);
-        if (table.header == nullptr) {
-            if (!opaque(&start_map)(handle, key.entries())) return {};
-            continue;
-        }
         Probe found{};
         if (table.bits) {
             found = probe(table, table.home(key.hash), key);
-        } else if (fresh(table.header->capacity) <= kMostUnindexed) {
+        } else if (table.header != nullptr && fresh(table.header->capacity) <= kMostUnindexed) {
             found.entry = search_entries(table, key);
         }
-        if (found.entry != nullptr) return {found.entry, false};
-        if (found.pending) {
+        bool is_done = (result.entry = found.entry) != nullptr;
+        if (__all_sync(lanes, is_done)) return result;
+
+        const bool draws = table.header != nullptr && !is_done && !found.pending;
+        const u32 starting = __ballot_sync(lanes, table.header == nullptr);
+        const u32 drawing = __ballot_sync(lanes, draws);
+        if (table.header == nullptr) {
+            is_done = !start_together(heap::per_lane(starting), handle, key.entries());
+        } else if (draws) {
+            const heap::Group group(
+                heap::per_lane(__match_any_sync(heap::per_lane(drawing), u64(table.header))));
+            const u64 ticket = draw_ticket(table, group);
+            const i64 left = tickets_left(ticket);
+            const u32 holders = __ballot_sync(group.lanes, left > 0) & group.lanes;
+            if (left > 0) {
+                is_done = use_ticket(table, heap::Group(heap::per_lane(holders)), left, found.at,
+                                     key, make, result);
+            } else if (!await_growth(handle, table, ticket, heap::Group(group.lanes & ~holders),
+                                     key.entries(), key.hash_of())) {
+                result.entry = table.bits ? nullptr : search_entries(table, key);
+                is_done = true;
+            }
+        } else if (found.pending) {
             heap::pause(round++);
-            continue;
         }
-        const u64 ticket = draw_ticket(table.header);
-        if (const i64 left = tickets_left(ticket); left > 0) {
-            // The capacity was stored before these tickets were, and cannot change under one.
-            Inserted result{};
-            const u64 position = fresh(table.header->capacity) - left;
-            if (use_ticket(table, position, found.at, key, make, result)) return result;
-        } else if (!await_growth(handle, table, ticket, key.entries(), key.hash_of())) {
-            return {table.bits ? nullptr : search_entries(table, key), false};
-        }
+        lanes &= __ballot_sync(lanes, !is_done);
+        if (is_done) return result;
     }
 }
 
@@ -178,7 +205,7 @@ __device__ char* erase_entry(MapTable** handle, const Lookup& key) {
         return nullptr;
     MapTable* header = table.header;
     table.states()[table.position_of(key.entries(), found.entry)] = kErased;
-    add_together(&header->settled, 0, true, -kOneLive);
+    add_together(table.settled(), heap::Group::of(header), 0, true, -kOneLive);
     if (!(heap::load(&header->erased) & kErasedByCall) &&
         !(heap::fetch_or(&header->erased, kErasedByCall) & kErasedByCall)) {
         opaque (&release_retired)(header);

@@ -16,10 +16,22 @@
 
 namespace cunest::detail {
 
-constexpr u64 kPieceWords = 1024;
-// Below this, a map that many threads wait for grows fourfold. Stopping them all again would cost
+// A piece is one thread's: a few round trips to memory, or else its share among a whole GPU's.
+constexpr u64 kFewestPieceWords = 4, kMostPieces = 1 << 19;
+// Below this, a map that many threads wait for grows by leaps. Stopping them all again would cost
 // more than the memory that this may waste.
 constexpr u64 kMostHurriedEntries = 1 << 16;
+
+// The capacity after `had`, if `waiting` threads have found no ticket.
+__device__ inline u64 least_capacity(u64 had, u64 waiting) {
+    if (waiting <= 32 || had >= kMostHurriedEntries) return had + had / 4 + 1;
+    const u64 least = (waiting >= 8 * had ? 8 : 4) * had;
+    return least > waiting / 32 ? least : waiting / 32;
+}
+
+// One cache line serves about a request a nanosecond. Threads that poll it faster than that hold up
+// the very ones that they wait for.
+__device__ inline void pause_among(u64 waiting) { __nanosleep(100 + u32(waiting / 12)); }
 
 // For a map whose handle is null. False if there is no memory.
 __device__ __attribute__((noinline)) inline bool start_map(MapTable** handle, Entries entries) {
@@ -49,20 +61,19 @@ __device__ __attribute__((noinline)) inline bool start_map(MapTable** handle, En
 }
 
 // The work of the thread that drew the ticket after the last.
-__device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries entries) {
+__device__ inline void lead_growth(Table old, Entries entries) {
     MapTable* table = old.header;
     const u64 had = fresh(table->capacity);
-    for (u32 round = 0; old.bits && u32(heap::load(&table->settled)) != had; ++round)
+    for (u32 round = 0; old.bits && u32(heap::load(old.settled())) != had; ++round)
         heap::pause(round);
     heap::fence();  // pairs with the one before a ticket is settled
 
-    const u64 tickets = heap::load(&table->tickets), failures = tickets - tickets % kOneFailure;
-    const u64 live = heap::load(&table->settled) / kOneLive, wanted = heap::load(&table->wanted);
+    const u64 tickets = heap::load(old.tickets()), failures = tickets - tickets % kOneFailure;
+    const u64 live = heap::load(old.settled()) / kOneLive, wanted = heap::load(&table->wanted);
     BagSegment* newest = fresh(table->newest);
     u64 capacity = had, first = old.bits ? 0 : newest->before + newest->count;
     if (old.bits && (is_crowded(live, had) || wanted > had)) {
-        const bool hurries = tickets_left(tickets) < -32 && had < kMostHurriedEntries;
-        const u64 least = hurries ? 4 * had : had + had / 4 + 1;
+        const u64 least = least_capacity(had, -tickets_left(tickets));
         capacity = step_for(wanted > least ? wanted : least), first = had;
     }
     const u32 bits = bits_for(capacity);
@@ -82,7 +93,7 @@ __device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries 
         if (added != nullptr) release_block(added);
         heap::store(&table->wanted, 0u);
         heap::fence();  // before the next leader starts
-        heap::store(&table->tickets, failures + kOneFailure + kNoTickets);
+        heap::store(old.tickets(), failures + kOneFailure + kNoTickets);
         return;
     }
 
@@ -93,36 +104,60 @@ __device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries 
     }
     next->newest = added ? added : newest;
     next->capacity = u32(capacity);
-    heap::store(&next->settled, live * kOneLive + first);
+    const Table grown{next, rebuilds ? bits : old.bits};
+    heap::store(grown.settled(), live * kOneLive + first);
     heap::fence();  // a ticket's holder reads those three
-    heap::store(&next->tickets, failures + kNoTickets + capacity - first);
+    heap::store(grown.tickets(), failures + kNoTickets + capacity - first);
     if (!rebuilds) return;
     heap::fence();  // helpers read the header, and the last of them publishes it
     heap::store(reinterpret_cast<u64*>(&table->next), reinterpret_cast<u64>(next));
 }
 
-// The work of replacing `old`, in pieces: first those that clear, then those that fill the index.
+constexpr u64 kNoMemory = 0, kNewTickets = 1;
+
+// Leads the growth if `ticket` is the one after the last. Gives one of the above, or the address of
+// the table that will replace this one.
+__device__ __attribute__((noinline)) inline u64 await_leader(Table table, u64 ticket,
+                                                             Entries entries) {
+    if (tickets_left(ticket) == 0) lead_growth(table, entries);
+    for (;;) {
+        const u64 now = heap::load(table.tickets());
+        const MapTable* next = load_pointer(table.header->next);
+        if (now / kOneFailure != ticket / kOneFailure) return kNoMemory;
+        if (tickets_left(now) >= 0) return kNewTickets;
+        if (next != nullptr) return reinterpret_cast<u64>(next);
+        pause_among(-tickets_left(now));
+    }
+}
+
+// A number of words, cut into pieces.
+struct Pieces {
+    u64 words;
+
+    __device__ u64 size() const {
+        return (words / (kMostPieces * kFewestPieceWords) + 1) * kFewestPieceWords;
+    }
+    __device__ u32 count() const { return u32((words + size() - 1) / size()); }
+};
+
+// The work of replacing `old`: first the pieces that clear, then those that fill the index.
 struct Rebuild {
     Table old, next;
     u64 had;
 
-    __device__ static u32 pieces_in(u64 words) {
-        return u32((words + kPieceWords - 1) / kPieceWords);
+    __device__ Pieces clearing() const {
+        return {(slots_end(next.bits, 0) - sizeof(MapTable)) / 8};
     }
-    __device__ u64 words_to_clear() const {
-        return (table_bytes(next.bits, 0) - sizeof(MapTable)) / 8;
-    }
-    __device__ u64 words_to_move() const { return old.bits ? old.mask() + 1 : had; }
-    __device__ u32 clearing() const { return pieces_in(words_to_clear()); }
-    __device__ u32 pieces() const { return clearing() + pieces_in(words_to_move()); }
+    __device__ Pieces moving() const { return {old.bits ? old.mask() + 1 : had}; }
 
     // States are kept, but an erased entry leaves its tombstone behind.
     __device__ void clear(u64 word) const {
+        static_assert(kErased == 2 && kStale == 3 && kLive == 1);
         u64 kept = 0;
-        CUNEST_ROLLED
-        for (u64 i = 8 * word; i < 8 * word + 8 && i < had; ++i) {
-            const u8 state = fresh(old.states()[i]);
-            kept |= u64(state == kErased ? u8(kStale) : state) << i % 8 * 8;
+        if (8 * word < had) {
+            kept = heap::load(reinterpret_cast<u64*>(old.states()) + word);
+            if (had - 8 * word < 8) kept &= (1ull << 8 * (had % 8)) - 1;
+            kept |= kept >> 1 & 0x0101010101010101ull;
         }
         reinterpret_cast<u64*>(next.states())[word] = kept;
     }
@@ -141,56 +176,65 @@ struct Rebuild {
     }
 };
 
-// Does one piece with the lanes that are here too. False if none was left to take.
+// The lanes of `group` take a piece each until none is left.
 template <class Hash>
-__device__ bool help_rebuild(MapTable** handle, Table old, MapTable* next, Entries entries,
+__device__ void help_rebuild(MapTable** handle, Rebuild work, heap::Group group, Entries entries,
                              Hash hash_of) {
-    const Rebuild work{old, {next, fresh(next->bits)}, fresh(old.header->capacity)};
-    const u32 clearing = work.clearing(), pieces = work.pieces();
-    if (heap::load(&old.header->claimed) >= pieces) return false;
-    const heap::Group group = heap::Group::of(old.header);
-    const u32 lanes = heap::per_lane(group.lanes);
-    u32 piece = 0;
-    if (group.rank() == 0) piece = heap::fetch_add(&old.header->claimed, 1u);
-    piece = __shfl_sync(lanes, piece, group.leader());
-    if (piece >= pieces) return false;
+    MapTable* old = work.old.header;
+    const u32 clearing = work.clearing().count(), pieces = clearing + work.moving().count();
+    for (u32 piece = 0, taken = 0;;) {
+        if (group.rank() == 0) {
+            if (piece == taken)
+                taken = (piece = heap::fetch_add(&old->claimed, group.size())) + group.size();
+            while (piece >= clearing && piece < pieces && heap::load(&old->finished) < clearing)
+                pause_among((pieces - clearing) / 4);
+        }
+        __syncwarp(group.lanes);
+        piece = __shfl_sync(group.lanes, piece, group.leader());
+        taken = __shfl_sync(group.lanes, taken, group.leader());
+        if (piece >= pieces) return;
+        heap::fence();  // the old states and the cleared slots are read after what announced them
 
-    const bool clears = piece < clearing;
-    for (u32 round = 0; !clears && heap::load(&old.header->finished) < clearing; ++round)
-        heap::pause(round);
-    heap::fence();  // the old states and the cleared slots are read after what announced them
-    const u64 first = (clears ? piece : piece - clearing) * kPieceWords;
-    const u64 all = clears ? work.words_to_clear() : work.words_to_move();
-    CUNEST_ROLLED
-    for (u64 at = first + group.rank(); at < all && at < first + kPieceWords; at += group.size()) {
-        clears ? work.clear(at) : work.move(at, entries, hash_of);
-    }
-    heap::fence();  // each lane's part is done before the piece counts as finished
-    __syncwarp(lanes);
-    if (group.rank() == 0 && heap::fetch_add(&old.header->finished, 1u) + 1 == pieces) {
-        heap::fence();  // and so are the other pieces, before the table is published
-        // Not an atomic: where the map is a local variable, that would compile to a trap.
-        *static_cast<MapTable* volatile*>(handle) = next;
-    }
-    return true;
-}
-
-// For a thread whose `ticket` names no entry. True once it may try again, false without memory.
-template <class Hash>
-__device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table table, u64 ticket,
-                                                       Entries entries, Hash hash_of) {
-    if (tickets_left(ticket) == 0) opaque (&lead_growth)(table, entries);
-    for (u32 round = 0; fresh(*handle) == table.header; ++round) {
-        const u64 now = heap::load(&table.header->tickets);
-        if (now / kOneFailure != ticket / kOneFailure) return false;
-        if (tickets_left(now) >= 0) return true;
-        MapTable* next = fresh(table.header->next);
-        if (next != nullptr && help_rebuild(handle, table, next, entries, hash_of)) {
-            round = 0;
-        } else {
-            heap::pause(round);
+        // Those that were taken may be of both kinds. Each lane has a part of each.
+        const bool clears = piece < clearing;
+        const Pieces all = clears ? work.clearing() : work.moving();
+        const u32 count = heap::least(taken, clears ? clearing : pieces) - piece;
+        const u64 first = (clears ? piece : piece - clearing) * all.size();
+        const u64 end =
+            first + count * all.size() < all.words ? first + count * all.size() : all.words;
+        piece += count;
+        CUNEST_ROLLED
+        for (u64 at = first + group.rank(); at < end; at += group.size()) {
+            clears ? work.clear(at) : work.move(at, entries, hash_of);
+        }
+        heap::fence();  // each lane's part is done before the piece counts as finished
+        __syncwarp(group.lanes);
+        if (group.rank() == 0 && heap::fetch_add(&old->finished, count) + count == pieces) {
+            heap::fence();  // and so are the other pieces, before the table is published
+            // Not an atomic: where the map is a local variable, that would compile to a trap.
+            *static_cast<MapTable* volatile*>(handle) = work.next.header;
         }
     }
+}
+
+// For lanes that drew together, and whose tickets name no entry. The first of them waits for all.
+// True once they may try again, false without memory.
+template <class Hash>
+__device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table table, u64 ticket,
+                                                       heap::Group group, Entries entries,
+                                                       Hash hash_of) {
+    group.lanes = heap::per_lane(group.lanes);
+    u64 news = kNoMemory;
+    if (group.rank() == 0) news = opaque(&await_leader)(table, ticket, entries);
+    __syncwarp(group.lanes);
+    news = __shfl_sync(group.lanes, news, group.leader());
+    if (news <= kNewTickets) return news == kNewTickets;
+    auto* next = in_global_memory(reinterpret_cast<MapTable*>(news));
+    const Rebuild work{table, {next, heap::load(&next->bits)}, heap::load(&table.header->capacity)};
+    const u64 waiting = -tickets_left(heap::load(table.tickets()));
+    help_rebuild(handle, work, group, entries, hash_of);
+    while (group.rank() == 0 && fresh(*handle) == table.header) pause_among(waiting / 2);
+    __syncwarp(group.lanes);
     return true;
 }
 

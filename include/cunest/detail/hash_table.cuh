@@ -14,6 +14,12 @@ __device__ inline u64 slot_for(u64 hash, const char* entry) {
 
 __device__ inline char* entry_in(u64 slot) { return heap::at_offset<char>(offset_in(slot)); }
 
+// As `heap::load`.
+template <class T>
+__device__ T* load_pointer(T* const& at) {
+    return reinterpret_cast<T*>(heap::load(reinterpret_cast<const u64*>(&at)));
+}
+
 struct Entries {
     u32 bytes, align;
 
@@ -51,16 +57,20 @@ struct Table {
     __device__ u64 mask() const { return (1ull << bits) - 1; }
     __device__ u64 home(u64 hash_or_slot) const { return home_of(hash_or_slot, bits); }
 
-    __device__ u64* slots() const {
-        return reinterpret_cast<u64*>(reinterpret_cast<char*>(header) + slots_offset(bits, 0));
+    __device__ u64* word(u64 offset) const {
+        return reinterpret_cast<u64*>(reinterpret_cast<char*>(header) + offset);
     }
+    __device__ u64* slots() const { return word(slots_offset(bits, 0)); }
+    __device__ u64* tickets() const { return word(counters_of(bits).tickets); }
+    __device__ u64* settled() const { return word(counters_of(bits).settled); }
 
     __device__ char* entry_at(Entries entries, u64 position) const {
-        BagSegment* segment = in_global_memory(fresh(header->newest));
+        BagSegment* segment = load_pointer(header->newest);
         u64 before;
         CUNEST_ROLLED
-        while (position < (before = fresh(segment->before))) segment = fresh(segment->older);
-        return entries.at(segment, position - before);
+        while (position < (before = heap::load(&segment->before)))
+            segment = load_pointer(segment->older);
+        return entries.at(in_global_memory(segment), position - before);
     }
 
     __device__ u64 position_of(Entries entries, const char* entry) const {

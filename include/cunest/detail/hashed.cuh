@@ -36,7 +36,12 @@ public:
 
     // None of the rest may run at the same time as an insert.
 
-    __device__ size_t size() const { return table_ ? fresh(table_->settled) / kOneLive : 0; }
+    __device__ size_t size() const {
+        if (table_ == nullptr) return 0;
+        const u64 if_small = heap::load(&table_->settled);  // beside the next load, not after it
+        const Table table{table_, heap::load(&table_->bits)};
+        return (table.bits < kSpreadBits ? if_small : heap::load(table.settled())) / kOneLive;
+    }
     __device__ bool empty() const { return size() == 0; }
 
     // Every entry is `slot(i)` for one i below this.
@@ -133,7 +138,9 @@ private:
     };
 
     struct Lookup {
-        typename Key<K>::Given key;
+        // A number is kept in a register: after each fence, memory would be read again.
+        typename Nth<!__is_class(K) && !__is_union(K) && kHasConstructor<void, K, const K&>,
+                     typename Key<K>::Given, K>::Is key;
         u64 hash;
 
         __device__ explicit Lookup(typename Key<K>::Given key) : key(key) {
@@ -164,7 +171,7 @@ private:
     }
 
     __device__ static size_t slots_in(const MapTable* table) {
-        return table ? table->newest->before + filled(*table, *table->newest) : 0;
+        return table ? table->newest->before + filled(table) : 0;
     }
 
     __device__ static bool is_live(MapTable* table, size_t i) {
@@ -210,7 +217,7 @@ private:
 
     __device__ static void dispose(MapTable* table) {
         if (table == nullptr) return;
-        u64 count = filled(*table, *table->newest);
+        u64 count = filled(table);
         for (BagSegment* segment = table->newest; segment != nullptr;) {
             if constexpr (!__has_trivial_destructor(Entry)) {
                 for (u64 i = 0; i < count; ++i) {

@@ -55,7 +55,8 @@ CUNEST_HOT bool claim_exactly(Nest* nest, u32 first, u32 length) {
         const u32 count = in_first_chunk(next, first + length - next);
         const u64 wanted = bit_range(next % 64, count);
         u64 got = 0;
-        if (next < kFirstControlSlab && load(&nest->pages[next >> kZoneShift])) {
+        const u32* page = &nest->pages[next >> kZoneShift];  // it never changes again once set
+        if (next < kFirstControlSlab && (load_cached(page) || load(page))) {
             got = fetch_and(chunk_word(nest, kSpareSet, next / 64), ~wanted) & wanted;
         }
         if (got != wanted) {
@@ -68,20 +69,21 @@ CUNEST_HOT bool claim_exactly(Nest* nest, u32 first, u32 length) {
     return true;
 }
 
-// Where the lowest run of `length` spare slabs starts, from chunk `from` on; or kNone.
+// Where the lowest run of `length` spare slabs starts, from chunk `from` on; or kNone. It reads
+// through the first-level cache, so it sees the set as it was at the caller's last fence, or later.
 CUNEST_HOT u32 find_run(Nest* nest, u32 length, u32 from) {
     const u32 end = load(&nest->zone_words) * 64 * 64;
     u32 reach = 0;  // spare slabs that end where this chunk starts
     for (u32 chunk = from; chunk < end; ++chunk) {
         const u32 zone = chunk / 64;
-        if (!(load(&nest->zones[kSpareSet][zone / 64]) >> zone % 64)) {
+        if (!(load_cached(&nest->zones[kSpareSet][zone / 64]) >> zone % 64)) {
             chunk |= 64 * 64 - 1;
             reach = 0;
-        } else if (!load(&nest->pages[zone])) {
+        } else if (!load_cached(&nest->pages[zone])) {
             chunk |= 63;
             reach = 0;
         } else {
-            const u64 slabs = load(chunk_word(nest, kSpareSet, chunk));
+            const u64 slabs = load_cached(chunk_word(nest, kSpareSet, chunk));
             if (reach + run_at(slabs, 0) >= length) return chunk * 64 - reach;
             const u64 starts = length < 64 ? run_starts(slabs, length) : 0;
             if (starts) return chunk * 64 + lowest_bit(starts);
@@ -94,6 +96,7 @@ CUNEST_HOT u32 find_run(Nest* nest, u32 length, u32 from) {
 // Claims `length` slabs wherever they are, and gives the first or kNone.
 CUNEST_HOT u32 claim_anywhere(Nest* nest, u32 length) {
     for (u32 first = 0;;) {
+        fence();  // or a run that another thread has claimed would be found again and again
         first = find_run(nest, length, first / 64);
         if (first == kNone || claim_exactly(nest, first, length)) return first;
     }

@@ -49,10 +49,17 @@ __device__ inline Int position(Int i, Int count, Here here,
     return i;
 }
 
+// For an index that is not negative.
+template <class List>
+__device__ decltype(auto) at_unsigned(const List& items, Int i, Here here) {
+    if (PY_CHECKS_BOUNDS && u64(i) >= u64(length(items)))
+        raise(here, "IndexError", "index out of range");
+    return nth(items, i);
+}
+
 template <class List>
 __device__ decltype(auto) at(const List& items, Int i, Here here) {
-    if (PY_CHECKS_BOUNDS) return nth(items, position(i, length(items), here));
-    return nth(items, i < 0 ? i + length(items) : i);
+    return at_unsigned(items, i < 0 ? i + length(items) : i, here);
 }
 
 template <class List>

@@ -173,13 +173,17 @@ __device__ double math(Function function, double a, double b, bool overflows, He
 
 #define PY_MATH(name) [](auto... x) { return ::name(x...); }
 
+// A call that may return: the compiler would put the loads of other operands after one that cannot,
+// and so make them wait for each other.
+PY_CALL inline void check_huge_square(double a, Here here) {
+    if (is_finite(a)) raise(here, "OverflowError", "math range error");
+}
+
 __device__ inline double float_power(double a, double b, Here here) {
     if (a == 0 && b < 0 && is_finite(b))
         raise(here, "ZeroDivisionError", "zero to a negative power");
     if (b != 2) return checked(::pow(a, b), a, b, true, here);
-    // A square overflows from 2^512 on, which the exponent tells with no branch but the call.
-    const u32 exponent = u32(u64(__double_as_longlong(a)) >> 52) & 0x7ff;
-    if (exponent - 0x5ff < 0x200) raise(here, "OverflowError", "math range error");
+    if (__builtin_expect(::fabs(a) >= 0x1p512, false)) check_huge_square(a, here);
     return a * a;
 }
 

@@ -22,7 +22,11 @@ __device__ inline Int index() {
     return result;
 }
 
-__device__ inline bool runs(Threads threads) {
+// Whether this thread runs the body. A kernel that has no use for its index need not work it out,
+// unless `forall` launched it.
+template <bool kUsesIndex>
+__device__ bool runs(Threads threads) {
+    if (!kUsesIndex && Int(threads.count) < 0 && threads.container == 0) return true;
     const void* container = reinterpret_cast<const void*>(threads.container);
     return u64(index()) <
            (container ? detail::covered_length(container, u32(threads.kind)) : threads.count);
@@ -84,6 +88,25 @@ __device__ T atomic_add(T& place, T value) {
         if (is_own(place)) return update(place, [&](T old) { return Bits(old) + Bits(value); });
         return T(atomicAdd(reinterpret_cast<Bits*>(&place), Bits(value)));
     }
+}
+
+// The same with no result. In a kernel that has a fence, as `raise` does, the assembler would still
+// have the old value sent back.
+template <class T>
+__device__ void reduce_add(T& place, T value) {
+#ifndef CUNEST_CPU
+    if (__isGlobal(&place)) {
+#define CUNEST_REDUCE(type, R, given) \
+    asm volatile("red.global.add." type " [%0], %1;" ::"l"(&place), R(given) : "memory")
+        if constexpr (kIsFloat<T> && sizeof(T) == 4) CUNEST_REDUCE("f32", "f", float(value));
+        if constexpr (kIsFloat<T> && sizeof(T) == 8) CUNEST_REDUCE("f64", "d", double(value));
+        if constexpr (!kIsFloat<T> && sizeof(T) == 4) CUNEST_REDUCE("u32", "r", u32(value));
+        if constexpr (!kIsFloat<T> && sizeof(T) == 8) CUNEST_REDUCE("u64", "l", u64(value));
+#undef CUNEST_REDUCE
+        return;
+    }
+#endif
+    atomic_add(place, value);
 }
 
 template <class T>

@@ -32,7 +32,7 @@ class Recipe:
 
     Each unit is compiled as `#include <cunest/cunest.cuh>`, then `preamble`, then its own text with
     its own line numbers. `CUNEST_FIRST_UNIT` is defined in the first alone, `CUNEST_CHECKED` in all
-    when `checked`, and `CUNEST_CPU` on the CPU.
+    when `checked`, `CUNEST_CPU` on the CPU, and `CUNEST_NEVER_RUN` for the debug objects.
     """
 
     units: tuple[Unit, ...]

@@ -99,7 +99,7 @@ class PythonKernel(Generic[P]):
                 made = self._translated()
                 # A fused multiply-add would round differently from Python.
                 module = Module(
-                    made.tables + made.source,
+                    made.text(),
                     types=made.classes,
                     options=["--fmad=false"],
                     checked=self._checked,

@@ -344,3 +344,11 @@ class Body:
         self, code: str, args: Sequence[Expr], type: Type = kinds.NONE, **details: Any
     ) -> Expr:
         return self.result_of(dataclasses.replace(Change(type, code, args), **details))
+
+    def discard(self, result: Name) -> None:
+        """Nothing will read `result`, so a change that has just given it need not."""
+        match self.out[-1:]:
+            case [Assign(at, Change() as change, variable)] if variable is result.variable:
+                if change.if_unused:
+                    quicker = dataclasses.replace(change, type=kinds.NONE, code=change.if_unused)
+                    self.out[-1] = Do(at, quicker)

@@ -24,6 +24,7 @@ from cunest.translate.source import Refusal
 from cunest.translate.thread_calls import atomic, shared
 from cunest.translate.tree import (
     FALSE,
+    INDEX,
     ITEM,
     NO_VALUE,
     TRUE,
@@ -348,7 +349,7 @@ BUILTINS: dict[object, Builtin] = {
     hex: _in_base("x"),
     print: formats.print_,
     np.zeros: _zeros,
-    threads.index: lambda body: Compute(INT, "py::index()", []),
+    threads.index: lambda body: Compute(INT, INDEX, []),
     threads.sync_threads: lambda body: body.change("__syncthreads()", [], targets=0),
     threads.shared: shared,
     **{

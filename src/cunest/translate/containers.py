@@ -38,6 +38,7 @@ from cunest.translate.conversions import (
 from cunest.translate.kinds import BOOL, INT, NONE, UNKNOWN, shown, spelled
 from cunest.translate.source import Refusal
 from cunest.translate.tree import (
+    AT,
     ITEM,
     Compute,
     Const,
@@ -233,9 +234,7 @@ def place_at(body: Body, container: Expr, index: Expr) -> Part:
     type = (container := as_sequence(body, container)).type
     if not isinstance(type, Vector | Bag | Span | FixedArray):
         raise Refusal(f"{shown(type)} cannot be indexed")
-    return Part(
-        item_type(type), "py::at({0}, {1}, PY_HERE)", [container, integer(body, index)], ITEM
-    )
+    return Part(item_type(type), AT, [container, integer(body, index)], ITEM)
 
 
 def item_at(body: Body, container: Expr, index: Expr) -> Expr:

@@ -21,6 +21,7 @@ from cunest.translate.operators import is_concatenation
 from cunest.translate.source import At
 from cunest.translate.storage import Storage, can_refer, referent
 from cunest.translate.tree import (
+    INDEX,
     Apply,
     Assign,
     Call,
@@ -161,7 +162,11 @@ class Emitter:
             items = f"{self._names.of(each)}items"
             self._write(at, 1, f"__shared__ {spelled(children(each.type)[0])} {items}[{length}];")
             self._write(at, 1, f"{self._declaration(each)} = py::zeroed({items});")
-        for line in ("if (!py::runs(threads)) return;", *first):
+        values = (
+            e for f in self._everyone for s in statements_in(f.body) for e in expressions_in(s)
+        )
+        uses_index = any(isinstance(each, Apply) and each.code == INDEX for each in values)
+        for line in (f"if (!py::runs<{str(uses_index).lower()}>(threads)) return;", *first):
             self._write(at, 1, line)
         return self._rest(shared)
 

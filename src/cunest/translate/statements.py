@@ -470,6 +470,8 @@ def _expression(body: Body, node: ast.Expr) -> None:
     value = read(body, node.value)
     if not isinstance(value, Const | Name | Static):
         body.do(value)
+    elif isinstance(value, Name):
+        body.discard(value)
 
 
 def _define(body: Body, node: ast.FunctionDef) -> None:

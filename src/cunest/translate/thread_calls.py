@@ -53,9 +53,9 @@ def atomic(name: str) -> Callable[..., Expr]:
                 f"{shown(place.type)}"
             )
         args = [place, *(convert(body, numeric(body, value), place.type) for value in values)]
-        slots = placeholders(len(args))
-        return body.change(
-            f"py::atomic_{name}<{spelled(place.type)}>({slots})", args, kinds.settled(place.type)
-        )
+        call = f"<{spelled(place.type)}>({placeholders(len(args))})"
+        if_unused = f"py::reduce_add{call}" if name == "add" else ""
+        result = kinds.settled(place.type)
+        return body.change(f"py::atomic_{name}{call}", args, result, if_unused=if_unused)
 
     return change

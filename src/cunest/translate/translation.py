@@ -9,7 +9,7 @@ from cunest.errors import CompileError, SchemaError
 from cunest.schema.model import Bag, Enum, Map, Pointer, Span, Struct, Type
 from cunest.schema.render import named_types
 from cunest.schema.walk import held_by, is_flat, reachable
-from cunest.translate import aliases, kinds, unicode
+from cunest.translate import aliases, kinds, signs, unicode
 from cunest.translate.emit import Emitter, Names, class_line, quoted
 from cunest.translate.program import Program
 from cunest.translate.source import Refusal
@@ -34,6 +34,8 @@ class Translation:
     source: str
     tables: str
     """C++ that goes before the source, and that nobody needs to read."""
+    outline: str
+    """The source with no function's body, which is all that its debug information needs."""
     classes: tuple[Struct | Enum, ...]
     symbol: str
     parameters: tuple[str, ...]
@@ -43,6 +45,10 @@ class Translation:
     apart: tuple[tuple[int, int], ...]
     """Arguments of which neither may be part of the other."""
     recurses: bool
+
+    def text(self) -> str:
+        """What is compiled."""
+        return f"#ifdef CUNEST_NEVER_RUN\n{self.outline}#else\n{self.tables}{self.source}#endif\n"
 
 
 def translate(
@@ -59,6 +65,7 @@ def translate(
 def _translate(program: Program, bounds: bool) -> Translation:
     kernel, functions = program.kernel, _callees_first(program.kernel, set())
     storage, recursive = aliases.analyse(functions, program.shared), aliases.recursive_in(functions)
+    signs.simplify_indices(functions, kernel)
     values = [e for f in functions for s in statements_in(f.body) for e in expressions_in(s)]
     used = [p.type for f in functions for p in f.parameters] + [each.type for each in values]
     used += [type for extern in program.externs.values() for type in extern.types()]
@@ -75,12 +82,14 @@ def _translate(program: Program, bounds: bool) -> Translation:
     lines += [class_line(each) for each in classes if isinstance(each, Struct)]
     for extern in program.externs.values():
         lines += [f"#line 1 {quoted(f'<extern {extern.name}>'.encode())}", extern.source]
+    outline = [*lines]
     if recursive:
         lines += [f"{helper.head()};" for helper in helpers]
     for helper in helpers:
         lines += ["", *helper.function()]
-    lines += ["", *last.kernel(program.shared, written)]
-    source = "\n".join(lines) + "\n"
+    own = last.kernel(program.shared, written)
+    source = "\n".join([*lines, "", *own, ""])
+    outline += [next(line for line in own if line.startswith("__global__")), "}", ""]
 
     parameters = kernel.parameters
     made = {
@@ -101,6 +110,7 @@ def _translate(program: Program, bounds: bool) -> Translation:
     return Translation(
         source,
         unicode.tables_for(source),
+        "\n".join(outline),
         classes,
         symbol,
         tuple(each.name for each in parameters),

@@ -19,6 +19,8 @@ from cunest.translate.source import At
 
 ITEM, TARGET, ANY = "[]", "*", "..."
 IS_NONE = -1
+INDEX, AT = "py::index()", "py::at({0}, {1}, PY_HERE)"
+"""Codes that later steps look for."""
 
 
 @dataclass(eq=False)
@@ -145,6 +147,8 @@ class Change(Apply):
     yields: bool = False
     is_filter: bool = False
     """It alone fills its target, and takes each item of one list once at most."""
+    if_unused: str = ""
+    """Quicker code, which has no result."""
 
 
 @dataclass(eq=False)

@@ -304,7 +304,8 @@ std::vector<Record> random_records(size_t count) {
                               std::string(random() % 40, 'c'),
                               std::vector<float>(random() % 9, 2)};
         cell = cells[random() % 4];
-        z = {double(random() % 100), double(random() % 100)};
+        // Small, so that its powers are exact with and without fused multiply-adds.
+        z = {double(random() % 10), double(random() % 10)};
     }
     return records;
 }

@@ -33,7 +33,7 @@ _NO_CHILD_LAUNCH = "error: a module's kernel cannot launch another on the CPU"
 _MODULE_FLAGS = ("-DCUNEST_CPU", "-D__CUDA_ARCH__=900", "-fPIC", "-fvisibility=hidden")
 # Before 2.39, glibc's usual thread-local look-up turns slow once another module is loaded.
 _TLS_FLAGS = ("-mtls-dialect=gnu2",) if platform.machine() == "x86_64" else ()
-_DEBUG_FLAGS = ("-O0", "-g2", "-femit-class-debug-always")
+_DEBUG_FLAGS = ("-O0", "-g2", "-femit-class-debug-always", "-DCUNEST_NEVER_RUN")
 
 
 class CpuCompiler:

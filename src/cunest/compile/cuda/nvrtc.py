@@ -23,6 +23,7 @@ _EMPTY_HEADERS = [
     *(spelling for name in _C_HEADERS.split() for spelling in (f"{name}.h", f"c{name}")),
     *("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "new"),
 ]
+_GENERIC_LAMBDA = re.compile(r"\]\s*(<|\([^{]*\bauto\b)")
 
 
 def version() -> str:
@@ -44,6 +45,18 @@ def needs_host_compiler(error: CompileError) -> bool:
 
 
 def compile(job: Job) -> Cubin:
+    try:
+        return _compile(job)
+    except CompileError as error:
+        # NVRTC 13.0 and earlier take a lambda with an `auto` parameter for a host function. The
+        # option that mends this would also move true host code to the device, so it is no default.
+        lines = re.findall(r"JIT mode.*\n(.*)", str(error))
+        if not (lines and all(map(_GENERIC_LAMBDA.search, lines))):
+            raise
+    return _compile(job, "-default-device")
+
+
+def _compile(job: Job, *more_options: str) -> Cubin:
     # NVRTC looks for quoted includes in the folder of the program's name.
     name = os.fsencode((job.unit.folder or job.own_headers) / "source.cu")
     text = job.text("cunest/libc.cuh").encode(errors="surrogateescape")
@@ -55,6 +68,7 @@ def compile(job: Job) -> Cubin:
         for instance in job.instances:
             _call(nvrtc.nvrtcAddNameExpression, program, instance.encode())
         options = [option for option in job.options() if not re.fullmatch(r"-O\d", option)]
+        options += more_options
         options += [
             f"-I{path}" for path in (job.own_headers, *job.recipe.include_dirs, *_cuda_headers())
         ]

@@ -63,7 +63,7 @@ __device__ inline Taken take_block(const Part& part, char* slot) {
     if (part.kind == kMap && word != 0 && word % 2 == 0) {
         auto* table = reinterpret_cast<detail::MapTable*>(word);
         word = u64(table->newest);
-        table->newest->count = detail::filled(*table, *table->newest);
+        table->newest->count = detail::filled(table);
         detail::release_tables(table);
     }
     auto* segment = reinterpret_cast<BagSegment*>(word & ~1ull);
