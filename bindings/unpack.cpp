@@ -209,28 +209,49 @@ private:
         const nb::object all = own(is_dict ? PyDict_New() : PyList_New(0));
         for (const Items& items : map.segments) claim(node, items);
         std::unique_ptr<char[]> spare;
-        Py_ssize_t count = 0;
+        // Entries go in by the batch, so that the dict's cache misses overlap.
+        constexpr size_t kBatch = 256;
+        std::vector<std::pair<nb::object, nb::object>> batch;
         map.each([&](u64 address) {
             pulse_.beat();
             const char* at = reader_.bytes_at(address, entry.size, spare);
             const nb::object key = value(entry.item_at(0), at, address, nullptr);
             if (!is_dict) return nb::borrow<nb::list>(all).append(key);
-            try {
+            under_key(key, [&] {
                 const u64 offset = entry.offset_at(1);
-                const nb::object held =
-                    value(entry.item_at(1), at + offset, address + offset, nullptr);
-                const auto set = [&] { return PyDict_SetItem(all.ptr(), key.ptr(), held.ptr()); };
-                if (into_python(set)) throw nb::python_error();
-                if (PyDict_GET_SIZE(all.ptr()) != ++count) {
+                batch.emplace_back(key,
+                                   value(entry.item_at(1), at + offset, address + offset, nullptr));
+            });
+            if (batch.size() == kBatch) insert(all, batch);
+        });
+        insert(all, batch);
+        return is_dict ? all : call(node.wrap, all);
+    }
+
+    void insert(nb::handle dict, std::vector<std::pair<nb::object, nb::object>>& batch) {
+        for (const auto& pair : batch) {
+            PyObject *key = pair.first.ptr(), *held = pair.second.ptr();
+            under_key(key, [&] {
+                const Py_ssize_t count = PyDict_GET_SIZE(dict.ptr());
+                if (into_python([&] { return PyDict_SetItem(dict.ptr(), key, held); }))
+                    throw nb::python_error();
+                if (PyDict_GET_SIZE(dict.ptr()) == count) {
                     fail(Error::kData,
                          "in Python this key equals another, whose value would be lost");
                 }
-            } catch (const std::exception&) {
-                trail_.append(step_to(key.ptr(), false));
-                throw;
-            }
-        });
-        return is_dict ? all : call(node.wrap, all);
+            });
+        }
+        batch.clear();
+    }
+
+    template <class Work>
+    void under_key(nb::handle key, Work work) {
+        try {
+            work();
+        } catch (const std::exception&) {
+            trail_.append(step_to(key.ptr(), false));
+            throw;
+        }
     }
 
     nb::object joined(const Node& item, const std::vector<Items>& segments, npy_intp count) {

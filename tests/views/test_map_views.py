@@ -75,6 +75,23 @@ class Shelf:
     tags: set[str]
 
 
+def test_the_host_and_kernels_share_the_counters_of_a_large_map(module):
+    model = {}
+    with cn.zeros(Table) as nest:
+        for turn in range(4):
+            keys = [f"{turn} {number}" for number in range(300)]
+            with cn.to_device(keys) as listed:
+                module.kernels.change.forall(len(keys))(nest, listed, True)
+            model |= {key: ["k"] for key in keys}
+            for table in (model, nest.root):
+                table[f"host {turn}"] = ["h"]
+                del table[keys[0]], table[keys[1]]
+            assert (len(nest.root), nest.to_host()) == (len(model), model)
+        with pickle.loads(pickle.dumps(nest)) as loaded:
+            assert loaded.to_host() == model
+        assert nest.leaks() == []
+
+
 def test_a_map_view_reads_as_a_dict_does():
     value = {(1, "a"): Shelf(1, {"x"}), (2, ""): Shelf(2, set())}
     with cn.to_device(value) as nest:

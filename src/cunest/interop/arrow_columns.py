@@ -113,16 +113,24 @@ def nulls_are_empty(array: pa.Array) -> bool:
         return False
     if not array.null_count:
         return True
-    offsets = _offsets(array)
-    return bool(((offsets[1:] == offsets[:-1]) | validity_of(array)).all())
+    offsets, (bits, skipped) = _offsets(array), validity_bits(array)
+    has_items = np.zeros(skipped + len(array), np.bool_)
+    np.not_equal(offsets[1:], offsets[:-1], out=has_items[skipped:])
+    return not (np.packbits(has_items, bitorder="little") & ~bits).any()
+
+
+def validity_bits(array: pa.Array) -> tuple[NDArray[np.uint8], int]:
+    """The bytes of a plain column's bitmap, and how many bits come before its first row."""
+    if array.null_count in (0, len(array)):
+        return np.full(-(-len(array) // 8), 0 if array.null_count else 255, np.uint8), 0
+    first, skipped = divmod(array.offset, 8)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)
+    return bits[first : -(-(array.offset + len(array)) // 8)], skipped
 
 
 def validity_of(array: pa.Array) -> NDArray[np.bool_]:
     """Of a plain column. A union has no nulls of its own."""
-    if array.null_count in (0, len(array)):
-        return np.full(len(array), not array.null_count)
-    first, skipped = divmod(array.offset, 8)
-    bits = np.frombuffer(array.buffers()[0], np.uint8)[first:]
+    bits, skipped = validity_bits(array)
     valid = np.unpackbits(bits, count=skipped + len(array), bitorder="little")
     return valid[skipped:].view(np.bool_)
 

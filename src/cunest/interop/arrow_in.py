@@ -249,8 +249,7 @@ class _Filler:
         tags = slots.shifted(union.tag_offset)
         for chunk in chunks:
             with self._work.scope():
-                first, skipped = divmod((valid := chunk.is_valid()).offset, 8)
-                bits = np.frombuffer(valid.buffers()[1], np.uint8)[first:][: len(chunk) // 8 + 2]
+                bits, skipped = arrow_columns.validity_bits(chunk)
                 self._work.spread_bits(tags, self._work.sent(bits), skipped, len(chunk))
             tags = tags.shifted(len(chunk) * tags.stride)
         return True

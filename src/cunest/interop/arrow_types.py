@@ -115,7 +115,13 @@ def _or_none(type: Type, nullable: bool) -> Type:
 
 def _may_hide_nulls(array: pa.Array) -> bool:
     """Whether there may be values under its nulls, which must not make their type optional."""
-    return bool(array.null_count) and not columns.nulls_are_empty(array)
+    if not array.null_count:
+        return False
+    if _is.is_list(array.type) or _is.is_large_list(array.type):
+        items = array.values
+        if _is.is_primitive(items.type) and not items.null_count:
+            return False
+    return not columns.nulls_are_empty(array)
 
 
 def _leaf(kind: pa.DataType, path: str) -> Type:

@@ -7,7 +7,7 @@ is what `//` leaves of it here.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cunest.translate.kinds import INT
+from cunest.translate.kinds import INT, rank
 from cunest.translate.tree import (
     AT,
     INDEX,
@@ -68,11 +68,11 @@ def simplify_indices(functions: Sequence[Function], kernel: Function) -> None:
 
 
 def _is_unsigned(value: Expr, known: set[Variable | Function]) -> bool:
+    if isinstance(value, Const):
+        return rank(value.type) == 1 and bool(value.value >= 0)
     if value.type != INT:
         return False
     match value:
-        case Const(_, number):
-            return bool(number >= 0)
         case Name(_, variable):
             return variable in known
         case Call(_, function):
