@@ -94,6 +94,22 @@ def test_generic_lambdas_compile_with_no_other_compiler_to_fall_back_on(compiler
         describe("int on_host() { return 1; }\n" + source, compiler="nvrtc")
 
 
+@both_compilers
+def test_a_struct_that_starts_with_a_byte_may_hold_containers(compiler):
+    """CUDA 13.0 crashes where it asks which memory such a struct is in."""
+    source = """#include <cunest/python.cuh>
+    struct S { bool flag; int count; cunest::vector<int> items; cunest::set<int> keys; };
+    __global__ void k(S* first, S* last, S& kept) {
+        S own[2]{};
+        for (S* at = first; at != last; ++at) {
+            at->items = cunest::move(own[at->flag].items), at->keys = cunest::move(kept.keys);
+            own[at->count % 2].items.push_back(py::atomic_add(at->count, 1));
+            kept.items.push_back(1), py::reduce_add(at->count, 1);
+        }
+    }"""
+    assert len(describe(source, compiler=compiler).kernels) == 1
+
+
 def test_nvrtc_takes_the_common_c_headers():
     assert declarations(describe(KERNELS / "c_headers.cu", compiler="nvrtc").kernels)
 

@@ -149,8 +149,11 @@ MISUSES = {
 }
 
 
-# In thirds, since a build stops after ten errors.
-@pytest.mark.parametrize("calls", [[*MISUSES][first::3] for first in range(3)])
+# In thirds, since a build stops after ten errors. After one, nvcc leaves some templates alone.
+PARTS = len(MISUSES) if ON_GPU else 3
+
+
+@pytest.mark.parametrize("calls", [[*MISUSES][first::PARTS] for first in range(PARTS)])
 def test_misuse_is_one_short_message_each(tmp_path, calls):
     source = tmp_path / "misuse.cu"
     source.write_text(

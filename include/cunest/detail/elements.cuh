@@ -53,11 +53,17 @@ __device__ inline T* in_global_memory(T* pointer) {
 #endif
 }
 
+// For `__isGlobal` and `__isLocal`. The mask hides the type, as above, but vanishes for a local
+// variable, whose alignment is known.
+__device__ inline const void* untyped_address(const void* at) {
+    return reinterpret_cast<const void*>(u64(at) & -4ull);
+}
+
 // Null for a local variable, which is in no nest. The compiler folds the test, so the variable's
 // address does not escape and it can live in registers.
 __device__ inline const void* unless_local(const void* where) {
 #if defined(__CUDA_ARCH__) && !defined(CUNEST_CPU)
-    if (!__isGlobal(where)) return nullptr;
+    if (!__isGlobal(untyped_address(where))) return nullptr;
 #endif
     return where;
 }

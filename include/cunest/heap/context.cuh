@@ -7,6 +7,9 @@
 // The compilers define this macro for a source that needs all 64 KiB of constant memory.
 #if defined(CUNEST_NO_CONSTANTS)
 #define CUNEST_CONSTANT __device__
+#elif defined(CUNEST_PROGRAM) && defined(__CUDACC_RDC__)
+// CUDA 13.0's linker may leave a second file's variable outside the constant bank.
+#define CUNEST_CONSTANT __device__
 #else
 #define CUNEST_CONSTANT __constant__
 #endif

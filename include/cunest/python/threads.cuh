@@ -61,7 +61,7 @@ __device__ bool is_own([[maybe_unused]] T& place) {
 #ifdef CUNEST_CPU
     return false;
 #else
-    return __isLocal(&place);
+    return __isLocal(detail::untyped_address(&place));
 #endif
 }
 
@@ -95,7 +95,7 @@ __device__ T atomic_add(T& place, T value) {
 template <class T>
 __device__ void reduce_add(T& place, T value) {
 #ifndef CUNEST_CPU
-    if (__isGlobal(&place)) {
+    if (__isGlobal(detail::untyped_address(&place))) {
 #define CUNEST_REDUCE(type, R, given) \
     asm volatile("red.global.add." type " [%0], %1;" ::"l"(&place), R(given) : "memory")
         if constexpr (kIsFloat<T> && sizeof(T) == 4) CUNEST_REDUCE("f32", "f", float(value));

@@ -77,7 +77,7 @@ def values_of(column: pa.Array, type_: Number, path: Path) -> NDArray[Any]:
         values = np.where(valid, values, values[valid.argmax()])
     if dtype.kind in "mM":
         times = _times(values, kind, type_, dtype, path)
-        return times if valid is None else np.where(valid, times, dtype.type("NaT"))
+        return times if valid is None else np.where(valid, times, np.array("NaT", dtype))
     return _converted(values, type_, dtype, path)
 
 

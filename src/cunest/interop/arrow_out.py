@@ -242,7 +242,7 @@ def _typed_column(
     if values.dtype.kind not in "mM":
         return _array_of(values, valid)
     absent = np.isnat(values) if absent is None else absent | np.isnat(values)
-    times = np.where(absent, values.dtype.type("NaT"), values)
+    times = np.where(absent, np.array("NaT", values.dtype), values)
     unit, step = np.datetime_data(values.dtype)
     try:
         if values.dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
