@@ -455,7 +455,7 @@ def _difference(program, function, kernel):
     return None
 
 
-def outcomes_of(programs, checked=False):
+def outcomes_of(programs, checked=False, most_on_gpu=4):
     """By seed. Those that are accepted share kernels, since compiling takes most of the time."""
     found, functions = {}, {}
     with tempfile.TemporaryDirectory() as name:
@@ -471,7 +471,7 @@ def outcomes_of(programs, checked=False):
             except Exception:
                 found[seed] = Outcome("differed", traceback.format_exc(-4))
         # NVRTC's time grows faster than a kernel's length.
-        seeds, step = list(functions), 4 if cn.backend() == "cuda" else len(programs) + 1
+        seeds, step = list(functions), most_on_gpu if cn.backend() == "cuda" else len(programs) + 1
         groups = (seeds[start : start + step] for start in range(0, len(seeds), step))
         waiting = [{seed: functions[seed] for seed in group} for group in groups]
         for group in waiting:
@@ -522,7 +522,7 @@ def main():
     seeds = range(options.seed, options.seed + options.count)
     for start in range(0, options.count, options.batch):
         programs = [program_for(n, options.sharing) for n in seeds[start : start + options.batch]]
-        outcomes = outcomes_of(programs, options.checked)
+        outcomes = outcomes_of(programs, options.checked, 20 if options.quick else 4)
         for seed, text, _ in programs:
             verdict, why = outcomes[seed]
             verdicts[verdict] += 1

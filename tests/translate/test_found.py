@@ -189,6 +189,72 @@ def test_a_callee_cannot_tell_a_copy_from_its_twin(function):
         _ = kernel_for(function).source
 
 
+@dataclass
+class Holder:
+    items: list[int]
+
+
+def swap_and_change(holder: Holder, other: list[int]) -> None:
+    holder.items, other = other, holder.items
+    other.append(1)
+
+
+def swapped_with_itself(holder: Holder) -> list[int]:
+    swap_and_change(holder, holder.items)
+    return holder.items
+
+
+def merged_twice(lists: dict[int, list[int]]) -> list[int]:
+    shared = [1]
+    lists.update({0: shared, 1: shared})
+    lists[0].append(2)
+    return lists[1]
+
+
+def merged_and_kept(lists: dict[int, list[int]]) -> list[int]:
+    more = {0: [1]}
+    lists.update(more)
+    lists[0].append(2)
+    return more[0]
+
+
+def reversed_twins(n: int) -> list[int]:
+    rows = list(reversed([[n]] * 2))
+    rows[0].append(2)
+    return rows[1]
+
+
+@pytest.mark.parametrize(
+    "function", [swapped_with_itself, merged_twice, merged_and_kept, reversed_twins]
+)
+def test_a_change_that_a_twin_would_miss_is_refused(function):
+    with pytest.raises(cn.CompileError, match=r"two places|may be part of it"):
+        _ = kernel_for(function).source
+
+
+def merged_and_reversed(lists: dict[int, list[int]]) -> list[list[int]]:
+    lists.update({0: [1], 1: [2]})
+    lists[0].append(3)
+    rows = list(reversed([[4], [5]]))
+    rows[0].append(6)
+    return [list(lists[0]), list(lists[1]), list(lists[7]), list(rows[0]), list(rows[1])]
+
+
+def test_new_items_may_change_after_a_merge_or_a_reversal():
+    agrees(merged_and_reversed, ({0: [9], 7: [8]},))
+
+
+def starred(rows: list[list[int]]) -> list[list[int]]:
+    first, *middle, third, last = [[len(rows)], [2], [3], [4], [5]]
+    first.append(0)
+    low, *others = sorted(rows[0])
+    return [first, third, last, [low], others, *middle]
+
+
+def test_a_new_list_is_unpacked_into_parts_that_may_change():
+    agrees(starred, ([[3, 1, 2]],), ([[7], []],))
+
+
 def test_a_kernel_has_the_same_source_each_time():
     assert len({kernel_for(crated).source + kernel_for(in_turn).source for _ in range(8)}) == 1
 

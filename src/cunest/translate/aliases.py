@@ -542,13 +542,8 @@ class _Walk:
         for a, b in state.pairs:
             if is_over(a, place):
                 self._spoil(b.extended(rest_of(place, a)), at)
-            elif (
-                a.root != place.root
-                and self._is_outer(a)
-                and self._is_outer(place)
-                and not isinstance(b.root, CallersObject)
-            ):
-                summary.apart.setdefault((a, Place(place.root, place.path[:-1])), at)
+        if self._is_outer(place):
+            self._keep_apart(place, at)
         if write.effect is Effect.KEEPS:
             return
         for variable, targets in state.targets.items():
@@ -561,11 +556,18 @@ class _Walk:
             ):
                 state.doubts[variable] = state.doubts.get(variable, NOWHERE) | {place}
 
+    def _keep_apart(self, changed: Place, at: At) -> None:
+        """It must be in no other argument that has been copied."""
+        for a, b in self.state.pairs:
+            is_copied = self._is_outer(a) and not isinstance(b.root, CallersObject)
+            if is_copied and a.root != changed.root:
+                self._summary.apart.setdefault((a, Place(changed.root, changed.path[:-1])), at)
+
     def _spoil(self, place: Place, at: At) -> None:
         if isinstance(place.root, CallersObject):
-            self._summary.writes.setdefault(
-                Write(Place(place.root.of, place.path), Effect.KEEPS, None), at
-            )
+            original = Place(place.root.of, place.path)
+            self._summary.writes.setdefault(Write(original, Effect.KEEPS, None), at)
+            self._keep_apart(original, at)
         elif self._is_outer(place) or _is_constant(place):
             self._refuse(_shared("the other would not change"))
         else:

@@ -144,12 +144,12 @@ def add_key(body: Body, keys: Expr, key: Expr) -> Expr:
     return body.change("py::add({0}, {1})", [keys, new_key(body, keys, key)], step=ITEM)
 
 
-def set_entry(body: Body, entries: Expr, key: Expr, value: Expr) -> None:
+def set_entry(body: Body, entries: Expr, key: Expr, value: Expr, *, is_noted: bool = False) -> None:
+    """With `is_noted`, the caller tells aliases.py where the value comes from."""
     args = [entries, new_key(body, entries, key), item_for(body, entries, value)]
     effect = Effect.DESTROYS if kinds.is_object(args[2].type) else Effect.KEEPS
-    body.change(
-        "py::set_item({0}, {1}, {2})", args, step=ITEM, effect=effect, takes=[Take(2, ITEM)]
-    )
+    takes = [] if is_noted else [Take(2, ITEM)]
+    body.change("py::set_item({0}, {1}, {2})", args, step=ITEM, effect=effect, takes=takes)
 
 
 def contains(entries: Expr, key: Expr) -> Expr:

@@ -23,7 +23,7 @@ from cunest.translate.conversions import cast, choice, definite, known, narrowes
 from cunest.translate.kinds import BOOL, NONE, STR, UNKNOWN
 from cunest.translate.names import names_in
 from cunest.translate.source import Refusal
-from cunest.translate.tree import Change, Compute, Const, Expr, If, Name, Static, effects_in, static
+from cunest.translate.tree import Compute, Const, Expr, If, Name, Static, static
 
 
 def read(body: Body, node: ast.expr) -> Expr:
@@ -288,12 +288,9 @@ def _generator(body: Body, node: Any, *elements: ast.expr) -> _Generator:
 
 def _list_comprehension(body: Body, node: ast.ListComp) -> Expr:
     made = loops.list_of(body, generator := _generator(body, node, node.elt))
-    effects = effects_in(body.out[-1:])
     is_filter = [ast.unparse(each.target) for each in node.generators] == [ast.unparse(node.elt)]
-    if is_filter and isinstance(generator.first, loops.Items) and len(effects) == 1:
-        (append,) = effects
-        if isinstance(append, Change):
-            append.is_filter = True
+    if is_filter and isinstance(generator.first, loops.Items):
+        loops.mark_filter(body.out[-1])
     return made
 
 

@@ -15,7 +15,20 @@ from cunest.translate.constants import new_value
 from cunest.translate.conversions import Transient, definite, integer, loaded
 from cunest.translate.kinds import BOOL, INT, shown
 from cunest.translate.source import Refusal
-from cunest.translate.tree import ITEM, Assign, Compute, Const, Expr, Loop, Name, Part, Static
+from cunest.translate.tree import (
+    ITEM,
+    Assign,
+    Change,
+    Compute,
+    Const,
+    Expr,
+    Loop,
+    Name,
+    Part,
+    Static,
+    Stmt,
+    effects_in,
+)
 
 Visit = Callable[[Expr], object]
 
@@ -221,5 +234,14 @@ def list_of(body: Body, values: Expr | Iterable, as_class: type | None = None) -
     made = containers.empty(body, Vector(kinds.UNKNOWN, as_class=as_class))
     if not (isinstance(source, Items) and containers.extended(body, made, source.items)):
         source.each(body, lambda item: containers.append(body, made, item))
+        if isinstance(source, Reversed) and isinstance(source.inner, Items):
+            mark_filter(body.out[-1])
     assert isinstance(made, Name)
     return Name(made.variable.type, made.variable)
+
+
+def mark_filter(loop: Stmt) -> None:
+    """For a loop that fills a new list, and appends each item of another once at most."""
+    match effects_in([loop]):
+        case [Change() as append]:
+            append.is_filter = True

@@ -1,6 +1,7 @@
 """The methods of Python's own types. Each takes the body, the object and the call's arguments."""
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -199,7 +200,7 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
     entries, type = body.held(entries), entries.type
     assert isinstance(type, Map)
 
-    def visit(item: Expr) -> None:
+    def visit(item: Expr, is_noted: bool = False) -> None:
         if type.value is None:
             containers.add_key(body, entries, item)
         elif kinds.is_counter(type):
@@ -209,7 +210,7 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
             )
             containers.set_entry(body, entries, key, count)
         elif len(pair := containers.fixed_items(body, item) or ()) == 2:
-            containers.set_entry(body, entries, *pair)
+            containers.set_entry(body, entries, *pair, is_noted=is_noted)
         elif item.type != UNKNOWN:
             raise Refusal(f"expected pairs of a key and a value, got {shown(item.type)}")
 
@@ -224,6 +225,12 @@ def update(body: Body, entries: Expr, *sources: Expr) -> Expr:
             if kinds.is_counter(type):
                 raise Refusal("a Counter in a kernel counts items; add a dict's values in a loop")
             items.part = "items"
+            if kinds.is_mutable(source.type.value):
+                # Noted once for all, since in the loop one value might seem to be stored twice.
+                items.each(body, functools.partial(visit, is_noted=True))
+                takes = [Take(1, ITEM, ITEM)]
+                body.change("(void){1}", [entries, items.entries], step=ITEM, takes=takes)
+                continue
         items.each(body, visit)
     return NO_VALUE
 

@@ -125,6 +125,28 @@ def _store(body: Body, target: ast.expr, container: Expr, index: list[Expr], val
         containers.set_item(body, definite(body, container), need_value(index[0]), value)
 
 
+def _is_list(type: Type) -> bool:
+    return isinstance(type, Vector) and type == Vector(type.item)
+
+
+def _indexed(body: Body, whole: Expr, count: int, star: int) -> list[Expr]:
+    indices = (Const(INT, at - count * (at > star)) for at in range(count))
+    items = [containers.item_at(body, whole, index) for index in indices]
+    if star < count:
+        stop = Const(INT, star + 1 - count) if star + 1 < count else Const(NONE, None)
+        items[star] = containers.sliced(
+            body, loops.list_of(body, whole), [Const(INT, star), stop, Const(INT, 1)]
+        )
+    return [body.kept(each) for each in items]
+
+
+def _popped(body: Body, whole: Expr, count: int, star: int) -> list[Expr]:
+    """The same for a new list, whose items then need no copies. What is left is the star's."""
+    first = [methods.pop(body, whole, Const(INT, 0)) for _ in range(star)]
+    last = [methods.pop(body, whole) for _ in range(star + 1, count)]
+    return [*first, whole, *reversed(last)]
+
+
 def _unpack(body: Body, targets: Sequence[ast.expr], value: Expr) -> None:
     stars = [at for at, each in enumerate(targets) if isinstance(each, ast.Starred)]
     count, star = len(targets), stars[0] if stars else len(targets)
@@ -136,19 +158,13 @@ def _unpack(body: Body, targets: Sequence[ast.expr], value: Expr) -> None:
             body, value if isinstance(value, Display) else body.kept(value, "packed")
         )
     if items is None:
+        is_new = isinstance(value, Compute) and _is_list(value.type)
         value = body.kept(value, "packed")
         if not isinstance(value.type, Vector | Bag | Span):
             raise Refusal(f"{shown(value.type)} cannot be unpacked")
         check = f"py::need_length({{0}}, {count - len(stars)}, {str(bool(stars)).lower()}, PY_HERE)"
         body.change(check, [value], targets=0)
-        indices = (Const(INT, at - count * (at > star)) for at in range(count))
-        items = [containers.item_at(body, value, index) for index in indices]
-        if stars:
-            stop = Const(INT, star + 1 - count) if star + 1 < count else Const(NONE, None)
-            items[star] = containers.sliced(
-                body, loops.list_of(body, value), [Const(INT, star), stop, Const(INT, 1)]
-            )
-        items = [body.kept(each) for each in items]
+        items = (_popped if stars and is_new else _indexed)(body, value, count, star)
     elif stars and len(items) >= count - 1:
         rest = slice(star, len(items) - (count - 1 - star))
         items[rest] = [containers.new_list(body, items[rest])]
