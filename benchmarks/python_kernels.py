@@ -18,7 +18,18 @@ import numpy as np
 import torch
 from kernel_time import kernel_ms, warm_median
 from numpy.typing import NDArray
-from real_work import DEVICE, check, cpp_form, dynamic_graph, flat, muon_pairs, neighbours, wall_ms
+from real_work import (
+    DEVICE,
+    check,
+    cpp_form,
+    dynamic_graph,
+    flat,
+    keys,
+    keys_after,
+    muon_pairs,
+    neighbours,
+    wall_ms,
+)
 
 import cunest as cn
 
@@ -89,11 +100,7 @@ def bench_graph(args: argparse.Namespace) -> None:
     rng, n = np.random.default_rng(0), int(1_000_000 * args.scale)
     edges = rng.integers(n, size=(10 * n, 2), dtype=np.int32)
     changes = [dynamic_graph.random_batch(edges, n, rng) for _ in range(20)]
-    expected = np.unique(edges.astype(np.int64) @ [n, 1])
-    for change in changes:
-        keys = change.edges.astype(np.int64) @ [n, 1]
-        kept = expected[~np.isin(expected, keys[: change.deletions])]
-        expected = np.union1d(kept, keys[change.deletions :])
+    expected = keys_after(flat(dynamic_graph.Graph(edges, n).targets), changes)
 
     def measure(kernel: Any) -> float:
         graph, times = dynamic_graph.Graph(edges, n), []
@@ -103,9 +110,7 @@ def bench_graph(args: argparse.Namespace) -> None:
                 dynamic_graph.chain_changes.forall(len(change.edges))(batch, graph.chains)
                 launch = kernel.forall(len(change.edges))
                 times += [kernel_ms(functools.partial(launch, graph.targets, batch, graph.chains))]
-        offsets, targets = (each.cpu().numpy() for each in flat(graph.targets))
-        found = np.repeat(np.arange(n), np.diff(offsets)) * n + targets
-        assert np.array_equal(np.sort(found), expected)
+        assert torch.equal(keys(flat(graph.targets)), expected)
         return statistics.median(times)
 
     in_cpp = cn.Module(cpp_form(dynamic_graph), types=[dynamic_graph.Batch]).kernels.apply_changes

@@ -167,6 +167,21 @@ def bench_muons(args: argparse.Namespace) -> None:
         report("CUDA's heap", time_on_cuda_heap(rows, "pair_masses", n, arguments, expected), ours)
 
 
+def keys(rows: Flat) -> torch.Tensor:
+    """A number for each edge of a graph, in order."""
+    sources = torch.repeat_interleave(rows[0].diff())
+    return (sources * (len(rows[0]) - 1) + rows[1][: len(sources)]).sort().values
+
+
+def keys_after(rows: Flat, changes: list[dynamic_graph.Batch]) -> torch.Tensor:
+    found, n = keys(rows), len(rows[0]) - 1
+    for change in changes:
+        changed = torch.tensor(change.edges.astype(np.int64) @ [n, 1], device=DEVICE)
+        kept = found[~torch.isin(found, changed[: change.deletions])]
+        found = torch.cat([kept, changed[change.deletions :]]).unique()
+    return found
+
+
 def bench_graph(args: argparse.Namespace) -> None:
     rng, n = np.random.default_rng(0), int(1_000_000 * args.scale)
     edges = rng.integers(n, size=(10 * n, 2), dtype=np.int32)
@@ -176,16 +191,7 @@ def bench_graph(args: argparse.Namespace) -> None:
     graph, module = dynamic_graph.Graph(edges, n), by_hand(dynamic_graph, [dynamic_graph.Batch])
     kernels, first = module.kernels, flat(graph.targets)
     chains = torch.zeros(n, dtype=torch.int32, device=DEVICE)
-
-    def keys(rows: Flat) -> torch.Tensor:
-        sources = torch.repeat_interleave(rows[0].diff())
-        return (sources * n + rows[1][: len(sources)]).sort().values
-
-    expected = keys(first)
-    for change in changes:
-        changed = torch.tensor(change.edges.astype(np.int64) @ [n, 1], device=DEVICE)
-        kept = expected[~torch.isin(expected, changed[: change.deletions])]
-        expected = torch.cat([kept, changed[change.deletions :]]).unique()
+    expected = keys_after(first, changes)
 
     def each_batch(apply: Callable[[Nest], None]) -> float:
         def queue(batch: Nest) -> None:
