@@ -100,17 +100,18 @@ def bench_graph(args: argparse.Namespace) -> None:
     rng, n = np.random.default_rng(0), int(1_000_000 * args.scale)
     edges = rng.integers(n, size=(10 * n, 2), dtype=np.int32)
     changes = [dynamic_graph.random_batch(edges, n, rng) for _ in range(20)]
-    expected = keys_after(flat(dynamic_graph.Graph(edges, n).targets), changes)
+    first = flat(dynamic_graph.Graph(edges, n).targets)
+    expected, chains = keys_after(first, changes), cn.zeros(cn.i32, n)
 
     def measure(kernel: Any) -> float:
-        graph, times = dynamic_graph.Graph(edges, n), []
-        graph.targets.reserve(64 << 20)
+        targets, times = cn.from_offsets(*first), []
+        targets.reserve(64 << 20)
         for change in changes:
             with cn.to_device(change) as batch:
-                dynamic_graph.chain_changes.forall(len(change.edges))(batch, graph.chains)
+                dynamic_graph.chain_changes.forall(len(change.edges))(batch, chains)
                 launch = kernel.forall(len(change.edges))
-                times += [kernel_ms(functools.partial(launch, graph.targets, batch, graph.chains))]
-        assert torch.equal(keys(flat(graph.targets)), expected)
+                times += [kernel_ms(functools.partial(launch, targets, batch, chains))]
+        assert torch.equal(keys(flat(targets)), expected)
         return statistics.median(times)
 
     in_cpp = cn.Module(cpp_form(dynamic_graph), types=[dynamic_graph.Batch]).kernels.apply_changes

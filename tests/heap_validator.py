@@ -59,7 +59,7 @@ class _Audit:
         assert self.state.lock % 2 == 0, "the lock is held"
         assert self.state.moving == 0, "slabs are on the move"
         assert self.state.directory.owner == nest.owner
-        self.entries = {}
+        self.entries, self.window = {}, {}
         for first, count in nest.runs():
             at = nest.device.base + f.ARENA_BYTES + first * f.ENTRY.itemsize
             table = self.read(at, count * f.ENTRY.itemsize).view(f.ENTRY)
@@ -74,6 +74,16 @@ class _Audit:
         device, data = self.nest.device, np.empty(nbytes, np.uint8)
         device.receive(data, address, device.own_stream)
         return data
+
+    def slab_bytes(self, slab):
+        """With its neighbours, since a copy for each slab takes a busy GPU milliseconds."""
+        if slab not in self.window:
+            count = 1
+            while count < 64 and slab + count in self.entries:
+                count += 1
+            data = self.read(self.address_of(slab), count * f.SLAB_BYTES).reshape(count, -1)
+            self.window = dict(enumerate(data, slab))
+        return self.window[slab]
 
     def read_sets(self):
         pages = {z: slab for z, slab in enumerate(self.state.directory.pages) if slab}
@@ -162,7 +172,7 @@ class _Audit:
             freed, sizes = bits(entry["inline_bits"][:4]), entry["inline_sizes"]
         else:
             split = bitmap_bytes(capacity)
-            records = self.read(self.address_of(slab) + capacity * size, split + 2 * capacity)
+            records = self.slab_bytes(slab)[capacity * size :][: split + 2 * capacity].copy()
             freed, sizes = bits(records[:split]), records[split:].view(np.uint16)
         handed = capacity - self.unused.get(slab, 0)
         count = int(entry["state"]) & 0xFFFFFF

@@ -1,10 +1,18 @@
-"""The baselines that only a GPU can run still compile. Nothing here is timed."""
+"""The baselines still compile. Nothing here is timed."""
 
 import pytest
 from support import ROOT
 
+import cunest as cn
+
 BENCHMARKS = ROOT / "benchmarks"
 HEAP_WORKLOADS = (BENCHMARKS / "kernels" / "heap.cu").read_text()
+
+
+def test_the_neighbours_by_hand_compile_beside_the_plain_form():
+    parts = (BENCHMARKS / "kernels" / f"neighbours{end}.cu" for end in ("", "_by_hand"))
+    module = cn.Module("".join(part.read_text() for part in parts))
+    assert {*module.kernels} == {"find_neighbours", "count", "fill"}
 
 
 @pytest.mark.parametrize(

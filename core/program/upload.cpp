@@ -25,6 +25,48 @@ struct NewMap {
     u64 table;
 };
 
+// Copies of small arrays into their windows, which are put off until several threads can share
+// them.
+class SharedCopies {
+public:
+    explicit SharedCopies(SpanWriter& writer) : writer_(writer) {}
+
+    // It writes the block and finishes it, by the next `flush` at the latest.
+    void add(const Spot& spot, const char* items, u64 bytes) {
+        if (!spot.host || bytes < kFewestBytes) {
+            writer_.write(spot, items, bytes);
+            return writer_.finish(spot);
+        }
+        Copy& copy = copies_.emplace_back();
+        copy.spot = spot, copy.items = items, copy.bytes = bytes;
+        if ((bytes_ += bytes) >= kBatchBytes) flush();
+    }
+
+    void flush() {
+        const size_t pieces = bytes_ / kBytesInPiece + 1, count = copies_.size();
+        const auto copy_piece = [&](size_t piece) {
+            for (size_t i = count * piece / pieces; i < count * (piece + 1) / pieces; ++i)
+                std::memcpy(copies_[i].spot.host, copies_[i].items, copies_[i].bytes);
+        };
+        writer_.nest.context.staging.host_copy().share(pieces, std::ref(copy_piece));
+        for (const Copy& each : copies_) writer_.finish(each.spot);
+        copies_.clear(), bytes_ = 0;
+    }
+
+private:
+    static constexpr u64 kFewestBytes = 32, kBytesInPiece = 64 << 10, kBatchBytes = 2 << 20;
+
+    struct Copy {
+        Spot spot;
+        const char* items;
+        u64 bytes;
+    };
+
+    SpanWriter& writer_;
+    std::vector<Copy> copies_;
+    u64 bytes_ = 0;
+};
+
 class TreeUpload final : program::Walk {
 public:
     TreeUpload(SpanWriter& writer, HostMemory& host) : writer_(writer), host_(host) {}
@@ -40,7 +82,9 @@ public:
             // First fields first, which is how programs build their trees and so how they lie.
             std::reverse(pending_.begin() + older, pending_.end());
         }
-        return is_tree_ ? std::optional(address) : std::nullopt;
+        if (!is_tree_) return std::nullopt;
+        copies_.flush();
+        return address;
     }
 
 private:
@@ -87,8 +131,7 @@ private:
             __builtin_prefetch(items);
             pending_.emplace_back(items, bytes, &type, spot);
         } else {
-            writer_.write(spot, items, bytes);
-            writer_.finish(spot);
+            copies_.add(spot, items, bytes);
         }
     }
 
@@ -117,6 +160,7 @@ private:
 
     SpanWriter& writer_;
     HostMemory& host_;
+    SharedCopies copies_{writer_};
     AddressBits covered_;
     std::vector<Pending> pending_;
     std::vector<char> piece_;

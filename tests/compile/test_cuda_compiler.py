@@ -85,13 +85,15 @@ def test_no_allocation_is_left_to_cudas_own_heap():
 
 @both_compilers
 def test_generic_lambdas_compile_with_no_other_compiler_to_fall_back_on(compiler):
-    source = """__global__ void k(cunest::optional<cunest::string>& name, int* size) {
+    source = """#include <cunest/python.cuh>
+    __global__ void k(cunest::optional<cunest::string>& name, int* size) {
         const auto size_of = [](const auto& text) { return text.size(); };
         *size = size_of(name.value_or("none")), name.reset();
+        *size += py::math(PY_MATH(sqrt), 2.0, false, PY_HERE);
     }"""
     assert len(describe(source, compiler=compiler).kernels) == 1
     with pytest.raises(cn.CompileError, match="host"):
-        describe("int on_host() { return 1; }\n" + source, compiler="nvrtc")
+        describe("int on_host(int* a) { return a[0] < 3; }\n" + source, compiler="nvrtc")
 
 
 @both_compilers

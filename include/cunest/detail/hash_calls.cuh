@@ -127,7 +127,9 @@ __device__ bool use_ticket(Table table, heap::Group holders, u64 left, u64 at, c
 
 // For `lanes` whose maps have no table. False if there is no memory.
 __device__ inline bool start_together(u32 lanes, MapTable** handle, Entries entries) {
-    const heap::Group group(heap::per_lane(__match_any_sync(lanes, u64(handle))));
+    // The lanes' local variables differ, though they have one address.
+    const u64 identity = unless_local(handle) != nullptr ? u64(handle) : heap::lane();
+    const heap::Group group(heap::per_lane(__match_any_sync(lanes, identity)));
     u32 started = 0;
     if (group.rank() == 0) started = opaque(&start_map)(handle, entries);
     __syncwarp(group.lanes);

@@ -171,7 +171,9 @@ __device__ double math(Function function, double a, double b, bool overflows, He
     return checked(function(a, b), a, b, overflows && a != 0, here);
 }
 
-#define PY_MATH(name) [](auto... x) { return ::name(x...); }
+// No generic lambdas: compile/cuda/nvrtc.py would not see one inside a macro.
+#define PY_MATH(name) [](double a) { return ::name(a); }
+#define PY_MATH2(name) [](double a, double b) { return ::name(a, b); }
 
 // A call that may return: the compiler would put the loads of other operands after one that cannot,
 // and so make them wait for each other.

@@ -115,7 +115,7 @@ class Items(Iterable):
 
     def backwards(self, body: Body) -> Cursor:
         last = Compute(INT, "(py::length({0}) - 1)", [self.items])
-        return self._from(body, last, "({0} >= 0 && {0} < py::length({1}))", "({0} - 1)")
+        return self._from(body, last, "(py::u64({0}) < py::u64(py::length({1})))", "({0} - 1)")
 
     def _from(self, body: Body, first: Expr, test: str, step: str) -> Cursor:
         at, items = _counter(body, "at", first), self.items

@@ -119,8 +119,9 @@ _of_integers = functools.partial(taking, integer, INT)
 _of_floats = functools.partial(taking, _double, FLOAT)
 
 
-def _math(name: str, overflows: bool = False, arguments: str = "{0}") -> Builtin:
-    return _of_floats(f"py::math(PY_MATH({name}), {arguments}, {str(overflows).lower()}, PY_HERE)")
+def _math(name: str, overflows: bool = False, is_binary: bool = False) -> Builtin:
+    call = f"PY_MATH2({name}), {{0}}, {{1}}" if is_binary else f"PY_MATH({name}), {{0}}"
+    return _of_floats(f"py::math({call}, {str(overflows).lower()}, PY_HERE)")
 
 
 def _log(body: Body, x: Expr, base: Expr | None = None) -> Expr:
@@ -178,8 +179,8 @@ NUMBER_BUILTINS: dict[object, Builtin] = {
     **{getattr(math, name): _math(name) for name in _MAY_FAIL.split()},
     **{getattr(math, name): _math(name, True) for name in _MAY_OVERFLOW.split()},
     math.log: _log,
-    math.pow: _math("pow", True, "{0}, {1}"),
-    math.fmod: _math("fmod", False, "{0}, {1}"),
+    math.pow: _math("pow", True, is_binary=True),
+    math.fmod: _math("fmod", is_binary=True),
     math.atan2: _of_floats("atan2({0}, {1})"),
     math.copysign: _of_floats("copysign({0}, {1})"),
     math.hypot: _folding(_of_floats("hypot({0}, {1})"), ZERO),

@@ -23,7 +23,7 @@ _EMPTY_HEADERS = [
     *(spelling for name in _C_HEADERS.split() for spelling in (f"{name}.h", f"c{name}")),
     *("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "new"),
 ]
-_GENERIC_LAMBDA = re.compile(r"\]\s*(<|\([^{]*\bauto\b)")
+_GENERIC_LAMBDA = re.compile(r"\]\s*(<\s*(class|typename)\b|\([^{]*\bauto\b)")
 
 
 def version() -> str:
