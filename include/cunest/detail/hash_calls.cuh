@@ -142,7 +142,6 @@ __device__ inline bool start_together(u32 lanes, MapTable** handle, Entries entr
 // to the table's header one by one, and that one cache line would set the pace of the whole GPU.
 template <class Lookup, class Make>
 __device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make) {
-    Inserted result{};
     for (u32 lanes = __activemask(), round = 0;;) {
         lanes = heap::per_lane(lanes);
         const Table table = Table::of(handle);
@@ -152,7 +151,8 @@ __device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make
         } else if (table.header != nullptr && fresh(table.header->capacity) <= kMostUnindexed) {
             found.entry = search_entries(table, key);
         }
-        bool is_done = (result.entry = found.entry) != nullptr;
+        Inserted result{found.entry, false};
+        bool is_done = found.entry != nullptr;
         if (__all_sync(lanes, is_done)) return result;
 
         const bool draws = table.header != nullptr && !is_done && !found.pending;
@@ -171,7 +171,10 @@ __device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make
                                      key, make, result);
             } else if (!await_growth(handle, table, ticket, heap::Group(group.lanes & ~holders),
                                      key.entries(), key.hash_of())) {
-                result.entry = table.bits ? nullptr : search_entries(table, key);
+                // Read again, which saves the registers that would keep it across the call.
+                const Table now = Table::of(handle);
+                result.entry =
+                    now.bits ? probe(now, now.home(key.hash), key).entry : search_entries(now, key);
                 is_done = true;
             }
         } else if (found.pending) {

@@ -61,7 +61,7 @@ __device__ __attribute__((noinline)) inline bool start_map(MapTable** handle, En
 }
 
 // The work of the thread that drew the ticket after the last.
-__device__ inline void lead_growth(Table old, Entries entries) {
+__device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries entries) {
     MapTable* table = old.header;
     const u64 had = fresh(table->capacity);
     for (u32 round = 0; old.bits && u32(heap::load(old.settled())) != had; ++round)
@@ -117,9 +117,8 @@ constexpr u64 kNoMemory = 0, kNewTickets = 1;
 
 // Leads the growth if `ticket` is the one after the last. Gives one of the above, or the address of
 // the table that will replace this one.
-__device__ __attribute__((noinline)) inline u64 await_leader(Table table, u64 ticket,
-                                                             Entries entries) {
-    if (tickets_left(ticket) == 0) lead_growth(table, entries);
+__device__ inline u64 await_leader(Table table, u64 ticket, Entries entries) {
+    if (tickets_left(ticket) == 0) opaque (&lead_growth)(table, entries);
     for (;;) {
         const u64 now = heap::load(table.tickets());
         const MapTable* next = load_pointer(table.header->next);
@@ -134,10 +133,11 @@ __device__ __attribute__((noinline)) inline u64 await_leader(Table table, u64 ti
 struct Pieces {
     u64 words;
 
-    __device__ u64 size() const {
-        return (words / (kMostPieces * kFewestPieceWords) + 1) * kFewestPieceWords;
+    // log2 of a piece's words
+    __device__ u32 shift() const {
+        return 64 - __clzll(words / kMostPieces | (kFewestPieceWords - 1));
     }
-    __device__ u32 count() const { return u32((words + size() - 1) / size()); }
+    __device__ u32 count() const { return u32(((words - 1) >> shift()) + 1); }
 };
 
 // The work of replacing `old`: first the pieces that clear, then those that fill the index.
@@ -181,8 +181,10 @@ template <class Hash>
 __device__ void help_rebuild(MapTable** handle, Rebuild work, heap::Group group, Entries entries,
                              Hash hash_of) {
     MapTable* old = work.old.header;
-    const u32 clearing = work.clearing().count(), pieces = clearing + work.moving().count();
     for (u32 piece = 0, taken = 0;;) {
+        // Worked out in each round, to spare registers.
+        work.old.bits = heap::afresh(work.old.bits), work.next.bits = heap::afresh(work.next.bits);
+        const u32 clearing = work.clearing().count(), pieces = clearing + work.moving().count();
         if (group.rank() == 0) {
             if (piece == taken)
                 taken = (piece = heap::fetch_add(&old->claimed, group.size())) + group.size();
@@ -199,9 +201,9 @@ __device__ void help_rebuild(MapTable** handle, Rebuild work, heap::Group group,
         const bool clears = piece < clearing;
         const Pieces all = clears ? work.clearing() : work.moving();
         const u32 count = heap::least(taken, clears ? clearing : pieces) - piece;
-        const u64 first = (clears ? piece : piece - clearing) * all.size();
-        const u64 end =
-            first + count * all.size() < all.words ? first + count * all.size() : all.words;
+        const u64 first = u64(clears ? piece : piece - clearing) << all.shift();
+        const u64 whole = first + (u64(count) << all.shift()),
+                  end = whole < all.words ? whole : all.words;
         piece += count;
         CUNEST_ROLLED
         for (u64 at = first + group.rank(); at < end; at += group.size()) {
@@ -225,14 +227,14 @@ __device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table 
                                                        Hash hash_of) {
     group.lanes = heap::per_lane(group.lanes);
     u64 news = kNoMemory;
-    if (group.rank() == 0) news = opaque(&await_leader)(table, ticket, entries);
+    if (group.rank() == 0) news = await_leader(table, ticket, entries);
     __syncwarp(group.lanes);
     news = __shfl_sync(group.lanes, news, group.leader());
     if (news <= kNewTickets) return news == kNewTickets;
     auto* next = in_global_memory(reinterpret_cast<MapTable*>(news));
     const Rebuild work{table, {next, heap::load(&next->bits)}, heap::load(&table.header->capacity)};
-    const u64 waiting = -tickets_left(heap::load(table.tickets()));
     help_rebuild(handle, work, group, entries, hash_of);
+    const u64 waiting = -tickets_left(heap::load(table.tickets()));
     while (group.rank() == 0 && fresh(*handle) == table.header) pause_among(waiting / 2);
     __syncwarp(group.lanes);
     return true;
