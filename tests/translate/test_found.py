@@ -255,6 +255,19 @@ def test_a_new_list_is_unpacked_into_parts_that_may_change():
     agrees(starred, ([[3, 1, 2]],), ([[7], []],))
 
 
+VERBOSE = False
+
+
+def filtered_by_a_constant(holders: list[Holder]) -> int:
+    logged = [each for each in holders if VERBOSE]
+    words = [each for each in ["a"] if isinstance(each, int)]
+    return sum(len(each.items) for each in logged) + sum(words) + len(holders)
+
+
+def test_a_list_that_a_constant_leaves_empty_has_the_type_of_its_source():
+    agrees(filtered_by_a_constant, ([Holder([1])],))
+
+
 def test_a_kernel_has_the_same_source_each_time():
     assert len({kernel_for(crated).source + kernel_for(in_turn).source for _ in range(8)}) == 1
 

@@ -291,6 +291,13 @@ def _list_comprehension(body: Body, node: ast.ListComp) -> Expr:
     is_filter = [ast.unparse(each.target) for each in node.generators] == [ast.unparse(node.elt)]
     if is_filter and isinstance(generator.first, loops.Items):
         loops.mark_filter(body.out[-1])
+        tested = {name for test in node.generators[0].ifs for name in names_in(test)}
+        if isinstance(node.elt, ast.Name) and node.elt.id not in tested:
+            # A constant may filter out every item, and the list has their type even then.
+            with body.block():
+                containers.extended(body, made, generator.first.items)
+            assert isinstance(made, Name)
+            return Name(made.variable.type, made.variable)
     return made
 
 
