@@ -186,6 +186,35 @@ def test_a_failure_ends_its_thread_and_has_pythons_name_and_line(how):
         validate(done)
 
 
+@cn.kernel
+def resize(rows: list[list[int]], how: int) -> None:
+    row = rows[0]
+    match how:
+        case 0:
+            row.insert(1, 7)
+        case 1:
+            row.pop()
+        case 2:
+            row.remove(1)
+        case 3:
+            del row[1:]
+        case 4:
+            row[:2] = [7]
+
+
+@pytest.mark.parametrize("how", range(5))
+def test_a_borrowed_array_keeps_its_size(how):
+    with (
+        cn.to_device(np.arange(3)) as lender,
+        cn.to_device([cn.borrow(lender.root)], list[list[int]]) as rows,
+    ):
+        resize.forall(1)(rows, how)
+        with pytest.raises(cn.KernelError, match="a borrowed array has a fixed size") as raised:
+            rows.synchronize()
+        assert (raised.value.kind, raised.value.file) == ("ValueError", __file__)
+        assert rows.to_host() == [lender.to_host().tolist()] == [[0, 1, 2]]
+
+
 def test_an_exception_outlives_the_nest_that_owned_its_launch():
     @cn.kernel
     def copy(given: list[int], out: list[int]) -> None:
