@@ -1,5 +1,8 @@
 """The CPU's compiler: the syntax that it must find its way through, its options and its cache."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,9 +10,11 @@ from hypothesis import strategies as st
 from support import needs_cpu
 
 import cunest as cn
+from cunest.compile.cpu import prelude
 from cunest.compile.cpu.parameters import parameters
 from cunest.compile.cpu.rewrite import rewrite_launches
 from cunest.compile.cpu.source import Source
+from cunest.program import run
 
 MARKER = '# 1 "a.cu"\n'
 GAPS = st.sampled_from([" ", "\n", '\n# 9 "a.cu"\n'])
@@ -96,3 +101,29 @@ def test_a_damaged_precompiled_header_is_made_again(tmp_path, monkeypatch):
         assert products
         for path in products:
             path.write_bytes(path.read_bytes()[::-1])
+
+
+@needs_cpu
+@pytest.mark.parametrize("built", ["module", "program"])
+def test_the_cache_may_be_deleted_in_the_middle_of_a_build(tmp_path, monkeypatch, built):
+    monkeypatch.setenv("CUNEST_CACHE_DIR", str(cache := tmp_path / "cache"))
+    product = prelude._product
+
+    def then_deleted(*args):
+        product(*args)
+        found = product(*args)  # from the cache
+        shutil.rmtree(cache / "cpu-prelude", ignore_errors=True)
+        return found
+
+    monkeypatch.setattr(prelude, "_product", then_deleted)
+    text = "__global__ void put(int* p) { *p = 7; }\n"
+    if built == "module":
+        with cn.to_device(np.zeros(1, "i4")) as nest:
+            cn.Module(text).kernels.put[1, 1](nest)
+            assert nest.to_host()[0] == 7
+    else:
+        source, program = tmp_path / "main.cu", tmp_path / "main"
+        main = "int main() { int* p; cudaMallocHost(&p, 4); put<<<1, 1>>>(p); "
+        source.write_text(text + main + "cudaDeviceSynchronize(); return *p; }")
+        run.build([source], [], program)
+        assert subprocess.run([program]).returncode == 7

@@ -40,9 +40,9 @@ def _product(source: str, flags: list[str], name: str, scratch: Path) -> Path:
     stamps = [(path, path.stat().st_mtime_ns) for path in sorted(INCLUDE_DIR.rglob("*.*"))]
     key = hashlib.sha256(repr((text, flags, stamps, outside, tools.compiler_identity())).encode())
     home = store.cache_dir() / "cpu-prelude" / key.hexdigest()[:32]
-    if _intact(home, name):
-        return home / name
     work = Path(tempfile.mkdtemp(dir=scratch))
+    if _fetch(home, work, name):
+        return work / name
     (work / "prelude.h").write_text(text)
     tools.run([tools.compiler(), *flags, work / "prelude.h", "-o", work / name])
     (work / "checksum").write_bytes(_checksum(work, name))
@@ -57,12 +57,17 @@ def _checksum(folder: Path, name: str) -> bytes:
     return b"%d" % zlib.crc32(product, zlib.crc32(header))
 
 
-def _intact(home: Path, name: str) -> bool:
-    """An entry appears whole, so one that is there and does not match is damaged, and goes."""
+def _fetch(home: Path, work: Path, name: str) -> bool:
+    """A build works on a copy, since another process may remove the entry before it ends.
+
+    An entry appears whole, so one that is there and does not match is damaged, and goes.
+    """
     if not os.path.isdir(home):
         return False
     try:
-        intact = (home / "checksum").read_bytes() == _checksum(home, name)
+        for file in ("prelude.h", name):
+            shutil.copyfile(home / file, work / file)
+        intact = (home / "checksum").read_bytes() == _checksum(work, name)
     except OSError:
         intact = False
     with contextlib.suppress(OSError):
