@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from cunest.compile.cpu import headers
 from cunest.compile.cuda import nvcc
 from cunest.kernels.description import Description
 from cunest.kernels.recipes import make_recipe
@@ -18,6 +19,14 @@ HAS_NVRTC = "ASAN_OPTIONS" not in os.environ and bool(
 needs_nvrtc = pytest.mark.skipif(not HAS_NVRTC, reason="needs the cu12 or cu13 extra")
 needs_nvcc = pytest.mark.skipif(not (HAS_NVRTC and nvcc.find()), reason="needs nvcc")
 NVRTC, NVCC = pytest.param("nvrtc", marks=needs_nvrtc), pytest.param("nvcc", marks=needs_nvcc)
+needs_curand = pytest.mark.skipif(not headers.find_curand(), reason=headers.INSTALL_HINT)
+
+
+def skip_without_headers(*files):
+    """Skips the test if `files` include a library that only the `check` extra brings."""
+    for include, find in [(b"<thrust/", headers.find_cccl), (b"<curand", headers.find_curand)]:
+        if not find() and any(include in file.read_bytes() for file in files):
+            pytest.skip(headers.INSTALL_HINT)
 
 
 def kernels_for_gpu(compiler, *sources, types=(), options=(), include_dirs=()):

@@ -2,10 +2,7 @@
 
 import pytest
 from checking import check_text
-
-from cunest.compile.cpu import headers
-
-needs_curand = pytest.mark.skipif(not headers.find_curand(), reason=headers.INSTALL_HINT)
+from compilers import needs_curand
 
 BLAS = """
     #include <cublas_v2.h>

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from checking import PAIRS, run_check
+from compilers import skip_without_headers
 from support import needs_cpu, needs_gpu
 
-from cunest.compile.cpu.headers import find_cccl
 from cunest.compile.cuda import nvcc
 
 HERE = Path(__file__).parent
@@ -17,15 +17,10 @@ FOLDERS = sorted(HERE.glob("programs_by_folder/*/expect.json"))
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: pair.path.stem)
 
 
-def skip_without_thrust(*files):
-    if find_cccl() is None and any(b"<thrust/" in file.read_bytes() for file in files):
-        pytest.skip("needs Thrust's headers")
-
-
 @needs_cpu
 @each_pair
 def test_the_first_fault_is_the_known_one(pair):
-    skip_without_thrust(pair.path)
+    skip_without_headers(pair.path)
     outcome = run_check(pair.path.name, "-DFAULT", cwd=pair.path.parent)
     assert outcome.status == 1, outcome.stderr
     assert outcome.faults[0] in pair.places, outcome.stderr
@@ -36,7 +31,7 @@ def test_the_first_fault_is_the_known_one(pair):
 @needs_cpu
 @each_pair
 def test_a_correct_program_prints_its_output_and_nothing_else(pair):
-    skip_without_thrust(pair.path)
+    skip_without_headers(pair.path)
     outcome = run_check(pair.path.name, cwd=pair.path.parent)
     assert (outcome.status, outcome.stderr, outcome.stdout) == (0, "", pair.output)
     assert outcome.document == {"faults": [], "exit_code": 0}
@@ -49,7 +44,7 @@ def test_programs_in_other_styles(expect):
     outcomes = {}
     for side in ("bad", "good"):
         files = sorted((expect.parent / side).glob("*.c*"))
-        skip_without_thrust(*files)
+        skip_without_headers(*files)
         outcomes[side] = run_check(*(file.name for file in files), cwd=expect.parent / side)
     lines = expected.get("lines", [expected["line"]])
     assert outcomes["bad"].faults[0] in [(expected["kind"], expected["file"], n) for n in lines]

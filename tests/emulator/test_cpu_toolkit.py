@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from compilers import needs_curand
 from scipy import stats
 from support import ROOT, needs_cpu
 
@@ -12,7 +13,6 @@ import cunest as cn
 from cunest.compile.cpu import headers
 from cunest.nest import Nest
 
-needs_curand = pytest.mark.skipif(not headers.find_curand(), reason=headers.INSTALL_HINT)
 both_builds = pytest.mark.parametrize("checked", [False, True])
 
 

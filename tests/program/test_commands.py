@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from building import execute, needs_nvcc, output_of, write
 from command import cunest
+from compilers import skip_without_headers
 from support import ON_GPU, ROOT, needs_cpu
 
 from cunest.compile.cuda import nvcc
@@ -40,7 +41,8 @@ def test_the_examples(files, output):
 @pytest.mark.parametrize("folder", GOOD, ids=lambda folder: folder.parent.name)
 def test_programs_that_never_heard_of_cunest(folder):
     expected = json.loads((folder.parent / "expect.json").read_text())["stdout"]
-    done = cunest("run", *sorted(folder.glob("*.c*")))
+    skip_without_headers(*(files := sorted(folder.glob("*.c*"))))
+    done = cunest("run", *files)
     assert (output_of(done), done.stderr) == (expected, "")
 
 

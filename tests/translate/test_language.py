@@ -303,9 +303,8 @@ def narrow(a: cn.u8, b: cn.i32, x: cn.f32) -> tuple[int, int, float, float]:
 
 
 def test_narrow_types_follow_numpy():
-
-    with np.errstate(over="ignore"):
-        expected = narrow(np.uint8(100), np.int32(70001), np.float32(3))
+    # Arrays, since NumPy 1 widens its scalars.
+    expected = narrow(np.uint8([100]), np.int32([70001]), np.float32([3]))
     assert on_device(narrow, [(100, 70001, 3.0)]) == [tuple(each.item() for each in expected)]
 
 
