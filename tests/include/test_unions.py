@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 import pytest
+from compilers import needs_nvrtc
 from heap_validator import validate
 from support import ROOT, needs_cpu, run_isolated
 
@@ -325,8 +326,8 @@ def test_a_kernel_that_uses_what_is_not_there_is_stopped(statement, words):
 
 
 @needs_cpu
+@needs_nvrtc
 def test_they_build_for_a_gpu_with_the_same_layouts(monkeypatch):
-    pytest.importorskip("cuda.bindings")
     monkeypatch.setenv("CUNEST_ALSO_BUILD", "sm_90")
     source = (ROOT / "tests/sources/unions.cu").read_text()
     assert "variants" in cn.Module(source, types=[Add, Call, Job]).kernels
