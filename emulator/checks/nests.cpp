@@ -89,7 +89,7 @@ void report_barrier(const Site* other, unsigned mask) {
 }
 
 // A nest orders its launches.
-std::optional<Extent> ordered_operation(Word time) { return Extent{time, Stamp::kTick}; }
+EarlierOperation earlier_operation(Word time) { return {{time, Stamp::kTick}, true}; }
 void after_host_access(const Access&) {}
 void after_copy(Address, Address, std::size_t) {}
 

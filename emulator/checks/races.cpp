@@ -82,7 +82,7 @@ void Races::begin_launch(Worker& worker, const SharedMemory& shared) {
     regions_[1] = {launch_->arena, launch_->start_};
     regions_[2] = {statics_, 0}, regions_[3] = {dynamic_, 0};
     regions_[4] = {launch_->binary_.variables, launch_->floor_};
-    grid_time_ = launch_->start_, ordered_ = {};
+    grid_time_ = launch_->start_, operations_asked_ = 0;
     now_ = std::max(Stamp{now_}.time(), grid_time_) | Word(worker.index()) << Stamp::kWorkerShift;
     watched_ = 0, doubts_.clear(), waits_left_ = kMostWaits;
     std::lock_guard guard(launch_->lock_);
@@ -181,11 +181,7 @@ bool Races::is_own_block(Stamp stamp) const {
 
 bool Races::is_ordered(const Region& region, Stamp earlier) {
     if (is_past(earlier.bits, region.floor)) return true;
-    if (earlier.bits < launch_->start_) {
-        if (ordered_.holds(earlier.bits)) return true;
-        const std::optional<Extent> times = ordered_operation(earlier.time());
-        return times && (ordered_ = *times, true);
-    }
+    if (earlier.bits < launch_->start_) return follows_operation(earlier);
     if (earlier.bits < grid_time_) return true;
     const unsigned warp = thread_ / kWarpSize, lane = thread_ % kWarpSize;
     if (is_own_block(earlier) && earlier.thread() / kWarpSize == warp) {
@@ -196,6 +192,15 @@ bool Races::is_ordered(const Region& region, Stamp earlier) {
     }
     if (!has_acquired()) acquire_changed_flags();
     return has_acquired() && is_fenced(earlier);
+}
+
+bool Races::follows_operation(Stamp earlier) {
+    for (std::size_t i = 0; i < std::min(operations_asked_, std::size(operations_)); ++i) {
+        if (operations_[i].times.holds(earlier.bits)) return operations_[i].is_ordered;
+    }
+    EarlierOperation& oldest = operations_[operations_asked_++ % std::size(operations_)];
+    oldest = earlier_operation(earlier.time());
+    return oldest.is_ordered;
 }
 
 bool Races::is_fenced(Stamp earlier) {
@@ -284,10 +289,9 @@ void Races::add_read(const Region& region, volatile Word* at, Stamp now, Stamp l
         return stamp.bits >= grid_time_ ? 3 : is_ordered(region, stamp) ? 0 : 4;
     };
     if (now.is_atomic()) return;
-    const int far = distance(last);
-    if (far && far >= distance({at[region.words]})) {
-        at[region.words] = last.bits & ~Stamp::kSpread;
-        const bool is_whole = (now.bits & last.bits & Stamp::kBytes) == Stamp::kBytes;
+    if (const int far = distance(last)) {
+        if (far >= distance({at[region.words]})) at[region.words] = last.bits & ~Stamp::kSpread;
+        const bool is_whole = (now.bits & at[region.words] & Stamp::kBytes) == Stamp::kBytes;
         // Each reader of a flag has to see the flag's store, since that is how it acquires.
         const bool is_flag = *(at - region.words) & Stamp::kAfterFence;
         if (far == 3 && is_whole && !is_flag) now.bits |= Stamp::kSpread;

@@ -58,6 +58,12 @@ struct Race {
     std::optional<Word> earlier_time;  // only if that access was not of this launch
 };
 
+// A launch or copy that was issued before the running one.
+struct EarlierOperation {
+    Extent times;
+    bool is_ordered;  // it has ended by the time that the running one starts
+};
+
 // What the workers of one launch share.
 class LaunchRaces {
 public:
@@ -233,6 +239,7 @@ private:
 
     bool is_own_block(Stamp stamp) const;
     bool is_ordered(const Region& region, Stamp earlier);
+    bool follows_operation(Stamp earlier);
     bool is_fenced(Stamp earlier);
     bool is_idiom(Stamp now, bool writes, Stamp earlier, bool wrote);
     void compare(const Region& region, Address p, Stamp now, bool writes, Stamp earlier,
@@ -258,7 +265,10 @@ private:
     unsigned thread_ = 0;
     Word era_ = 0;
     Records statics_, dynamic_;
-    Extent ordered_;  // the times of an earlier operation that is ordered before this one
+    // The latest answers of `earlier_operation`, which takes a lock. A word has up to three stamps,
+    // and a kernel uses several arrays.
+    EarlierOperation operations_[16];
+    std::size_t operations_asked_ = 0;
     // A bit for each lane. A thread has acquired once it, or one that it has synchronised with, has
     // made an atomic access or read a flag. `after_fence_` keeps `next_write_` while it waits.
     unsigned acquired_[kMaxThreads / kWarpSize], after_fence_[kMaxThreads / kWarpSize];
@@ -270,8 +280,7 @@ inline thread_local Races* races = nullptr;
 
 // ---- Defined by nests.cpp for modules, and by runtime/order.cpp for programs ----
 
-// The times of the earlier operation that has `time`, if it is ordered before the running one.
-std::optional<Extent> ordered_operation(Word time);
+EarlierOperation earlier_operation(Word time);
 void report_race(const Race& race);
 
 }  // namespace cunest::cpu

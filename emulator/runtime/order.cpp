@@ -290,26 +290,26 @@ void check_host_order(const Access& access) {
 
 using namespace program;
 
-std::optional<Extent> ordered_operation(Word time) {
+EarlierOperation earlier_operation(Word time) {
     std::lock_guard guard(order().lock);
     Word end;
     const Issued* operation = order().find(time, &end);
-    if (!operation) return Extent{time, Stamp::kTick};
-    if (!order().has_ended(*operation, order().running)) return std::nullopt;
-    return Extent{operation->start, end - operation->start};
+    if (!operation) return {{0, end}, true};
+    return {{operation->start, end - operation->start},
+            order().has_ended(*operation, order().running)};
 }
 
 void report_race(const Race& race) {
     const auto& [p, now, earlier, earlier_time] = race;
+    std::lock_guard guard(order().lock);
+    const Issued* operation = earlier_time ? order().find(*earlier_time) : nullptr;
+    if (earlier_time && !operation) return;  // another host thread has waited for it meanwhile
     Finding finding(earlier_time ? "missing-sync" : "race", earlier_time ? "stream-early" : "race",
                     now.site);
     if (!finding) return;
     add_place(finding.number("address", p).number("write", now.writes), p);
-    if (earlier_time) {
-        std::lock_guard guard(order().lock);
-        if (const Issued* operation = order().find(*earlier_time)) {
-            add_earlier(finding, *operation, earlier.site, earlier.writes);
-        }
+    if (operation) {
+        add_earlier(finding, *operation, earlier.site, earlier.writes);
     } else {
         finding.site("other", earlier.site).number("other_write", earlier.writes);
         finding.number("atomic", now.is_atomic || earlier.is_atomic);

@@ -139,6 +139,36 @@ def test_graphs_in_two_streams_are_not_ordered(tmp_path):
     assert_marked_faults(tmp_path, text)
 
 
+def test_one_unordered_stream_is_found_among_many_that_were_waited_for(tmp_path):
+    text = """
+        __device__ int parts[40], factor = 2;
+        __global__ void fill(int part) { parts[part] = 1; }
+        __global__ void scale(int* out) { out[blockIdx.x] = factor; }
+        __global__ void sum(int* out) {
+            for (int i = 0; i < 39; ++i) out[blockIdx.x] += parts[i];
+            out[blockIdx.x] += parts[39];  // missing-sync
+        }
+        __global__ void change() { factor = 3; }  // missing-sync
+        int main() {
+            cudaStream_t streams[40], last;
+            cudaEvent_t done;
+            int* out;
+            cudaMalloc(&out, 9 * sizeof(int)), cudaEventCreate(&done), cudaStreamCreate(&last);
+            for (int i = 0; i < 40; ++i) {
+                cudaStreamCreate(&streams[i]);
+                fill<<<1, 1, 0, streams[i]>>>(i);
+                if (i < 39) cudaEventRecord(done, streams[i]), cudaStreamWaitEvent(last, done);
+            }
+            scale<<<1, 1, 0, streams[39]>>>(out + 8);
+            scale<<<8, 1, 0, last>>>(out);
+            sum<<<8, 1, 0, last>>>(out);
+            change<<<1, 1, 0, last>>>();
+            cudaFree(out);
+        }
+    """
+    assert_marked_faults(tmp_path, text)
+
+
 def test_checking_goes_on_when_its_clock_starts_again(tmp_path):
     """A stamp has 2**27 ticks, each warp operation takes one, and an era ends at half of them."""
     text = """
