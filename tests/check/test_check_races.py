@@ -238,11 +238,23 @@ def test_the_records_of_freed_blocks_take_no_ram(tmp_path):
 def test_variables_are_watched_however_they_are_declared_and_used(tmp_path):
     text = """
         __device__ int first, *unused = nullptr, sizes[2] = {1, 2}, limit, place, last;
+        __device__ int yes, no, mid, item, bits;
         __device__ int sum(int a, int b) { return a + b; }
         __global__ void store() { first = threadIdx.x; }  // race
         __global__ void less(int* p) { if (threadIdx.x) *p = 0 < limit; else limit = 1; }  // race
         __global__ void into(int* p) { if (threadIdx.x) p[place] = 0; else place = 1; }  // race
         __global__ void pass(int* p) { if (threadIdx.x) *p = sum(1, last); else last = 1; }  // race
+        __global__ void then(int* p) { threadIdx.x ? *p = p ? yes : 0 : (yes = 1); }  // race
+        __global__ void other(int* p) { threadIdx.x ? *p = !p ? 0 : no : no = 1; }  // race
+        __global__ void amid(int* p) { threadIdx.x ? *p = sum(0, mid + 1) : mid = 1; }  // race
+        __global__ void list(int2* p) { if (threadIdx.x) *p = {0, item}; else item = 1; }  // race
+        __global__ void invert(int* p) { if (threadIdx.x) *p = ~bits; else bits = 1; }  // race
+        __global__ void declare(int* p) {
+            struct { int a : 2, yes : 2; } fields{};
+            int a = fields.a, no, b = 0;
+            for (int i = 0, mid = 1; i < mid; ++i) b = 1, no = b;
+            item: p[threadIdx.x] = a + b + ::bits;
+        }
         __global__ void shadow(int* p) {
             const auto [place, other] = int2{0, 1};
             int one = 1, last = 2;
@@ -252,7 +264,8 @@ def test_variables_are_watched_however_they_are_declared_and_used(tmp_path):
             int* p;
             cudaMalloc(&p, 8);
             store<<<1, 2>>>(), less<<<1, 2>>>(p), into<<<1, 2>>>(p), pass<<<1, 2>>>(p);
-            shadow<<<1, 2>>>(p);
+            then<<<1, 2>>>(p), other<<<1, 2>>>(p), amid<<<1, 2>>>(p), list<<<1, 2>>>((int2*)p);
+            invert<<<1, 2>>>(p), declare<<<1, 2>>>(p), shadow<<<1, 2>>>(p);
             cudaFree(p);
         }
     """

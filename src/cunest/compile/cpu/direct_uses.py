@@ -23,13 +23,21 @@ def hide_device_variables(source: Source) -> None:
     for head, start, end in _device_functions(source):
         for name in names.intersection(re.findall(r"\w+", code[start:end])):
             if not _may_declare(code[head:end], name):
-                # After a comma, only the last argument of a call is sure to be no declaration.
-                before = rf"[=(+\-/%|^!?;{{}})[]|(?<!<<)<|\belse|\breturn|,(?=\s*{name}\s*\))"
-                use = re.compile(rf"(?:{before})\s*({name})\b(?!\s*[(:])")
-                uses |= {match.span(1) for match in use.finditer(code, start, end)}
+                uses.update(_uses(source, name, start, end))
     for start, end in uses:
         source.insert(start, "::cunest::cpu::hide(")
         source.insert(end, ")")
+
+
+def _uses(source: Source, name: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    before = r"[=(+\-/%|^!~?;{})[,]|(?<!<<)<|(?<!:):|\belse|\breturn|\bdo"
+    pattern = re.compile(rf"({before})\s*({name})\b(?!\s*(?:\(|::))(?=\s*(:)?)")
+    for match in pattern.finditer(source.code, start, end):
+        if match[3] and match[1] in ";{}":  # a label
+            continue
+        # A comma leads to a declaration only in a list that a semicolon ends.
+        if match[1] != "," or next(source.outermost(r"[;)}\]]", match.end()))[0] != ";":
+            yield match.span(2)
 
 
 def _variables(source: Source) -> Iterator[str]:
