@@ -3,7 +3,7 @@
     python tests/heap_stress.py --operations 1e9
 
 After each launch, every block's contents, the heap's invariants and its list of live blocks are
-checked.
+checked, and a line tells how long the kernel and the check took.
 """
 
 import argparse
@@ -46,13 +46,20 @@ def stress(operations, threads, rounds, slots, limit, largest_exponent, seed):
         own_blocks, _ = validate(nest)
         while done < operations or launches < 4:
             stir = kernels.stir[threads // 128, 128, streams[launches % 2]]
+            start = time.perf_counter()
             stir(nest, rounds, (16, 8, 16, 2)[launches % 4], largest_exponent, seed + launches)
             launches += 1
             try:
                 nest.synchronize()
             except cn.OutOfMemory:
                 exhaustions += 1
-            done = check(nest, own_blocks)[OPERATIONS]
+            finished = time.perf_counter()
+            done, nulls, _ = check(nest, own_blocks)
+            print(
+                f"limit {limit}, launch {launches}: kernel {finished - start:.2f} s, check "
+                f"{time.perf_counter() - finished:.2f} s, {done:,} operations, {nulls:,} nulls",
+                flush=True,
+            )
         kernels.empty.forall(slots)(nest)
         check(nest, own_blocks)
         assert nest.stats().live_blocks == len(own_blocks)
