@@ -57,6 +57,7 @@ class Nest(ctypes.Structure):
         ("directory", Directory),
         ("zones", c_uint64 * (ZONES // 64) * SETS),
         ("list_samples", c_uint64 * 16),
+        ("progress", c_uint64 * 4),
         ("cursors", c_uint64 * CLASSES * SHARDS),
     )
 

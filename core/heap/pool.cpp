@@ -25,6 +25,18 @@ u32 growth_step(u32 held) {
     return std::min(3 * held, held / 2 + 8 * kSlabsPerMiB);
 }
 
+// Past 64 MiB, what is left of the last such step is worth saving. So a large block comes alone,
+// and a wide launch gets only what its other blocks will need at the pace so far.
+u32 slabs_ahead(u32 held, u32 wanted, Progress progress) {
+    const u32 step = growth_step(held);
+    if (held < 64 * kSlabsPerMiB) return step;
+    if (wanted > held / 16) return 0;
+    if (progress.block() >= progress.blocks()) return step;
+    const u64 used = wanted ? held : held - held / 8;  // see `grow_ahead`
+    const u64 in_the_end = used * progress.blocks() / (progress.block() + 1);
+    return std::clamp<u64>(in_the_end, held + held / 32, held + step) - held;
+}
+
 // A nest that fills the device leaves a little, without which no module could be loaded.
 u64 headroom_for(u32 held) { return std::min<u64>(256 * kMiB, slab_offset(held) / 16); }
 
@@ -115,12 +127,13 @@ Grant Pool::grant(NestSlabs& slabs, u32 count, u64 headroom, bool insist) {
 
 // At least `wanted` slabs, and more ahead of demand. Failing that, all that the limit leaves, since
 // that may join spare slabs which the nest has.
-Grant Pool::grow(NestSlabs& slabs, u32 wanted) {
+Grant Pool::grow(NestSlabs& slabs, u32 wanted, Progress progress) {
     if (!wanted && slab_offset(slabs.held) >= capacity_ / kComfortShare) return {};
     const u32 room = slabs.limit - slabs.held;
     const u32 usable = room - std::min(room, room >> kZoneShift);  // the rest goes on pages
     const u64 headroom = headroom_for(slabs.held);
-    for (u32 ahead = std::min(growth_step(slabs.held), usable); ahead > wanted; ahead /= 2) {
+    const u32 most = std::min(slabs_ahead(slabs.held, wanted, progress), usable);
+    for (u32 ahead = most; ahead > wanted; ahead /= 2) {
         // Memory that nobody has asked for yet takes at most half of what the device has left.
         const Grant granted = grant(slabs, ahead, std::max(headroom, slab_offset(ahead)), false);
         if (granted.count) return granted;
@@ -219,7 +232,7 @@ void Pool::answer(u32 nest) {
     const NvtxRange range("grow", slab_offset(mail.wanted));
     const auto slabs = nests_.find(nest);
     const bool sound = slabs != nests_.end() && mail.wanted <= kSlabs;
-    mail.grant = sound ? grow(slabs->second, mail.wanted) : Grant{};
+    mail.grant = sound ? grow(slabs->second, mail.wanted, {mail.progress}) : Grant{};
     __atomic_store_n(&mail.answered, asked, __ATOMIC_RELEASE);
 }
 

@@ -73,7 +73,7 @@ private:
 
     void answer(u32 nest);
     Grant grant(NestSlabs& slabs, u32 count, u64 headroom, bool insist);
-    Grant grow(NestSlabs& slabs, u32 wanted);
+    Grant grow(NestSlabs& slabs, u32 wanted, heap::Progress progress);
     bool back(Units& units, u32 first, u32 count, u64 headroom, bool insist);
     std::optional<u32> take_control(u32 count);
     void release(NestSlabs& slabs, u32 first, u32 count);

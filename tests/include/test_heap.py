@@ -181,6 +181,21 @@ def test_holes_are_reused_before_the_nest_grows(kernels, limit):
         assert nest.stats().reserved_bytes == reserved
 
 
+@pytest.mark.parametrize("mib", [110, 170])
+def test_a_wide_launch_grows_a_nest_little_further_than_it_needs(kernels, mib):
+    count = mib * MIB // 64
+    with cn.zeros(cn.u64, count) as table, slots(1) as nest:
+        kernels.fill.forall(count)(table, 64, owner=nest)
+        assert len(validate(nest)[0]) == count + 2
+        assert nest.stats().reserved_bytes < 1.3 * mib * MIB
+
+
+def test_a_large_block_grows_a_large_nest_by_its_own_size(kernels):
+    with slots(5) as nest:
+        kernels.fill[5, 1](nest, 64 * MIB)
+        assert 320 * MIB < nest.stats().live_bytes < nest.stats().reserved_bytes < 321 * MIB
+
+
 def test_freed_memory_moves_between_size_classes(kernels):
     with cn.zeros(cn.u64, 1 << 18) as table, slots(1, limit=8 * MIB) as nest:
         for size in (48, 4096, 64 * KIB, 1000, 7 * MIB, 128):

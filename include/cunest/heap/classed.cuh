@@ -71,10 +71,13 @@ CUNEST_HOT bool spares_are_low(Nest* nest) {
 
 // A launch that is growing asks before the spare slabs are gone, so that only one warp waits. The
 // CPU does not number its launches. Replays of a graph may share a number, and then keep an eighth
-// of the nest spare, within what the host grants merely for speed.
+// of the nest spare, within what the host grants merely for speed. That share is enough for the
+// last eighth of a launch.
 CUNEST_HOT void grow_ahead(Nest* nest) {
     if (!is_wide_launch() || !launch_number() || load(&nest->growing_launch) != launch_number())
         return;
+    const Progress progress{load(&nest->progress)};
+    if (progress.block() >= progress.blocks() - progress.blocks() / 8) return;
     const u32 turn = load(&nest->lock);
     if (turn & 1 || load(&nest->no_optional_growth)) return;
     if (!spares_are_low(nest)) return;
@@ -85,6 +88,7 @@ CUNEST_HOT void grow_ahead(Nest* nest) {
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
 // so groups stay whole and none can starve a lane of its own warp.
 CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
+    if (elected) note_progress(id.nest());
     bool waiting = false;  // for the host
     // One register holds the count towards kPatience, above the round's number.
     for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {

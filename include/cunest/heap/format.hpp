@@ -174,6 +174,14 @@ struct alignas(16) Page {
 // Lists are told apart by the size of their elements: see detail/block_sizes.cuh.
 constexpr u32 kListKinds = 16;
 
+// How far a launch has come, since its blocks start roughly in order. Only heuristics read it.
+struct Progress {
+    u64 word;  // a block's rank, above the blocks in the grid. 0 unless the launch is wide.
+
+    CUNEST_SHARED u32 block() const { return u32(word >> 32); }
+    CUNEST_SHARED u32 blocks() const { return u32(word); }
+};
+
 // All zero in a new nest, but for `owner` and the members that the host writes with it.
 struct Nest {
     Page home_page;  // for the first zone in which the nest got a slab
@@ -193,6 +201,7 @@ struct Nest {
     u32 pages[kZones];       // the control slab with each zone's `Page`, or 0
     u64 zones[kSets][kZones / 64];
     u64 list_samples[kListKinds];  // any values are valid
+    alignas(32) u64 progress;      // of the launch that last took slabs
     alignas(32) u64 cursors[kShards][kClasses];
 };
 static_assert(sizeof(Nest) <= kSlabBytes, "a nest's state takes one slab");
@@ -218,6 +227,7 @@ struct alignas(64) Mailbox {
     u32 failed;     // an allocation failed since the host last looked
     u32 timed_out;  // and the host had not answered in time
     u32 raised;     // a Python kernel that it owned has failed since the host last looked
+    u64 progress;   // the nest's, written with `wanted`
 };
 
 enum FaultKind : u32 {

@@ -11,6 +11,11 @@ namespace cunest::heap {
 // Until it has grown past this, a nest may waste what it has.
 constexpr u32 kSmallNestSlabs = (8 << 20) / kSlabBytes;
 
+// Called before a slow path's loop. Working this out within the loop would cost it registers.
+CUNEST_HOT void note_progress(Nest* nest) {
+    store(&nest->progress, is_wide_launch() ? u64(block_rank()) << 32 | grid_blocks() : 0);
+}
+
 // Whether asking for `slabs` again is pointless.
 CUNEST_HOT bool was_refused(Nest* nest, u32 slabs) {
     const u64 refusal = load(&nest->refusal);
@@ -24,7 +29,8 @@ CUNEST_HOT bool await_answer(Nest* nest, u32 slabs) {
     u32 asked = load_host(&box->asked);
     if (asked == load_host(&box->installed)) {
         store_host(&box->wanted, slabs);
-        __threadfence_system();  // the host reads `wanted` once it sees `asked`
+        store_host(&box->progress, load(&nest->progress));
+        __threadfence_system();  // the host reads those once it sees `asked`
         store_host(&box->asked, ++asked);
         __threadfence_system();  // and reads `asked` once it hears the bell
         const u32 bell = (slab_of(nest) - kFirstControlSlab) / kMailboxesPerBell;

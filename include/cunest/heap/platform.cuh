@@ -193,11 +193,14 @@ constexpr u32 kPatience = 192;
 #undef CUNEST_ATOMIC
 #undef CUNEST_ATOMICS
 
-// A launch that fills much of a GPU may spend some memory on speed.
-CUNEST_HOT bool is_wide_launch() {
-    return u64(gridDim.x) * (gridDim.y * gridDim.z) * (blockDim.x * blockDim.y * blockDim.z) >=
-           1 << 16;
+CUNEST_HOT u32 block_rank() {
+    return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
 }
+CUNEST_HOT u32 grid_blocks() { return gridDim.x * gridDim.y * gridDim.z; }
+CUNEST_HOT u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+
+// A launch that fills much of a GPU may spend some memory on speed.
+CUNEST_HOT bool is_wide_launch() { return u64(grid_blocks()) * block_threads() >= 1 << 16; }
 
 // 32 bits that differ between threads and between calls, to spread contenders.
 CUNEST_HOT u32 noise() {
