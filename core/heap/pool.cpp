@@ -26,7 +26,7 @@ u32 growth_step(u32 held) {
 }
 
 // Past 64 MiB, what is left of the last such step is worth saving. So a large block comes alone,
-// and a wide launch gets only what its other blocks will need at the pace so far.
+// and a launch that tells its progress gets most of what its other blocks will need at that pace.
 u32 slabs_ahead(u32 held, u32 wanted, Progress progress) {
     const u32 step = growth_step(held);
     if (held < 64 * kSlabsPerMiB) return step;
@@ -34,7 +34,7 @@ u32 slabs_ahead(u32 held, u32 wanted, Progress progress) {
     if (progress.block() >= progress.blocks()) return step;
     const u64 used = wanted ? held : held - held / 8;  // see `grow_ahead`
     const u64 in_the_end = used * progress.blocks() / (progress.block() + 1);
-    return std::clamp<u64>(in_the_end, held + held / 32, held + step) - held;
+    return std::clamp<u64>((std::max<u64>(in_the_end, held) - held) * 3 / 4, held / 32, step);
 }
 
 // A nest that fills the device leaves a little, without which no module could be loaded.

@@ -181,15 +181,6 @@ def test_holes_are_reused_before_the_nest_grows(kernels, limit):
         assert nest.stats().reserved_bytes == reserved
 
 
-@pytest.mark.parametrize("mib", [110, 170])
-def test_a_wide_launch_grows_a_nest_little_further_than_it_needs(kernels, mib):
-    count = mib * MIB // 64
-    with cn.zeros(cn.u64, count) as table, slots(1) as nest:
-        kernels.fill.forall(count)(table, 64, owner=nest)
-        assert len(validate(nest)[0]) == count + 2
-        assert nest.stats().reserved_bytes < 1.3 * mib * MIB
-
-
 def test_a_large_block_grows_a_large_nest_by_its_own_size(kernels):
     with slots(5) as nest:
         kernels.fill[5, 1](nest, 64 * MIB)

@@ -188,6 +188,46 @@ def test_small_maps_are_small(module):
         assert filled.stats().live_bytes < most * count
 
 
+def test_a_million_small_maps_that_a_kernel_fills_reserve_under_200_mib(module):
+    with cn.zeros(dict[cn.i32, cn.i32], 10**6) as filled:
+        module.kernels.threes.forall(10**6)(filled)
+        assert filled.stats().reserved_bytes < 200 << 20
+        assert filled.root[-1].items() == dict.fromkeys(range(3), 10**6 - 1).items()
+
+
+@pytest.mark.parametrize("spare", [0, 256 << 20])
+@pytest.mark.parametrize("distinct", [220_000, 430_000, 1_500_000])
+def test_a_map_that_heads_for_a_key_per_thread_stays_small_and_whole(
+    module, monkeypatch, distinct, spare
+):
+    monkeypatch.setenv("CUNEST_CPU_WARPS", "gather")
+    keys = np.arange(1_500_000) % distinct
+    with cn.zeros(dict[cn.u64, cn.u64]) as nest:
+        nest.reserve(spare)
+        counted(module, nest, keys)
+        stats = nest.stats()
+        assert stats.live_bytes < (spare // 2 or 6 * 16 * distinct)
+        assert stats.reserved_bytes < spare + (1 << 20) or not spare
+        nest.root[2**40] = 7
+        del nest.root[1]
+        counted(module, nest, range(2**41, 2**41 + 100_000))
+        expected = dict(enumerate(np.bincount(keys).tolist())) | {2**40: 7}
+        del expected[1]
+        assert nest.to_host() == expected | dict.fromkeys(range(2**41, 2**41 + 100_000), 1)
+        assert nest.leaks() == []
+
+
+def test_a_launch_of_new_keys_outgrows_fewer_indexes_than_many_short_ones(module, monkeypatch):
+    monkeypatch.setenv("CUNEST_CPU_WARPS", "gather")
+    keys = np.arange(1_500_000)
+    with cn.zeros(dict[cn.u64, cn.u64]) as once, cn.zeros(dict[cn.u64, cn.u64]) as piecemeal:
+        counted(module, once, keys)
+        for piece in np.split(keys, 100):
+            counted(module, piecemeal, piece)
+        assert len(once.root) == len(piecemeal.root) == len(keys)
+        assert once.stats().live_bytes < 0.9 * piecemeal.stats().live_bytes
+
+
 def test_remove_if_frees_the_maps_of_its_items(module):
     agents = [Agent(at % 3 == 0, {"old": ["x"]} if at % 2 else {}, set()) for at in range(40)]
     with cn.to_device(agents) as nest:

@@ -22,17 +22,36 @@ struct Probe {
     bool pending;  // another thread may be inserting this key
 };
 
+// The next slot after `at` that is empty or has this tag. A long probe holds up its whole warp, so
+// several slots share a round trip. They need no order: other keys keep theirs for good.
+__device__ inline u64 pass_others(Table table, u64 at, u64 tag, bool& is_empty) {
+    constexpr u32 kAtOnce = 4;
+    for (++at;; at += kAtOnce) {
+        u64 slots[kAtOnce];
+        for (u32 i = 0; i < kAtOnce; ++i)
+            slots[i] = heap::load(table.slots() + ((at + i) & table.mask()));
+        u32 first = kAtOnce;
+        for (u32 i = kAtOnce; i-- > 0;) {
+            if (slots[i] == 0 || tag_of(slots[i]) == tag) first = i, is_empty = slots[i] == 0;
+        }
+        if (first < kAtOnce) return (at + first) & table.mask();
+    }
+}
+
 template <class Lookup>
 __device__ Probe probe(Table table, u64 at, const Lookup& key) {
-    for (bool pending = false;; at = (at + 1) & table.mask()) {
+    bool pending = false;
+    for (bool is_empty = false; !is_empty;
+         at = pass_others(table, at, tag_of(key.hash), is_empty)) {
         // Acquire, so that the entry and all that it owns are read as their maker left them.
         const u64 slot = heap::load_acquire(table.slots() + at);
-        if (slot == 0) return {nullptr, at, 0, pending};
+        if (slot == 0) break;
         if (tag_of(slot) != tag_of(key.hash)) continue;
         pending |= (slot & kAddressMask) == kPending;
         if (has_entry(slot) && key.matches(entry_in(slot)))
             return {entry_in(slot), at, slot, false};
     }
+    return {nullptr, at, 0, pending};
 }
 
 template <class Lookup>
@@ -66,7 +85,7 @@ template <class Lookup>
 __device__ bool await_index(MapTable** handle, Table table, const Lookup& key) {
     const heap::Group group = heap::Group::of(table.header);
     const u64 ticket = draw_ticket(table, group);
-    return await_growth(handle, table, ticket, group, key.entries(), key.hash_of());
+    return await_growth(handle, table, ticket, group, key.entries(), key.hash_of(), false);
 }
 
 template <class Lookup>
@@ -170,7 +189,7 @@ __device__ Inserted insert_entry(MapTable** handle, const Lookup& key, Make make
                 is_done = use_ticket(table, heap::Group(heap::per_lane(holders)), left, found.at,
                                      key, make, result);
             } else if (!await_growth(handle, table, ticket, heap::Group(group.lanes & ~holders),
-                                     key.entries(), key.hash_of())) {
+                                     key.entries(), key.hash_of(), group.size() == 32)) {
                 // Read again, which saves the registers that would keep it across the call.
                 const Table now = Table::of(handle);
                 result.entry =

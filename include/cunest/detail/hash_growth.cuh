@@ -21,12 +21,41 @@ constexpr u64 kFewestPieceWords = 4, kMostPieces = 1 << 19;
 // Below this, a map that many threads wait for grows by leaps. Stopping them all again would cost
 // more than the memory that this may waste.
 constexpr u64 kMostHurriedEntries = 1 << 16;
+// A launch's pace shows once a map has as many entries as a GPU runs threads at a time.
+constexpr u64 kFewestToLeap = 1 << 17;
 
 // The capacity after `had`, if `waiting` threads have found no ticket.
 __device__ inline u64 least_capacity(u64 had, u64 waiting) {
     if (waiting <= 32 || had >= kMostHurriedEntries) return had + had / 4 + 1;
     const u64 least = (waiting >= 8 * had ? 8 : 4) * had;
     return least > waiting / 32 ? least : waiting / 32;
+}
+
+struct Sizes {
+    u64 capacity;
+    u32 bits;
+};
+
+// Where nearly every thread so far has brought a new key, those to come probably will. Then the map
+// heads for that size, and skips some of the `usual` ones: the index grows fourfold, or all of it
+// sixteenfold if that takes at most half of what the nest has spare anyway.
+__device__ inline Sizes leap(Sizes usual, Sizes old, heap::Nest* nest, u32 entry_bytes) {
+    const u64 before = u64(heap::block_rank()) * heap::block_threads();
+    if (old.capacity < kFewestToLeap || before > 2 * old.capacity || heap::is_short_of_memory(nest))
+        return usual;
+    const u64 to_come = u64(heap::grid_blocks()) * heap::block_threads() - before;
+    // A little more, for the tickets that threads lose in races.
+    const u64 expected = ((before > old.capacity ? before : old.capacity) + to_come) / 64 * 65;
+    if (expected <= usual.capacity || expected > most_entries(kMostBits)) return usual;
+    const auto at_most = [&](u32 bits) {
+        return expected < most_entries(bits) ? expected : most_entries(bits);
+    };
+    if (usual.bits <= old.bits) return {at_most(usual.bits), old.bits};
+    // The steps are counted back from the last, since that one costs most.
+    const u32 last = bits_for(expected), far = last - (last - usual.bits) / 4 * 4;
+    const u64 bytes = table_bytes(far, 0) + at_most(far) * entry_bytes;
+    if (2 * bytes <= heap::spare_bytes(nest)) return {at_most(far), far};
+    return {at_most(usual.bits), usual.bits + (last - usual.bits) % 2};
 }
 
 // One cache line serves about a request a nanosecond. Threads that poll it faster than that hold up
@@ -60,8 +89,9 @@ __device__ __attribute__((noinline)) inline bool start_map(MapTable** handle, En
     return table != nullptr;
 }
 
-// The work of the thread that drew the ticket after the last.
-__device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries entries) {
+// The work of the thread that drew the ticket after the last. `all_new`: its whole warp drew.
+__device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries entries,
+                                                             bool all_new) {
     MapTable* table = old.header;
     const u64 had = fresh(table->capacity);
     for (u32 round = 0; old.bits && u32(heap::load(old.settled())) != had; ++round)
@@ -71,15 +101,18 @@ __device__ __attribute__((noinline)) inline void lead_growth(Table old, Entries 
     const u64 tickets = heap::load(old.tickets()), failures = tickets - tickets % kOneFailure;
     const u64 live = heap::load(old.settled()) / kOneLive, wanted = heap::load(&table->wanted);
     BagSegment* newest = fresh(table->newest);
-    u64 capacity = had, first = old.bits ? 0 : newest->before + newest->count;
+    heap::Nest* nest = heap::nest_of(table);
+    Sizes sizes{had, bits_for(had)};
+    u64 first = old.bits ? 0 : newest->before + newest->count;
     if (old.bits && (is_crowded(live, had) || wanted > had)) {
         const u64 least = least_capacity(had, -tickets_left(tickets));
-        capacity = step_for(wanted > least ? wanted : least), first = had;
+        const u64 usual = step_for(wanted > least ? wanted : least);
+        sizes = {usual, bits_for(usual)}, first = had;
+        if (all_new && wanted <= had) sizes = leap(sizes, {had, old.bits}, nest, entries.bytes);
     }
-    const u32 bits = bits_for(capacity);
+    const auto [capacity, bits] = sizes;
     const bool rebuilds = bits > old.bits || heap::load(&table->erased) != 0;
 
-    heap::Nest* nest = heap::nest_of(table);
     BagSegment* added = nullptr;
     MapTable* next = nullptr;
     if (bits > kMostBits) {
@@ -117,8 +150,8 @@ constexpr u64 kNoMemory = 0, kNewTickets = 1;
 
 // Leads the growth if `ticket` is the one after the last. Gives one of the above, or the address of
 // the table that will replace this one.
-__device__ inline u64 await_leader(Table table, u64 ticket, Entries entries) {
-    if (tickets_left(ticket) == 0) opaque (&lead_growth)(table, entries);
+__device__ inline u64 await_leader(Table table, u64 ticket, Entries entries, bool all_new) {
+    if (tickets_left(ticket) == 0) opaque (&lead_growth)(table, entries, all_new);
     for (;;) {
         const u64 now = heap::load(table.tickets());
         const MapTable* next = load_pointer(table.header->next);
@@ -224,10 +257,10 @@ __device__ void help_rebuild(MapTable** handle, Rebuild work, heap::Group group,
 template <class Hash>
 __device__ __attribute__((noinline)) bool await_growth(MapTable** handle, Table table, u64 ticket,
                                                        heap::Group group, Entries entries,
-                                                       Hash hash_of) {
+                                                       Hash hash_of, bool all_new) {
     group.lanes = heap::per_lane(group.lanes);
     u64 news = kNoMemory;
-    if (group.rank() == 0) news = await_leader(table, ticket, entries);
+    if (group.rank() == 0) news = await_leader(table, ticket, entries, all_new);
     __syncwarp(group.lanes);
     news = __shfl_sync(group.lanes, news, group.leader());
     if (news <= kNewTickets) return news == kNewTickets;

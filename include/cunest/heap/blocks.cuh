@@ -14,7 +14,7 @@ constexpr u32 kRedZone = kGranule;
 constexpr u32 kRedZone = 0;
 #endif
 
-CUNEST_HOT void* allocate_in(Nest* nest, u32 shard, u64 bytes, u64 align) {
+CUNEST_HOT void* allocate_in(Nest* nest, bool compact, u64 bytes, u64 align) {
     const Unchecked unchecked;
     if (bytes > kArenaBytes || align > kSlabBytes) return record_failure(nest, bytes);
     u64 room = bytes + kRedZone;
@@ -24,30 +24,39 @@ CUNEST_HOT void* allocate_in(Nest* nest, u32 shard, u64 bytes, u64 align) {
         // A multiple of the alignment falls in a class that is one too, but for two of the largest.
         u32 size_class = class_of(u32(room));
         if (align > kGranule && class_bytes(size_class) % align) ++size_class;
-        p = allocate_classed(nest, shard, u32(bytes), size_class, &place_slowly);
+        p = allocate_classed(nest, compact, u32(bytes), size_class, &place_slowly);
     } else {
-        p = allocate_large(nest, bytes, slabs_for(room));
+        p = allocate_large(nest, bytes, slabs_for(room), compact);
     }
     if (p) on_allocate(p, bytes);
     return p;
 }
 
 CUNEST_API void* allocate(Nest* nest, u64 bytes, u64 align) {
-    return allocate_in(nest, own_shard(), bytes, align);
+    return allocate_in(nest, false, bytes, align);
 }
 
 CUNEST_API void* allocate_compactly(Nest* nest, u64 bytes, u64 align) {
-    const Unchecked unchecked;
-    return allocate_in(nest, compact_shard(nest), bytes, align);
+    return allocate_in(nest, true, bytes, align);
 }
 
 #ifndef CUNEST_CPU
 CUNEST_API void* allocate_small(Nest* nest, u32 bytes) {
     auto* slowly = &place_slowly;
     asm volatile("" : "+l"(slowly));  // or its registers would add to those of the kernel
-    return allocate_classed(nest, compact_shard(nest), bytes, class_of(bytes), slowly);
+    return allocate_classed(nest, true, bytes, class_of(bytes), slowly);
 }
 #endif
+
+CUNEST_API bool is_short_of_memory(const Nest* nest) {
+    const Unchecked unchecked;
+    return is_tight(nest);
+}
+
+CUNEST_API u64 spare_bytes(Nest* nest) {
+    const Unchecked unchecked;
+    return slab_offset(spare_slabs(nest));
+}
 
 // The live block that starts at `p`. Any other pointer is a fault.
 CUNEST_COLD Block live_block(void* p) {

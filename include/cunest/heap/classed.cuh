@@ -66,7 +66,7 @@ CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool pre
 }
 
 CUNEST_HOT bool spares_are_low(Nest* nest) {
-    return find_chunk(nest, kSpareSet, 0).peers * 64 <= load_cached(&nest->held) / 8;
+    return spare_slabs(nest) <= load_cached(&nest->held) / 8;
 }
 
 // A launch that is growing asks before the spare slabs are gone, so that only one warp waits. The
@@ -77,7 +77,7 @@ CUNEST_HOT void grow_ahead(Nest* nest) {
     if (!is_wide_launch() || !launch_number() || load(&nest->growing_launch) != launch_number())
         return;
     const Progress progress{load(&nest->progress)};
-    if (progress.block() >= progress.blocks() - progress.blocks() / 8) return;
+    if (progress.word && progress.block() >= progress.blocks() - progress.blocks() / 8) return;
     const u32 turn = load(&nest->lock);
     if (turn & 1 || load(&nest->no_optional_growth)) return;
     if (!spares_are_low(nest)) return;
@@ -87,8 +87,8 @@ CUNEST_HOT void grow_ahead(Nest* nest) {
 
 // For the lanes of `mask`, whose tickets were no good. They go round together and no lane blocks,
 // so groups stay whole and none can starve a lane of its own warp.
-CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
-    if (elected) note_progress(id.nest());
+CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected, bool compact) {
+    if (elected) note_progress(id.nest(), compact);
     bool waiting = false;  // for the host
     // One register holds the count towards kPatience, above the round's number.
     for (u32 effort = 0;; effort = afresh(effort + (effort % 256 < 255))) {
@@ -139,9 +139,9 @@ CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected) {
 
 // Costs a group of lanes one atomic, and each lane one store.
 // `slowly` is `place_slowly`, which a caller may hide from the compiler.
-CUNEST_HOT void* allocate_classed(Nest* nest, u32 shard, u32 bytes, u32 size_class,
+CUNEST_HOT void* allocate_classed(Nest* nest, bool compact, u32 bytes, u32 size_class,
                                   decltype(&place_slowly) slowly) {
-    const CursorId id = CursorId::of(nest, shard, size_class);
+    const CursorId id = CursorId::of(nest, compact ? compact_shard(nest) : own_shard(), size_class);
     const u32 mask = per_lane(__activemask());
     Geometry g = geometry(size_class);
     const Cursor ticket = draw(mask, id);
@@ -149,7 +149,7 @@ CUNEST_HOT void* allocate_classed(Nest* nest, u32 shard, u32 bytes, u32 size_cla
     const u32 unserved = __ballot_sync(mask, spent);
     BlockId place = block_of(ticket, g);
     if (spent) {
-        place = slowly(unserved, id, elects(ticket));
+        place = slowly(unserved, id, elects(ticket), compact);
         if (place == kNoBlock) record_failure(id.nest(), bytes);
         g = geometry(id.size_class());  // cheaper than keeping it in registers through the call
     }

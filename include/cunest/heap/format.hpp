@@ -176,7 +176,7 @@ constexpr u32 kListKinds = 16;
 
 // How far a launch has come, since its blocks start roughly in order. Only heuristics read it.
 struct Progress {
-    u64 word;  // a block's rank, above the blocks in the grid. 0 unless the launch is wide.
+    u64 word;  // a block's rank, above the blocks in the grid. 0 if it is not told.
 
     CUNEST_SHARED u32 block() const { return u32(word >> 32); }
     CUNEST_SHARED u32 blocks() const { return u32(word); }

@@ -11,9 +11,11 @@ namespace cunest::heap {
 // Until it has grown past this, a nest may waste what it has.
 constexpr u32 kSmallNestSlabs = (8 << 20) / kSlabBytes;
 
-// Called before a slow path's loop. Working this out within the loop would cost it registers.
-CUNEST_HOT void note_progress(Nest* nest) {
-    store(&nest->progress, is_wide_launch() ? u64(block_rank()) << 32 | grid_blocks() : 0);
+// With it, the host grants less ahead of demand. That costs some speed, so only containers tell it.
+// Called before a slow path's loop: working it out within the loop would take registers.
+CUNEST_HOT void note_progress(Nest* nest, bool compact) {
+    const bool tells = compact && is_wide_launch();
+    store(&nest->progress, tells ? u64(block_rank()) << 32 | grid_blocks() : 0);
 }
 
 // Whether asking for `slabs` again is pointless.

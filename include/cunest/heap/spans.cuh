@@ -25,8 +25,8 @@ CUNEST_HOT u32 claim_nearby(Nest* nest, u32 length) {
 }
 
 // A block of `bytes` that takes `length` slabs.
-CUNEST_COLD void* allocate_large(Nest* nest, u64 bytes, u32 length) {
-    note_progress(nest);
+CUNEST_COLD void* allocate_large(Nest* nest, u64 bytes, u32 length, bool compact) {
+    note_progress(nest, compact);
     u32 first = kNone;
     for (u32 round = 0, spent = 0; first == kNone; ++round) {
         if (spent >= kPatience) return record_failure(nest, bytes);
