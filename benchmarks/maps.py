@@ -155,7 +155,9 @@ def main() -> None:
         "a tenth as many": lambda: Work(ids[: count // 10]),
     }
     for name, make in others.items():
-        show(name, warm_median(make().growing, 3), usual, "distinct keys")
+        work = make()
+        show(name, ours := warm_median(work.growing, 3), usual, "distinct keys")
+        show("", ours, warm_median(work.presized, 3))
     small_maps(args.entries)
     transfers(args.entries)
 

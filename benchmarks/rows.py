@@ -110,11 +110,10 @@ def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[..., Flat]
 
 
 def bench_neighbours(name: str, host: NDArray[np.float32], radius: float) -> None:
-    kernels, n = HERE / "kernels", len(host)
-    source = (kernels / "rows.cu").read_text() + (kernels / "neighbours_by_hand.cu").read_text()
-    module = cn.Module(source)
+    parts, n = ("neighbours.cu", "neighbours_by_hand.cu", "rows.cu"), len(host)
+    module = cn.Module("".join((HERE / "kernels" / part).read_text() for part in parts))
     grid = module.structs.Grid(*neighbours.grid_of(torch.from_numpy(host).to(DEVICE), radius), n)
-    find, count, fill = (module.kernels[k].forall(n) for k in ("find_neighbours", "count", "fill"))
+    find, count, fill = (module.kernels[k].forall(n) for k in ("write_neighbours", "count", "fill"))
 
     def by_hand(size: int | None = None) -> Flat:
         return two_passes(

@@ -82,6 +82,7 @@ def stress(operations, keys, seed, limit=None, checked=False):
                 operations -= count
             assert flattened(nest.to_host()) == model
             assert nest.leaks() == []
+            print(f"{max(operations, 0):,} operations to go, {len(model):,} keys", flush=True)
         validate(nest)
     return exhaustions
 

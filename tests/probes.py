@@ -5,8 +5,8 @@ On the CPU the watched device also defers its work, as a GPU does: see core/defe
 
 import ctypes
 import functools
-import os
 import subprocess
+import threading
 from contextlib import contextmanager
 from ctypes import c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -46,7 +46,7 @@ def library():
     built = ROOT / "build" / "probes" / f"{key[:16]}.so"
     if not built.exists():
         built.parent.mkdir(parents=True, exist_ok=True)
-        partial = built.with_suffix(f".{os.getpid()}")
+        partial = built.with_suffix(f".{threading.get_native_id()}")
         folders = [f"-I{ROOT / name}" for name in (".", "include", "emulator/include")]
         options = ["-std=c++17", "-O1", "-shared", "-fPIC", "-Wno-psabi", "-o", partial]
         subprocess.run(

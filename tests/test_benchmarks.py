@@ -9,10 +9,10 @@ BENCHMARKS = ROOT / "benchmarks"
 HEAP_WORKLOADS = (BENCHMARKS / "kernels" / "heap.cu").read_text()
 
 
-def test_the_neighbours_by_hand_compile_beside_the_plain_form():
-    parts = (BENCHMARKS / "kernels" / f"neighbours{end}.cu" for end in ("", "_by_hand"))
-    module = cn.Module("".join(part.read_text() for part in parts))
-    assert {*module.kernels} == {"find_neighbours", "count", "fill"}
+def test_the_neighbours_by_hand_compile_beside_the_plain_forms():
+    parts = "neighbours.cu", "neighbours_by_hand.cu", "rows.cu"
+    module = cn.Module("".join((BENCHMARKS / "kernels" / part).read_text() for part in parts))
+    assert {*module.kernels} == {"find_neighbours", "write_neighbours", "count", "fill"}
 
 
 @pytest.mark.parametrize(

@@ -1,44 +1,7 @@
-// Each point's neighbours, written as plainly as can be: into rows, and by count, prefix sum, fill.
-
-// As in examples/neighbours.py.
-struct Grid {
-    const float* points;
-    const long long* keys;
-    const int* ids;
-    long long side;
-    double radius;
-    int count;
-
-    __device__ int first_from(long long key) const {
-        int low = 0;
-        for (int high = count; low < high;) {
-            const int middle = low + (high - low) / 2;
-            if (keys[middle] < key) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        return low;
-    }
-
-    template <class Visit>
-    __device__ void for_each_neighbour(int i, Visit visit) const {
-        const double x = points[3 * i], y = points[3 * i + 1], z = points[3 * i + 2];
-        for (int run = 0; run < 9; ++run) {
-            const long long middle = keys[i] + ((run / 3 - 1) * side + run % 3 - 1) * side;
-            for (int j = first_from(middle - 1), end = first_from(middle + 2); j < end; ++j) {
-                const float* other = points + 3 * j;
-                const double dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
-                if (dx * dx + dy * dy + dz * dz <= radius * radius && j != i) visit(ids[j]);
-            }
-        }
-    }
-};
-
-__global__ void find_neighbours(cunest::rows<int>& out, Grid grid) {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= grid.count) return;
+// Follows neighbours.cu: the same kernel, writing into rows.
+__global__ void write_neighbours(cunest::rows<int>& out, Grid grid) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= grid.size) return;
     auto row = out.writer(grid.ids[i]);
     grid.for_each_neighbour(i, [&](int id) { row.push_back(id); });
 }

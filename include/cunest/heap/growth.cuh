@@ -11,10 +11,11 @@ namespace cunest::heap {
 // Until it has grown past this, a nest may waste what it has.
 constexpr u32 kSmallNestSlabs = (8 << 20) / kSlabBytes;
 
-// With it, the host grants less ahead of demand. That costs some speed, so only containers tell it.
+// With it, the host grants less ahead of demand. That costs some speed, so only containers tell it,
+// and only in a launch of more threads than a GPU runs at a time.
 // Called before a slow path's loop: working it out within the loop would take registers.
 CUNEST_HOT void note_progress(Nest* nest, bool compact) {
-    const bool tells = compact && is_wide_launch();
+    const bool tells = compact && u64(grid_blocks()) * block_threads() >= 1 << 19;
     store(&nest->progress, tells ? u64(block_rank()) << 32 | grid_blocks() : 0);
 }
 
