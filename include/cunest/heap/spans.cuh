@@ -8,8 +8,15 @@ namespace cunest::heap {
 
 CUNEST_HOT void format_tail(Nest* nest, u32 head, u32 from, u32 end) {
     const Granule tail{make_state(kTail, 0) | u64(head) << 32, nest->owner};
+    Slab* entry = entry_of(from);
+    const auto mark = [&](u32 i) { *reinterpret_cast<Granule*>(entry + i) = tail; };
+    // A whole GPU may be waiting for a block of thousands of slabs.
     CUNEST_ROLLED
-    for (u32 slab = from; slab < end; ++slab) *reinterpret_cast<Granule*>(entry_of(slab)) = tail;
+    for (; from + 8 <= end; from += 8, entry += 8) {
+        for (u32 i = 0; i < 8; ++i) mark(i);
+    }
+    CUNEST_ROLLED
+    for (; from < end; ++from, ++entry) mark(0);
 }
 
 // A few tries at chunks picked at random, which many threads can make at once.
