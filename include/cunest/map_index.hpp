@@ -63,7 +63,7 @@ CUNEST_SHARED u32 bits_for(u64 capacity) {
     return bits;
 }
 
-// The capacity to grow to. A large index takes two segments, to 9/16 and then 13/16 of its slots.
+// The usual next capacity. A large index takes two segments, to 9/16 and then 13/16 of its slots.
 // That keeps entries, index and retired tables within about four times the bytes of 16-byte pairs.
 CUNEST_SHARED u64 step_for(u64 least) {
     const u32 bits = bits_for(least);

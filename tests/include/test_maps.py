@@ -228,6 +228,35 @@ def test_a_launch_of_new_keys_outgrows_fewer_indexes_than_many_short_ones(module
         assert once.stats().live_bytes < 0.9 * piecemeal.stats().live_bytes
 
 
+def test_a_map_guesses_nothing_from_entries_that_came_before_the_launch(module, monkeypatch):
+    monkeypatch.setenv("CUNEST_CPU_WARPS", "gather")
+    start, sizes = dict.fromkeys(range(175_000), 0), []
+    for threads in (64, 1 << 21):
+        with cn.to_device(start, dict[cn.u64, cn.u64]) as nest:
+            with cn.to_device(np.arange(2**40, 2**40 + 64, dtype=np.uint64)) as given:
+                module.kernels.count[threads // 64, 64](nest, given, 64)
+            sizes.append(nest.stats().live_bytes)
+    assert sizes[0] == sizes[1]
+
+
+@needs_cpu
+def test_a_guess_that_does_not_fit_the_device_loses_no_key():
+    code = """
+        import probes
+        probes.library().set_cpu_memory(160 << 20)
+        import cunest as cn
+        put = cn.Module(
+            "__global__ void put(cunest::map<size_t, size_t>& map) {"
+            "    const size_t i = blockIdx.x * blockDim.x + threadIdx.x;"
+            "    if (i < 1750000) map[i] = i; }"
+        ).kernels.put
+        with cn.zeros(dict[cn.u64, cn.u64]) as nest:
+            put.forall(1 << 22)(nest)
+            assert (len(nest.root), nest.stats().failed_allocations) == (1_750_000, 0)
+    """
+    run_isolated(code, {"CUNEST_CPU_WARPS": "gather"})
+
+
 def test_remove_if_frees_the_maps_of_its_items(module):
     agents = [Agent(at % 3 == 0, {"old": ["x"]} if at % 2 else {}, set()) for at in range(40)]
     with cn.to_device(agents) as nest:

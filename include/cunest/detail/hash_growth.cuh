@@ -36,26 +36,29 @@ struct Sizes {
     u32 bits;
 };
 
-// Where nearly every thread so far has brought a new key, those to come probably will. Then the map
-// heads for that size, and skips some of the `usual` ones: the index grows fourfold, or all of it
-// sixteenfold if that takes at most half of what the nest has spare anyway.
+// A map with about as many entries as threads have started will probably get one from each to come.
+// So it heads for that size, and skips some of the `usual` ones: all of it grows sixteenfold if
+// that takes at most half of a spare piece of the nest, or else its index grows fourfold.
 __device__ inline Sizes leap(Sizes usual, Sizes old, heap::Nest* nest, u32 entry_bytes) {
-    const u64 before = u64(heap::block_rank()) * heap::block_threads();
-    if (old.capacity < kFewestToLeap || before > 2 * old.capacity || heap::is_short_of_memory(nest))
-        return usual;
+    const u64 had = old.capacity, before = u64(heap::block_rank()) * heap::block_threads();
+    if (had < kFewestToLeap || before > 2 * had || had > 2 * before) return usual;
     const u64 to_come = u64(heap::grid_blocks()) * heap::block_threads() - before;
     // A little more, for the tickets that threads lose in races.
-    const u64 expected = ((before > old.capacity ? before : old.capacity) + to_come) / 64 * 65;
+    const u64 expected = ((before > had ? before : had) + to_come) / 64 * 65;
     if (expected <= usual.capacity || expected > most_entries(kMostBits)) return usual;
-    const auto at_most = [&](u32 bits) {
-        return expected < most_entries(bits) ? expected : most_entries(bits);
-    };
-    if (usual.bits <= old.bits) return {at_most(usual.bits), old.bits};
-    // The steps are counted back from the last, since that one costs most.
-    const u32 last = bits_for(expected), far = last - (last - usual.bits) / 4 * 4;
-    const u64 bytes = table_bytes(far, 0) + at_most(far) * entry_bytes;
-    if (2 * bytes <= heap::spare_bytes(nest)) return {at_most(far), far};
-    return {at_most(usual.bits), usual.bits + (last - usual.bits) % 2};
+    const bool rebuilds = usual.bits > old.bits;
+    // Steps are counted back from the last, since that one costs most.
+    const u32 last = bits_for(expected);
+    CUNEST_ROLLED
+    for (u32 step = rebuilds ? 4 : 2; step != 0; step -= 2) {
+        const bool far = step == 4;
+        const u32 bits = rebuilds ? last - ((last - usual.bits) & -step) : old.bits;
+        const u64 most = most_entries(far ? bits : usual.bits);
+        const u64 capacity = expected < most ? expected : most;
+        const u64 bytes = (capacity - had) * entry_bytes + (rebuilds ? table_bytes(bits, 0) : 0);
+        if (heap::make_room(nest, far ? 2 * bytes : bytes, !far)) return {capacity, bits};
+    }
+    return usual;
 }
 
 // One cache line serves about a request a nanosecond. Threads that poll it faster than that hold up

@@ -48,14 +48,17 @@ CUNEST_API void* allocate_small(Nest* nest, u32 bytes) {
 }
 #endif
 
-CUNEST_API bool is_short_of_memory(const Nest* nest) {
+CUNEST_API bool make_room(Nest* nest, u64 bytes, bool may_grow) {
     const Unchecked unchecked;
-    return is_tight(nest);
-}
-
-CUNEST_API u64 spare_bytes(Nest* nest) {
-    const Unchecked unchecked;
-    return slab_offset(spare_slabs(nest));
+    if (bytes > kArenaBytes || is_tight(nest)) return false;
+    const u32 length = slabs_for(bytes) + 2;  // blocks are rounded up to slabs
+    for (;; may_grow = false) {
+        const u32 turn = load(&nest->lock);
+        fence();  // slabs that were granted before this turn must show in the search
+        if (find_run(nest, length, 0) != kNone) return true;
+        if (!may_grow || was_refused(nest, length)) return false;
+        grow(nest, turn, length, 0);
+    }
 }
 
 // The live block that starts at `p`. Any other pointer is a fault.

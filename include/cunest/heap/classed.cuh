@@ -66,7 +66,7 @@ CUNEST_HOT Reservation find_or_grow(CursorId id, u32 wanted, u32 round, bool pre
 }
 
 CUNEST_HOT bool spares_are_low(Nest* nest) {
-    return spare_slabs(nest) <= load_cached(&nest->held) / 8;
+    return find_chunk(nest, kSpareSet, 0).peers * 64 <= load_cached(&nest->held) / 8;
 }
 
 // A launch that is growing asks before the spare slabs are gone, so that only one warp waits. The

@@ -37,11 +37,9 @@ CUNEST_API bool resize_in_place(void* p, u64 bytes);
 
 CUNEST_API void release(void* p);
 
-// Whether memory that is taken on a guess may soon be missed.
-CUNEST_API bool is_short_of_memory(const Nest* nest);
-
-// Roughly what the nest holds and has not put to any use.
-CUNEST_API u64 spare_bytes(Nest* nest);
+// Whether `bytes` are spare in one piece, for blocks that the caller could do without. With
+// `may_grow` it asks the host for them, and a refusal is no failure. False in a nest with a limit.
+CUNEST_API bool make_room(Nest* nest, u64 bytes, bool may_grow);
 
 // For plain `new`, whose caller runs a constructor on the result without looking at it.
 CUNEST_HOT void* allocate_or_fault(Nest* nest, u64 bytes, u64 align = kGranule) {

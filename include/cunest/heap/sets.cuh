@@ -88,7 +88,4 @@ CUNEST_HOT Chunk find_chunk(Nest* nest, u32 set, u32 spread) {
     }
 }
 
-// Roughly.
-CUNEST_HOT u32 spare_slabs(Nest* nest) { return find_chunk(nest, kSpareSet, 0).peers * 64; }
-
 }  // namespace cunest::heap
