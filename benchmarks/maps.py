@@ -152,12 +152,12 @@ def main() -> None:
         "sequential": lambda: Work(ids, 1),
         "multiples of 2^40": lambda: Work(ids % (2**24 - 1), 2**40),
         "one hot key": lambda: Work(ids * 0),
-        "a tenth as many": lambda: Work(ids[: count // 10]),
     }
     for name, make in others.items():
         work = make()
         show(name, ours := warm_median(work.growing, 3), usual, "distinct keys")
         show("", ours, warm_median(work.presized, 3))
+    show("a tenth as many", warm_median(Work(ids[: count // 10]).growing, 3), usual, "all")
     small_maps(args.entries)
     transfers(args.entries)
 

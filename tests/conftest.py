@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("cunest")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest build starts first, or the other workers would end up waiting for it."""
+    items.sort(key=lambda item: item.path.name != "test_cpp_api.py")
+
+
 @pytest.fixture(autouse=True)
 def nothing_leaks():
     """Each test leaves memory as it found it, but for the heaps of modules that outlive it."""

@@ -1,5 +1,6 @@
 """Runs each case of sources/, as one program that is built for the back end in use."""
 
+import fcntl
 import re
 from pathlib import Path
 
@@ -23,9 +24,14 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    path = tmp_path_factory.mktemp("cases") / "cases"
-    output_of(cunest("build", *FILES, "-o", path))
+def program(tmp_path_factory, worker_id):
+    """nvcc takes minutes over it, so a run's workers share one build."""
+    own = tmp_path_factory.getbasetemp()
+    path = (own if worker_id == "master" else own.parent) / "cases"
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            output_of(cunest("build", *FILES, "-o", path))
     return path
 
 
