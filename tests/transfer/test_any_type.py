@@ -1,8 +1,10 @@
 """Random annotations from the whole table of types, through every way in and out."""
 
 import dataclasses
+import functools
 import pickle
 
+import pytest
 from heap_validator import validate
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -48,18 +50,34 @@ def test_any_value_comes_back_from_a_nest_a_pickle_and_a_view(kind, data):
         validate(nest)
 
 
-# Each example compiles a module, so it has many types and is not shrunk.
-@settings(max_examples=5, phases=[Phase.generate])
-@given(st.lists(kinds(), min_size=12, max_size=12), st.data())
-def test_any_value_survives_a_kernel_that_deep_copies_it(chosen, data):
+MODULES = 5
+
+
+@functools.cache
+def drawn():
+    """For each module, 12 types and values of each. They are not shrunk: a compile takes long."""
+    modules = []
+
+    @settings(max_examples=MODULES, phases=[Phase.generate])
+    @given(st.lists(kinds(), min_size=12, max_size=12), st.data())
+    def draw(chosen, data):
+        values = [data.draw(st.lists(kind.values, min_size=1, max_size=3)) for kind in chosen]
+        modules.append((chosen, values))
+
+    draw()
+    return modules
+
+
+@pytest.mark.parametrize("number", range(MODULES))
+def test_any_value_survives_a_kernel_that_deep_copies_it(number):
+    chosen, lists = drawn()[number]
     holders = [holder_of(kind) for kind in chosen]
     kernels = [
         f"__global__ void copy{at}({holder.__name__}& holder) {{ deep_copy(holder); }}\n"
         for at, holder in enumerate(holders)
     ]
     module = cn.Module(SOURCE + "".join(kernels), types=holders, checked=True)
-    for at, (kind, holder) in enumerate(zip(chosen, holders, strict=True)):
-        values = data.draw(st.lists(kind.values, min_size=1, max_size=3))
+    for at, (values, holder) in enumerate(zip(lists, holders, strict=True)):
         with cn.to_device(holder(values)) as nest:
             module.kernels[f"copy{at}"][1, 1](nest)
             with pickle.loads(pickle.dumps(nest)) as copy:
