@@ -147,12 +147,15 @@ def test_the_files_are_written_when_ctrl_c_has_also_ended_the_reader(tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["faults"][0]["kind"] == "out-of-bounds"
 
 
-def test_a_signal_during_the_build_starts_no_more_files(tmp_path):
+@pytest.mark.parametrize(
+    "thread", ["$PPID", "$(ls /proc/$PPID/task | sort -n | tail -n 1)"], ids=["main", "other"]
+)
+def test_a_signal_during_the_build_starts_no_more_files(tmp_path, thread):
     names = [f"part{number}.c" for number in range(2 * os.cpu_count() + 2)]
     for name in names:
         (tmp_path / name).touch()
     compiler = tmp_path / "compiler"
-    compiler.write_text('#!/bin/sh\necho >> calls\nkill -TERM $PPID\nsleep 1\nexec g++ "$@"\n')
+    compiler.write_text(f'#!/bin/sh\necho >> calls\nkill -TERM {thread}\nsleep 1\nexec g++ "$@"\n')
     compiler.chmod(0o755)
     command = ["env", "--default-signal", f"CUNEST_CXX={compiler}", *CHECK, *names]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

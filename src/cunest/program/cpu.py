@@ -4,9 +4,9 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cunest.compile.cpu import headers, prelude, tools, translate, unsupported
 from cunest.compile.cpu.options import read_options
@@ -56,6 +56,25 @@ class _Mode(NamedTuple):
     openmp: bool
 
 
+_T = TypeVar("_T")
+
+
+def _for_each(
+    pool: ThreadPoolExecutor, work: Callable[[Unit, _Mode], _T], units: list[Unit], mode: _Mode
+) -> list[_T]:
+    """As `pool.map`, but it wakes often: only this thread handles a signal that another gets."""
+    futures = [pool.submit(work, unit, mode) for unit in units]
+    try:
+        for future in futures:
+            while wait([future], timeout=0.05).not_done:
+                pass
+            future.result()
+    finally:
+        for future in futures:
+            future.cancel()
+    return [future.result() for future in futures]
+
+
 class Builder:
     """Builds programs in `scratch`. A file that several of them share is compiled once."""
 
@@ -83,10 +102,10 @@ class Builder:
         try:
             with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
                 least = _Mode(not self.checked, any("-fopenmp" in unit.options for unit in units))
-                needs = [least, *pool.map(self._survey, units, itertools.repeat(least))]
+                needs = [least, *_for_each(pool, self._survey, units, least)]
                 mode = _Mode(any(n.heap for n in needs), any(n.openmp for n in needs))
                 heap = [pool.submit(self._heap_object)] if mode.heap else []
-                list(pool.map(self._compile, units, itertools.repeat(mode)))
+                _for_each(pool, self._compile, units, mode)
             return self._link(program, mode, [each.result() for each in heap])
         except CompileError as error:
             where = "by cunest check" if self.checked else "on the CPU"
