@@ -55,7 +55,7 @@ class Work:
         self._expected = tallies[ids]
         self._keys = cn.to_device((ids.astype(np.uint64) + np.uint64(1)) * np.uint64(factor))
         self._found = cn.zeros(cn.u64, (self.count,))
-        self.find_ms = self.reserved_bytes = 0.0
+        self.find_ms = self.live = self.reserved = 0.0
 
     def presized(self, timer: Callable[[Callable[[], object]], float] = kernel_ms) -> float:
         mask = (1 << int(2 * self.distinct - 1).bit_length()) - 1
@@ -75,7 +75,8 @@ class Work:
             timer = wall_ms if hint == "no reserve" else kernel_ms
             elapsed = timer(lambda: add(counts, self._keys, self.count))
             assert len(counts.root) == self.distinct
-            self.reserved_bytes = counts.stats().reserved_bytes
+            stats, pairs = counts.stats(), 16 * self.distinct
+            self.live, self.reserved = stats.live_bytes / pairs, stats.reserved_bytes / pairs
             self._find(kernels().find, counts)
         return elapsed
 
@@ -101,7 +102,7 @@ def compare(name: str, work: Work) -> float:
         warm_median(lambda: work.growing("no reserve"), 3),
         warm_median(lambda: work.presized(wall_ms), 3),
     )
-    print(f"  memory: {work.reserved_bytes / (16 * work.distinct):.2f} times the pairs' bytes")
+    print(f"  memory: {work.live:.2f} times the pairs' bytes live, {work.reserved:.2f} reserved")
     return ours
 
 

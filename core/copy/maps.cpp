@@ -226,7 +226,7 @@ u64 MapEdit::rebuild(std::optional<std::string_view> key) {
     if (address) write(newest + offsetof(BagSegment, count), segments.back().count);
 
     const bool grows = key && first == had && (had == 0 || is_crowded(size(), had));
-    if (grows) capacity = step_for(std::max<u64>(had + had / 4 + 1, table.wanted));
+    if (grows) capacity = step_for(std::max<u64>(least_after(had), table.wanted));
     check_capacity(capacity);
     MapTable after = plain_table(nullptr, capacity, 0);
     after.bits = bits_for(capacity), after.wanted = table.wanted;

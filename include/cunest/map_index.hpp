@@ -63,11 +63,13 @@ CUNEST_SHARED u32 bits_for(u64 capacity) {
     return bits;
 }
 
-// The usual next capacity. A large index takes two segments, to 9/16 and then 13/16 of its slots.
-// That keeps entries, index and retired tables within about four times the bytes of 16-byte pairs.
+CUNEST_SHARED u64 least_after(u64 capacity) { return capacity + capacity / 4 + 1; }
+
+// The usual next capacity. A large index takes two segments, to 33/64 and then 13/16 of its slots.
+// That keeps entries, index and retired tables within four times the bytes of 16-byte pairs.
 CUNEST_SHARED u64 step_for(u64 least) {
     const u32 bits = bits_for(least);
-    const u64 half_way = (u64(9) << bits) / 16;
+    const u64 half_way = (u64(33) << bits) / 64;
     return bits >= 10 && least <= half_way ? half_way : most_entries(bits);
 }
 

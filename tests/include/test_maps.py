@@ -68,6 +68,9 @@ def module():
     __global__ void count(cunest::map<Id, Id>& counts, const Id* keys, int n) {
         if (I < n) atomicAdd(&counts[keys[I]], 1ull);
     }
+    __global__ void count_strided(cunest::map<Id, Id>& counts, const Id* keys, int n) {
+        for (int i = I; i < n; i += gridDim.x * blockDim.x) atomicAdd(&counts[keys[i]], 1ull);
+    }
     __global__ void forget(cunest::map<Id, Id>& counts, const Id* keys, int n) {
         if (I < n) counts.erase(keys[I]);
     }
@@ -193,6 +196,24 @@ def test_a_million_small_maps_that_a_kernel_fills_reserve_under_200_mib(module):
         module.kernels.threes.forall(10**6)(filled)
         assert filled.stats().reserved_bytes < 200 << 20
         assert filled.root[-1].items() == dict.fromkeys(range(3), 10**6 - 1).items()
+
+
+@pytest.mark.parametrize("shape", ["a key per thread", "strided", "drawn at random"])
+@pytest.mark.parametrize("distinct", [1 << 16, 13 * 2**20 // 16 + 300, 33 * 2**21 // 64 + 300])
+def test_a_map_takes_at_most_four_times_its_pairs_just_after_it_has_grown(
+    module, monkeypatch, distinct, shape
+):
+    monkeypatch.setenv("CUNEST_CPU_WARPS", "gather")
+    keys = np.arange(distinct, dtype=np.uint64)
+    if shape == "drawn at random":
+        keys = np.random.default_rng(0).choice(keys, 1 << 21)
+    with cn.zeros(dict[cn.u64, cn.u64]) as nest, cn.to_device(keys) as given:
+        if shape == "strided":
+            module.kernels.count_strided[64, 256](nest, given, len(keys))
+        else:
+            module.kernels.count.forall(len(keys))(nest, given, len(keys))
+        assert len(nest.root) == len(np.unique(keys))
+        assert nest.stats().live_bytes <= 4 * 16 * len(nest.root)
 
 
 @pytest.mark.parametrize("spare", [0, 256 << 20])

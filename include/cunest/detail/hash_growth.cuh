@@ -18,17 +18,28 @@ namespace cunest::detail {
 
 // A piece is one thread's: a few round trips to memory, or else its share among a whole GPU's.
 constexpr u64 kFewestPieceWords = 4, kMostPieces = 1 << 19;
-// Below this, a map that many threads wait for grows by leaps. Stopping them all again would cost
-// more than the memory that this may waste.
-constexpr u64 kMostHurriedEntries = 1 << 16;
-// A launch's pace shows once a map has as many entries as a GPU runs threads at a time.
-constexpr u64 kFewestToLeap = 1 << 17;
+// Up to this, a map that many threads wait for skips sizes. Stopping them all again would cost more
+// than the memory that this may waste.
+constexpr u64 kMostHurriedEntries = most_entries(17);
+// About as many threads as a GPU runs at a time. A launch's pace shows only beyond that.
+constexpr u64 kResidentThreads = 1 << 17;
 
 // The capacity after `had`, if `waiting` threads have found no ticket.
 __device__ inline u64 least_capacity(u64 had, u64 waiting) {
-    if (waiting <= 32 || had >= kMostHurriedEntries) return had + had / 4 + 1;
-    const u64 least = (waiting >= 8 * had ? 8 : 4) * had;
-    return least > waiting / 32 ? least : waiting / 32;
+    if (waiting <= 32 || had >= kMostHurriedEntries / 2) return least_after(had);
+    const u64 times = (waiting >= 8 * had ? 8 : 4) * had;
+    const u64 least = times > waiting / 32 ? times : waiting / 32;
+    return least < kMostHurriedEntries ? least : kMostHurriedEntries;
+}
+
+// A map with about as many entries as threads have started will probably get one from each to come.
+// Gives that size, or 0 for any other map.
+__device__ inline u64 expected_entries(u64 had) {
+    const u64 before = u64(heap::block_rank()) * heap::block_threads();
+    if (had < kResidentThreads || had > 2 * before) return 0;
+    if (before > had + had / 4 + kResidentThreads) return 0;
+    // A little more, for the tickets that threads lose in races.
+    return ((before > had ? before : had) + heap::grid_threads() - before) / 64 * 65;
 }
 
 struct Sizes {
@@ -36,29 +47,29 @@ struct Sizes {
     u32 bits;
 };
 
-// A map with about as many entries as threads have started will probably get one from each to come.
-// So it heads for that size, and skips some of the `usual` ones: all of it grows sixteenfold if
-// that takes at most half of a spare piece of the nest, or else its index grows fourfold.
+// Heads for the expected size, and skips some of the `usual` ones on the way.
 __device__ inline Sizes leap(Sizes usual, Sizes old, heap::Nest* nest, u32 entry_bytes) {
-    const u64 had = old.capacity, before = u64(heap::block_rank()) * heap::block_threads();
-    if (had < kFewestToLeap || before > 2 * had || had > 2 * before) return usual;
-    const u64 to_come = u64(heap::grid_blocks()) * heap::block_threads() - before;
-    // A little more, for the tickets that threads lose in races.
-    const u64 expected = ((before > had ? before : had) + to_come) / 64 * 65;
+    const u64 had = old.capacity, expected = expected_entries(had);
     if (expected <= usual.capacity || expected > most_entries(kMostBits)) return usual;
-    const bool rebuilds = usual.bits > old.bits;
-    // Steps are counted back from the last, since that one costs most.
-    const u32 last = bits_for(expected);
-    CUNEST_ROLLED
-    for (u32 step = rebuilds ? 4 : 2; step != 0; step -= 2) {
-        const bool far = step == 4;
-        const u32 bits = rebuilds ? last - ((last - usual.bits) & -step) : old.bits;
-        const u64 most = most_entries(far ? bits : usual.bits);
-        const u64 capacity = expected < most ? expected : most;
-        const u64 bytes = (capacity - had) * entry_bytes + (rebuilds ? table_bytes(bits, 0) : 0);
-        if (heap::make_room(nest, far ? 2 * bytes : bytes, !far)) return {capacity, bits};
+    const auto at_most = [&](u64 most, u32 bits) {
+        return Sizes{expected < most ? expected : most, bits};
+    };
+    const auto bytes_for = [&](Sizes next) {
+        return (next.capacity - had) * entry_bytes +
+               (next.bits > old.bits ? table_bytes(next.bits, 0) : 0);
+    };
+    Sizes next = at_most(most_entries(old.bits), old.bits);
+    if (usual.bits > old.bits) {
+        // Steps are counted back from the last, since that one costs most.
+        const u32 to_go = bits_for(expected) - usual.bits;
+        const u32 far = usual.bits + to_go % 4, near = usual.bits + to_go % 2;
+        // The whole map grows up to sixteenfold, into at most half of a spare piece of the nest.
+        next = at_most(most_entries(far), far);
+        if (heap::make_room(nest, 2 * bytes_for(next), false)) return next;
+        // Or the index grows up to fourfold. The entries then lag, in case new keys stop.
+        next = at_most(near > usual.bits ? had + had / 2 : most_entries(near), near);
     }
-    return usual;
+    return heap::make_room(nest, bytes_for(next), true) ? next : usual;
 }
 
 // One cache line serves about a request a nanosecond. Threads that poll it faster than that hold up

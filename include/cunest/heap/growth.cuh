@@ -15,7 +15,7 @@ constexpr u32 kSmallNestSlabs = (8 << 20) / kSlabBytes;
 // and only in a launch of more threads than a GPU runs at a time.
 // Called before a slow path's loop: working it out within the loop would take registers.
 CUNEST_HOT void note_progress(Nest* nest, bool compact) {
-    const bool tells = compact && u64(grid_blocks()) * block_threads() >= 1 << 19;
+    const bool tells = compact && grid_threads() >= 1 << 19;
     store(&nest->progress, tells ? u64(block_rank()) << 32 | grid_blocks() : 0);
 }
 

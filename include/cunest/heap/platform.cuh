@@ -198,9 +198,10 @@ CUNEST_HOT u32 block_rank() {
 }
 CUNEST_HOT u32 grid_blocks() { return gridDim.x * gridDim.y * gridDim.z; }
 CUNEST_HOT u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+CUNEST_HOT u64 grid_threads() { return u64(grid_blocks()) * block_threads(); }
 
 // A launch that fills much of a GPU may spend some memory on speed.
-CUNEST_HOT bool is_wide_launch() { return u64(grid_blocks()) * block_threads() >= 1 << 16; }
+CUNEST_HOT bool is_wide_launch() { return grid_threads() >= 1 << 16; }
 
 // 32 bits that differ between threads and between calls, to spread contenders.
 CUNEST_HOT u32 noise() {

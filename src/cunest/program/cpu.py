@@ -63,16 +63,16 @@ def _for_each(
     pool: ThreadPoolExecutor, work: Callable[[Unit, _Mode], _T], units: list[Unit], mode: _Mode
 ) -> list[_T]:
     """As `pool.map`, but it wakes often: only this thread handles a signal that another gets."""
-    futures = [pool.submit(work, unit, mode) for unit in units]
+    futures, results = [pool.submit(work, unit, mode) for unit in units], []
     try:
         for future in futures:
             while wait([future], timeout=0.05).not_done:
                 pass
-            future.result()
+            results.append(future.result())
     finally:
         for future in futures:
             future.cancel()
-    return [future.result() for future in futures]
+    return results
 
 
 class Builder:
