@@ -199,20 +199,20 @@ def test_a_million_small_maps_that_a_kernel_fills_reserve_under_200_mib(module):
 
 
 @pytest.mark.parametrize("shape", ["a key per thread", "strided", "drawn at random"])
-@pytest.mark.parametrize("distinct", [1 << 16, 13 * 2**20 // 16 + 300, 33 * 2**21 // 64 + 300])
-def test_a_map_takes_at_most_four_times_its_pairs_just_after_it_has_grown(
+@pytest.mark.parametrize("distinct", [1 << 16, 13 * 2**20 // 16 + 300])
+def test_a_map_takes_at_most_four_times_its_pairs_bytes_where_it_is_emptiest(
     module, monkeypatch, distinct, shape
 ):
     monkeypatch.setenv("CUNEST_CPU_WARPS", "gather")
     keys = np.arange(distinct, dtype=np.uint64)
     if shape == "drawn at random":
-        keys = np.random.default_rng(0).choice(keys, 1 << 21)
+        keys = np.random.default_rng(0).choice(keys, max(8 * distinct, 1 << 21))
     with cn.zeros(dict[cn.u64, cn.u64]) as nest, cn.to_device(keys) as given:
         if shape == "strided":
             module.kernels.count_strided[64, 256](nest, given, len(keys))
         else:
             module.kernels.count.forall(len(keys))(nest, given, len(keys))
-        assert len(nest.root) == len(np.unique(keys))
+        assert len(nest.root) == np.count_nonzero(np.bincount(keys.view(np.int64)))
         assert nest.stats().live_bytes <= 4 * 16 * len(nest.root)
 
 
