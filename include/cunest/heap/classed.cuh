@@ -96,8 +96,7 @@ CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected, bool compa
         elected = false;
         // If its cursor has nothing, a lane moves to one that the warp picks at random.
         const u32 luck = __shfl_sync(mask, noise(), __ffs(mask) - 1) / 256;
-        const u32 shards = 1u << shard_bits_around(id, load_cached(&id.nest()->held));
-        const CursorId other = id.in_shard(luck & (shards - 1));
+        const CursorId other = id.in_shard(shard_for(id.nest(), compact, luck));
         const Cursor ours{load(id.word())}, theirs{load(other.word())};
         const bool hop = !is_open(ours) && has_tickets(theirs);
         waiting = waiting && is_dry(ours) && luck / kShards % kRoundsForEachLook != 0;
@@ -141,7 +140,7 @@ CUNEST_COLD BlockId place_slowly(u32 mask, CursorId id, bool elected, bool compa
 // `slowly` is `place_slowly`, which a caller may hide from the compiler.
 CUNEST_HOT void* allocate_classed(Nest* nest, bool compact, u32 bytes, u32 size_class,
                                   decltype(&place_slowly) slowly) {
-    const CursorId id = CursorId::of(nest, compact ? compact_shard(nest) : own_shard(), size_class);
+    const CursorId id = CursorId::of(nest, shard_for(nest, compact, processor()), size_class);
     const u32 mask = per_lane(__activemask());
     Geometry g = geometry(size_class);
     const Cursor ticket = draw(mask, id);

@@ -59,10 +59,10 @@ CUNEST_HOT u32 compact_shard_bits(u32 held) {
     return least(31 - __clz(held / kSlabsForEachShard | kFewestShards), kShardBits);
 }
 
-CUNEST_HOT u32 own_shard() { return processor() % kShards; }
-
-CUNEST_HOT u32 compact_shard(const Nest* nest) {
-    return processor() & ((1u << compact_shard_bits(load_cached(&nest->held))) - 1);
+// The shard that any `number` stands for. Only containers wait for the nest's size to be read.
+CUNEST_HOT u32 shard_for(const Nest* nest, bool compact, u32 number) {
+    if (!compact) return number % kShards;
+    return number & ((1u << compact_shard_bits(load_cached(&nest->held))) - 1);
 }
 
 // The logarithm of the number of shards that are likely to be in use along with a cursor's.
