@@ -6,6 +6,7 @@ Every tenth cycle also records a graph, whose replays grow a map and erase from 
 """
 
 import argparse
+import ctypes
 import time
 from pathlib import Path
 
@@ -62,10 +63,19 @@ def cycle(kernels, count):
     cn.synchronize()
 
 
+def pin_all_staging_buffers():
+    """Uploads add to these whenever a GPU lags, up to a bound. A large download reaches it."""
+    with cn.to_device([bytes(1 << 15)] * 5_000) as nest:
+        nest.to_host()
+    ctypes.CDLL(None).malloc_trim(0)  # or a leak could hide in the pages that this has freed
+
+
 def growth(cycles):
     """How each figure of `footprint` changes over that many cycles, once warm."""
     kernels = cn.Module(SOURCE).kernels
-    cycle(kernels, cycles // 5)  # while a GPU lags, staging buffers are added, up to a bound
+    if ON_GPU:
+        pin_all_staging_buffers()
+    cycle(kernels, cycles // 5)
     before = footprint()
     cycle(kernels, cycles)
     return [after - first for after, first in zip(footprint(), before, strict=True)]
