@@ -5,7 +5,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
 TITLE = "Results of unknown size: time relative to the hand-written form"
-SUBTITLE = "C++ kernels on an H100, by the wall clock. Shorter is faster."
+SUBTITLE = "C++ kernels on an H200, by the wall clock. Shorter is faster."
 BY_HAND = "count, scan and fill by hand"
 COLOURS = ("#9a9a9a", "#5b8db8", "#0b7a3e")
 WIDTH, MARGIN, BARS_START, UNIT, LINE = 680, 16, 220, 200, 20
