@@ -30,7 +30,7 @@ test:
 CORE_BUILD := build/core
 test-core: .venv/tools
 	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=$(CORE_FLAGS)'
-	cmake --build $(CORE_BUILD)
+	MAKEFLAGS= cmake --build $(CORE_BUILD)
 	ctest --test-dir $(CORE_BUILD) --output-on-failure
 
 # The tests on the lowest version of each dependency that pyproject.toml allows, built by the

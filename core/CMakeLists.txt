@@ -15,6 +15,7 @@ file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS *.cpp)
 add_library(cunest SHARED ${SOURCES})
 target_include_directories(cunest PUBLIC .. ../include ../emulator/include)
 target_compile_options(cunest PRIVATE -Wall -Wextra -Wno-psabi -fno-semantic-interposition)
+target_precompile_headers(cunest PRIVATE nest/nest.hpp)
 target_link_libraries(cunest PUBLIC cunest_cpu Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 # The walks copy small structs that were just written member by member. A wide load of one stalls.
 file(GLOB WALKS CONFIGURE_DEPENDS program/*.cpp)

@@ -27,6 +27,7 @@ target_link_options(cunest_check PRIVATE -fno-sanitize=all)
 
 foreach(library cunest_cpu cunest_check)
   target_compile_features(${library} PUBLIC cxx_std_17)
+  target_precompile_headers(${library} PRIVATE executor/worker.hpp)
   target_include_directories(${library} PUBLIC .. include ../include)
   target_link_libraries(${library} PRIVATE Threads::Threads rt ${CMAKE_DL_LIBS})
 endforeach()
