@@ -7,7 +7,8 @@ import ctypes
 import functools
 import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from ctypes import c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import NamedTuple
@@ -118,6 +119,21 @@ def paused(stream):
 
 def wait_for_device():
     library().wait_for_device(ON_GPU)
+
+
+def thread_names():
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # It has ended since.
+            names.append((task / "comm").read_text().strip())
+    return names
+
+
+def wait_for_deferring_threads():
+    """They outlive their work for a moment."""
+    wait_for_device()
+    while "deferring" in thread_names():
+        time.sleep(0.001)
 
 
 def held_bytes():

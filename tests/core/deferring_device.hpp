@@ -2,6 +2,8 @@
 // any order that CUDA's streams and events allow. A kernel's fault ends it for good.
 #pragma once
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <cstdlib>
@@ -174,6 +176,7 @@ private:
     }
 
     void serve(Queue& queue) {
+        pthread_setname_np(pthread_self(), "deferring");
         for (Lock lock(mutex_); !queue.steps.empty(); changed_.notify_all()) {
             const Step& step = queue.steps.front();
             if (step.is_ready) changed_.wait(lock, step.is_ready);

@@ -10,7 +10,7 @@ import numpy as np
 import probes
 import pytest
 from shapes import Trace, make_traces
-from support import ON_GPU, needs_cpu, needs_gpu, new_stream, once, run_isolated
+from support import ON_GPU, UNDER_ASAN, needs_cpu, needs_gpu, new_stream, once, run_isolated
 
 import cunest as cn
 from cunest import _native
@@ -506,10 +506,12 @@ def test_the_process_exits_cleanly_with_open_nests_and_queued_kernels(kernels):
 def test_after_fork_inherited_objects_raise_and_the_parent_is_unharmed(kernels):
     run_isolated(f"""
         {PRELUDE}
-        import os, sys, pytest
+        import os, sys, probes, pytest
         nest = cn.to_device([1])
         kernels.add_one[1, 1](nest)
         view = nest.root
+        if {UNDER_ASAN}:  # Its malloc stays locked in the child if another thread is inside it.
+            probes.wait_for_deferring_threads()
         if os.fork() == 0:
             for use in (nest.to_host, lambda: view[0], lambda: kernels.add_one[1, 1](nest)):
                 with pytest.raises(cn.ClosedError, match="fork"):

@@ -114,15 +114,9 @@ def test_the_child_of_a_fork_has_workers_of_its_own():
 
 def test_idle_workers_end_before_a_fork_and_start_again():
     code = f"""
-        import os, pathlib, cunest as cn
+        import os, pathlib, probes, cunest as cn
         def workers():
-            names = []
-            for task in pathlib.Path("/proc/self/task").iterdir():
-                try:
-                    names.append((task / "comm").read_text())
-                except OSError:  # It has ended since.
-                    pass
-            return names.count("cunest-cpu\\n")
+            return probes.thread_names().count("cunest-cpu")
         kernels = cn.Module(pathlib.Path({str(SOURCE)!r})).kernels
         with cn.zeros(cn.i32) as total:
             for _ in range(20):
