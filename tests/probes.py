@@ -121,18 +121,20 @@ def wait_for_device():
     library().wait_for_device(ON_GPU)
 
 
-def thread_names():
-    names = []
+def threads_named(name):
+    """The folder in /proc of each such thread."""
+    tasks = []
     for task in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # It has ended since.
-            names.append((task / "comm").read_text().strip())
-    return names
+            if (task / "comm").read_text() == f"{name}\n":
+                tasks.append(task)
+    return tasks
 
 
 def wait_for_deferring_threads():
     """They outlive their work for a moment."""
     wait_for_device()
-    while "deferring" in thread_names():
+    while threads_named("deferring"):
         time.sleep(0.001)
 
 

@@ -4,7 +4,6 @@ import gc
 import threading
 import time
 import weakref
-from pathlib import Path
 
 import numpy as np
 import probes
@@ -442,8 +441,7 @@ def test_trim_gives_the_pool_back():
 
 def test_the_growth_thread_sleeps_while_no_kernel_runs(kernels):
     def switches():
-        every = Path("/proc/self/task").iterdir()
-        tasks = [task for task in every if (task / "comm").read_text() == "cunest-grower\n"]
+        tasks = probes.threads_named("cunest-grower")
         lines = [line for task in tasks for line in (task / "status").read_text().splitlines()]
         return [line for line in lines if "ctxt_switches" in line]
 

@@ -116,7 +116,7 @@ def test_idle_workers_end_before_a_fork_and_start_again():
     code = f"""
         import os, pathlib, probes, cunest as cn
         def workers():
-            return probes.thread_names().count("cunest-cpu")
+            return len(probes.threads_named("cunest-cpu"))
         kernels = cn.Module(pathlib.Path({str(SOURCE)!r})).kernels
         with cn.zeros(cn.i32) as total:
             for _ in range(20):
