@@ -27,6 +27,7 @@ test:
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The core's own tests, with CMake alone. `make sanitize` runs them again with other flags.
+# MAKEFLAGS is cleared because Ninja cannot use make's job server, and reports it as an error.
 CORE_BUILD := build/core
 test-core: .venv/tools
 	cmake -S core -B $(CORE_BUILD) -G Ninja '-DCMAKE_CXX_FLAGS=$(CORE_FLAGS)'
