@@ -1,9 +1,9 @@
-"""What checking costs: the time of `cunest check`, and how much it slows kernels.
+"""What checking costs: the time and memory of `cunest check`, and how much it slows kernels.
 
     python benchmarks/check.py
 
 The baseline is the same kernel in an unchecked module on the CPU. Each kernel's figure is the best
-of five launches, and its result is compared with NumPy's.
+of five launches, and its result is compared with NumPy's. Thrust needs the `check` extra.
 """
 
 import os
@@ -20,7 +20,10 @@ import cunest as cn
 
 HERE = Path(__file__).parent
 SOURCE = HERE / "kernels" / "checked.cu"
-SMALL_PROGRAM = HERE.parent / "tests" / "check" / "programs" / "tile_transpose.cu"
+PROGRAMS = HERE.parent / "tests" / "check" / "programs"
+
+# How each one's output starts.
+SMALL_PROGRAMS = {"tile_transpose.cu": "corner 0 1023", "thrust_pipeline.cu": "sum 140 largest 49"}
 
 # Threads, the kernel's `n`, and the sum of its output.
 WORKLOADS = {
@@ -65,16 +68,29 @@ def in_program(*options: str) -> dict[str, float]:
     return best
 
 
-def main() -> None:
-    print(f"{len(os.sched_getaffinity(0))} cores")
-    lines = len(SMALL_PROGRAM.read_text().splitlines())
+def report_small_program(name: str) -> None:
+    lines = len((PROGRAMS / name).read_text().splitlines())
     with tempfile.TemporaryDirectory() as cache:
         for state in ("empty", "warm"):
             start = time.perf_counter()
-            assert check(SMALL_PROGRAM, CUNEST_CACHE_DIR=cache).startswith("corner 0 1023")
-            print(
-                f"cunest check, {lines} lines, {state} cache: {time.perf_counter() - start:.2f} s"
-            )
+            assert check(PROGRAMS / name, CUNEST_CACHE_DIR=cache).startswith(SMALL_PROGRAMS[name])
+            print(f"{name}, {lines} lines, {state} cache: {time.perf_counter() - start:.2f} s")
+
+
+def report_memory(count: int, floats: int) -> None:
+    output = check(HERE / "kernels" / "checked_memory.cu", "--", count, floats)
+    *used, total = map(int, output.split())
+    assert total == 2 * count * floats
+    mebibytes = ", ".join(f"{size / 2**20:,.0f}" for size in used)
+    print(f"{count:,} of {4 * floats:,} bytes, uploaded, written, read twice: {mebibytes} MiB")
+
+
+def main() -> None:
+    print(f"{len(os.sched_getaffinity(0))} cores")
+    for name in SMALL_PROGRAMS:
+        report_small_program(name)
+    report_memory(1, 1 << 24)
+    report_memory(1_000_000, 4)
 
     plain = in_module(False)
     columns = {
