@@ -1,10 +1,8 @@
 // The memory that `cunest check` takes, for benchmarks/check.py.
 //
-// Arguments: how many allocations, and the floats in each. Prints the bytes of RAM in use once they
-// are uploaded, once a kernel has written them and once two threads have read each float, and then
-// the sum of what was read.
-#include <sys/resource.h>
-
+// Arguments: how many allocations, and the floats in each. Prints by how many bytes the peak of RAM
+// has grown once they are uploaded, once a kernel has written them and once two threads have read
+// each float, and then the sum of what was read.
 #include <cstdio>
 #include <vector>
 
@@ -18,11 +16,15 @@ __global__ void read_all(float** allocations, int floats, int total, unsigned* s
     atomicAdd(sum, unsigned(allocations[i / floats][i % floats]));
 }
 
+// Not ru_maxrss, which starts from the peak of the parent.
 long peak_bytes() {
     cudaDeviceSynchronize();
-    rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss * 1024;
+    long kib = 0;
+    char line[256];
+    FILE* status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &kib);
+    fclose(status);
+    return kib * 1024;
 }
 
 int main(int, char** argv) {
