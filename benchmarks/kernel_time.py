@@ -1,4 +1,4 @@
-"""Times kernels alone, without the host's time to launch them."""
+"""Times kernels alone, or with the host's time to launch them."""
 
 import functools
 import statistics
@@ -36,6 +36,17 @@ def kernel_ms(queue: Callable[[], object]) -> float:
     elapsed = call(cu.cuEventElapsedTime, before, after)
     for event in (before, after):
         call(cu.cuEventDestroy, event)
+    return elapsed
+
+
+def wall_ms(work: Callable[[], object]) -> float:
+    """The time until the device has finished too. Dropping the result is not timed."""
+    cn.synchronize()
+    start = time.perf_counter()
+    kept = work()
+    cn.synchronize()
+    elapsed = (time.perf_counter() - start) * 1e3
+    del kept
     return elapsed
 
 

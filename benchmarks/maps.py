@@ -9,13 +9,12 @@ full, and clearing it is not timed. Every count is checked against NumPy's.
 import argparse
 import functools
 import pickle
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from kernel_time import kernel_ms, warm_median
+from kernel_time import kernel_ms, wall_ms, warm_median
 from numpy.typing import NDArray
 
 import cunest as cn
@@ -34,16 +33,6 @@ __global__ void threes(cunest::vector<cunest::map<int, int>>& maps) {
 @functools.cache
 def kernels() -> Any:
     return cn.Module((Path(__file__).parent / "kernels" / "maps.cu").read_text() + THREES).kernels
-
-
-def wall_ms(work: Callable[[], object]) -> float:
-    cn.synchronize()
-    start = time.perf_counter()
-    kept = work()
-    cn.synchronize()
-    elapsed = (time.perf_counter() - start) * 1e3
-    del kept
-    return elapsed
 
 
 class Work:

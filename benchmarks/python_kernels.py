@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from kernel_time import kernel_ms, warm_median
+from kernel_time import kernel_ms, wall_ms, warm_median
 from numpy.typing import NDArray
 from real_work import (
     DEVICE,
@@ -28,7 +28,6 @@ from real_work import (
     keys_after,
     muon_pairs,
     neighbours,
-    wall_ms,
 )
 
 import cunest as cn

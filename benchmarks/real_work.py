@@ -10,13 +10,12 @@ import functools
 import statistics
 import struct
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from kernel_time import kernel_ms, warm_median
+from kernel_time import kernel_ms, wall_ms, warm_median
 from numpy.typing import NDArray
 
 import cunest as cn
@@ -41,12 +40,6 @@ Flat = tuple[torch.Tensor, torch.Tensor]
 def report(name: str, ms: float, ours: float | None = None) -> None:
     ratio = f"{ms / ours:>12,.2f} x cunest's" if ours else ""
     print(f"  {name:<44}{ms:>12,.4f} ms{ratio}", flush=True)
-
-
-def wall_ms(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return (time.perf_counter() - start) * 1e3
 
 
 def cpp_form(example) -> str:

@@ -40,7 +40,7 @@ def wait() -> None:
         torch.cuda.synchronize()
 
 
-def wall_ms(call: Callable[[], Any], check: Callable[[Any], None]) -> float:
+def checked_ms(call: Callable[[], Any], check: Callable[[Any], None]) -> float:
     """Checking a result and dropping it are not timed."""
     times = []
     for _ in range(2 + REPEATS):
@@ -90,15 +90,15 @@ def compare(item: Any, rows: int, launch: Callable, by_hand: Callable[..., Flat]
         with cn.zeros(kind, rows) as nest:
             return kernel_ms(lambda: launch(nest))
 
-    baseline = wall_ms(by_hand, check)
+    baseline = checked_ms(by_hand, check)
     for name, ms in {
         "count, prefix sum, fill": baseline,
         "  kernels alone, between events": warm_median(
             lambda: kernel_ms(lambda: by_hand(len(expected[1])))
         ),
-        "Rows": wall_ms(written, lambda nest: check(nest.root.flatten())),
+        "Rows": checked_ms(written, lambda nest: check(nest.root.flatten())),
         "  the kernel alone, between events": warm_median(kernel_alone),
-        "Rows and flatten": wall_ms(flattened, check),
+        "Rows and flatten": checked_ms(flattened, check),
     }.items():
         print(f"  {name:<40}{ms:>10.3f} ms{ms / baseline:>8.2f} x", flush=True)
     with written() as nest:
