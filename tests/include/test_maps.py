@@ -309,6 +309,13 @@ def test_a_map_of_other_types_is_refused_at_the_launch(module):
             module.kernels.add_keys[1, 1](nest)
 
 
+def test_a_dict_that_was_taken_for_a_table_is_refused_with_the_cause(module):
+    pytest.importorskip("pyarrow")
+    columns, words = {"a": [1, 2], "b": [3, 4]}, "uploaded as a table, unless"
+    with cn.to_device(columns) as table, pytest.raises(cn.ArgumentError, match=words):
+        module.kernels.add_keys[1, 1](table)
+
+
 @pytest.mark.parametrize("key", ["float", "int*", "Padded"])
 def test_a_bad_key_in_cpp_says_what_to_use(key):
     source = f"""

@@ -225,6 +225,10 @@ def _describe(value: Nest[Any] | View, type: Type) -> str:
 
 
 def _mismatch(value: Nest[Any] | View, given: Type, target: Type, problem: str) -> ArgumentError:
-    return ArgumentError(
-        f"is {_describe(value, given)}, which is not {cpp_name(target)} ({problem})"
-    )
+    message = f"is {_describe(value, given)}, which is not {cpp_name(target)} ({problem})"
+    if type_name(given) == "list[Row]" and isinstance(target, model.Map) and target.value:
+        message += (
+            "; a dict of equally long lists is uploaded as a table, unless cn.to_device is given "
+            "its type"
+        )
+    return ArgumentError(message)
