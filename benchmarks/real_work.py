@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from kernel_time import kernel_ms, wall_ms, warm_median
 from numpy.typing import NDArray
+from scipy.sparse import csgraph, csr_matrix
 
 import cunest as cn
 from cunest.nest import Nest
@@ -175,6 +176,12 @@ def keys_after(rows: Flat, changes: list[dynamic_graph.Batch]) -> torch.Tensor:
     return found
 
 
+def depths_by_scipy(edge_keys: torch.Tensor, n: int) -> NDArray[np.float64]:
+    ends = np.divmod(edge_keys.cpu().numpy(), n)
+    matrix = csr_matrix((np.ones(len(edge_keys)), ends), shape=(n, n))
+    return np.nan_to_num(csgraph.dijkstra(matrix, indices=0, unweighted=True), posinf=-1)
+
+
 def bench_graph(args: argparse.Namespace) -> None:
     rng, n = np.random.default_rng(0), int(1_000_000 * args.scale)
     edges = rng.integers(n, size=(10 * n, 2), dtype=np.int32)
@@ -215,6 +222,7 @@ def bench_graph(args: argparse.Namespace) -> None:
 
     report("rebuilding compressed rows", each_batch(rebuild), ours)
     assert torch.equal(keys(copies[0]), expected)
+    assert np.array_equal(graph.depths_from(0), depths_by_scipy(expected, n))
     report(
         "breadth-first search (wall)", warm_median(lambda: wall_ms(lambda: graph.depths_from(0)))
     )
